@@ -1,0 +1,28 @@
+"""liveoct: a streaming plugin framework for optical coherence tomography.
+
+Plugins and drivers use only the names exported here.
+"""
+
+from liveoct.api import check_output, info, process, run
+from liveoct.buffers import empty
+from liveoct.description import ArraySpec, Axis, Description
+from liveoct.errors import InputError, LiveOCTError, RunError
+from liveoct.feed import Feed
+from liveoct.frame import Frame, Gap, Header, LineFlag, Place, read_only
+from liveoct.pipeline import Pipeline
+from liveoct.plugin import Sink, Source, SourceItem, reader, sink, source, stage
+from liveoct.recording.reader import Recording
+from liveoct.recording.writer import RecordingWriter
+from liveoct.results import Results, Stacker
+from liveoct.runtime.run import Run
+from liveoct.sources import frames_shape
+from liveoct.sources import open_source as open
+from liveoct.system import Scan, System
+from liveoct.threads import thread_budget
+
+__all__ = [
+    "ArraySpec", "Axis", "Description", "Feed", "Frame", "Gap", "Header", "InputError", "LineFlag",
+    "LiveOCTError", "Pipeline", "Place", "Recording", "RecordingWriter", "Results", "Run", "RunError", "Scan",
+    "Sink", "Source", "SourceItem", "Stacker", "System", "check_output", "empty", "frames_shape", "info",
+    "open", "process", "read_only", "reader", "run", "sink", "source", "stage", "thread_budget",
+]  # fmt: skip

@@ -1,0 +1,3 @@
+from liveoct.cli import main
+
+main()

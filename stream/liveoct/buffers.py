@@ -1,0 +1,42 @@
+"""Frame-sized arrays from a pool. Fresh memory costs a page fault per 4 kB, more than most stages do."""
+
+import math
+import weakref
+from collections import deque
+
+import numpy as np
+import numpy.typing as npt
+
+ALIGNMENT_BYTES = 64
+_MIN_POOLED_BYTES = 1 << 16
+_MAX_POOLED_BYTES = 1 << 25
+_MAX_IDLE_BYTES_PER_SIZE = 1 << 26
+
+# By power of two, so that changing frame sizes can't grow the pool. Pages that nobody touches cost nothing.
+_idle: dict[int, deque[np.ndarray]] = {}
+
+
+def empty(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> np.ndarray:
+    """Like `np.empty`. The memory is used again once no view of it, and no message, is left."""
+    dtype = np.dtype(dtype)
+    count = shape if isinstance(shape, int) else math.prod(shape)
+    if not _MIN_POOLED_BYTES <= count * dtype.itemsize <= _MAX_POOLED_BYTES:
+        return np.empty(shape, dtype)
+    size = 1 << (count * dtype.itemsize - 1).bit_length()
+    idle = _idle.setdefault(size, deque(maxlen=_MAX_IDLE_BYTES_PER_SIZE // size))
+    try:
+        block = idle.pop()
+    except IndexError:
+        block = np.empty(size + ALIGNMENT_BYTES, np.uint8)
+        block = block[-block.ctypes.data % ALIGNMENT_BYTES :]
+    # Through a memoryview, so that NumPy makes `owner`, and not `block`, the base of every later view.
+    owner = np.frombuffer(block.data, dtype, count)
+    weakref.finalize(owner, idle.append, block).atexit = False
+    return owner.reshape(shape)
+
+
+def copy_of(array: np.ndarray, dtype: npt.DTypeLike | None = None) -> np.ndarray:
+    """A pooled copy, in C order and this machine's byte order."""
+    copy = empty(array.shape, np.dtype(dtype or array.dtype).newbyteorder("="))
+    np.copyto(copy, array, casting="unsafe")
+    return copy

@@ -1,0 +1,161 @@
+"""What holds for all frames of a stream."""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from liveoct.errors import InputError
+from liveoct.frame import read_only
+from liveoct.system import System
+
+
+class Axis(BaseModel, frozen=True):
+    """One axis of an array. Element i is centred on `origin + i * step`, in `unit`."""
+
+    name: str
+    size: int
+    origin: float = 0.0
+    step: float = 1.0
+    unit: str = "px"
+
+    def values(self) -> np.ndarray:
+        return self.origin + self.step * np.arange(self.size)
+
+
+class ArraySpec(BaseModel):
+    """What one named array holds.
+
+    An axis given by name (`line`, `depth`, `sample`, `bscan`, `class`) takes its size and
+    scale from the stream. With `axes` or `dtype` left out, the array isn't checked for them.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    axes: tuple[Axis | str, ...] | None = None
+    dtype: str | None = None
+    unit: str = ""
+    label: str = ""
+    """The name to show, such as "apparent attenuation"."""
+    class_names: tuple[str, ...] = ()
+    per: Literal["frame", "volume"] = "frame"
+    """A per-volume array grows with each frame, and files keep only its last state in each volume."""
+    notes: tuple[str, ...] = ()
+    """Limits of the values, shown and stored beside them."""
+    attrs: dict[str, Any] = Field(default_factory=dict)
+    """Facts for later stages: numbers, text and arrays."""
+
+    def __getitem__(self, index: int) -> Axis:
+        """An axis of a spec that the framework has completed."""
+        axis = (self.axes or ())[index]
+        assert isinstance(axis, Axis)
+        return axis
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self[index].size for index in range(len(self.axes or ())))
+
+    def blank(self) -> np.ndarray:
+        """Read-only zeros, for a stage to compile its kernels on before frames come."""
+        return read_only(np.zeros(self.shape, self.dtype or "float32"))
+
+
+_PER_MM = ArraySpec(axes=("line", "depth"), dtype="float32", unit="1/mm")
+STANDARD_ARRAYS = {
+    "spectra": ArraySpec(axes=("line", "sample"), unit="counts"),
+    "intensity": ArraySpec(axes=("line", "depth"), dtype="float32", unit="counts^2"),
+    "line_flags": ArraySpec(axes=("line",), dtype="uint8"),
+    "surface": ArraySpec(axes=("line",), dtype="float32", unit="px"),
+    "attenuation": _PER_MM,
+    "attenuation_noise": _PER_MM,
+    "attenuation_mean": _PER_MM,
+    "attenuation_std": _PER_MM,
+}
+
+
+class Description(BaseModel):
+    """The instrument, the scan and the arrays of a stream.
+
+    A source fills in the first group of fields, and the framework the second.
+    """
+
+    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True)
+
+    lines: int
+    samples: int
+    """Samples of a spectrum, or depth pixels of an image."""
+    dtype: str
+    system: System = Field(default_factory=System)
+    reference_lines: np.ndarray | None = None
+    """(line, sample): spectra of the reference arm alone."""
+    frames: int | None = None
+    """Frames in one pass, if the source has an end."""
+    frame_period_s: float | None = None
+    live: bool = False
+    arrays: dict[str, ArraySpec] = Field(default_factory=dict)
+
+    source: str = ""
+    version: int = 0
+    decoded: bool = False
+    """Skipped lines are gone and images are linear, so a replay must not do either again."""
+    pipeline: dict[str, Any] = Field(default_factory=dict)
+    """The stages and their settings, as a record. Nothing is ever loaded from it."""
+
+    @property
+    def simulated(self) -> bool:
+        return self.system.simulated
+
+    @property
+    def origin(self) -> str:
+        """The words that a display must show."""
+        if self.live:
+            return "SIMULATED" if self.simulated else "LIVE"
+        return "SIMULATED REPLAY" if self.simulated else "REPLAY"
+
+    @property
+    def raw_name(self) -> str:
+        """The array that the source gives."""
+        return "spectra" if self.system.content == "spectra" else "intensity"
+
+    @property
+    def depths(self) -> int:
+        return self.samples // 2 if self.system.content == "spectra" else self.samples
+
+    @property
+    def depth_pitch_mm(self) -> float | None:
+        """A depth pixel in air, where it is known."""
+        return self.system.depth_pitch_mm(self.samples)
+
+    def tissue_pitch_mm(self) -> float:
+        """A depth pixel in tissue. Quantitative stages call this, and so refuse without one."""
+        if self.depth_pitch_mm is None:
+            raise InputError(
+                f"{self.source} has no pixel size; give depth_pitch_um, wavelengths_nm or band_nm "
+                "in a system file (--system FILE.toml)"
+            )
+        return self.depth_pitch_mm / self.system.refractive_index
+
+    def axis(self, name: str) -> Axis:
+        """One of the stream's own axes, in mm where calibration allows."""
+        system = self.system
+        sizes_and_steps_mm = {
+            "line": (self.lines, system.line_pitch_um and system.line_pitch_um / 1000),
+            "bscan": (system.scan.frames_per_volume, system.frame_pitch_um and system.frame_pitch_um / 1000),
+            "depth": (self.depths, self.depth_pitch_mm),
+            "sample": (self.samples, None),
+        }
+        if name not in sizes_and_steps_mm:
+            raise InputError(f"the stream has no axis '{name}'; declare it as Axis(name=..., size=...)")
+        size, step_mm = sizes_and_steps_mm[name]
+        return Axis(name=name, size=size, step=step_mm, unit="mm") if step_mm else Axis(name=name, size=size)
+
+    def complete(self, spec: ArraySpec) -> ArraySpec:
+        """The spec with each axis that it only names replaced by the stream's."""
+        if spec.axes is None:
+            return spec
+        classes = Axis(name="class", size=len(spec.class_names), unit="")
+        axes = (a if isinstance(a, Axis) else classes if a == "class" else self.axis(a) for a in spec.axes)
+        return spec.model_copy(update={"axes": tuple(axes)})
+
+    def changed(self, **fields: Any) -> "Description":
+        return self.model_copy(update=fields)

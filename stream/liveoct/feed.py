@@ -1,0 +1,141 @@
+"""An opened source: its calibration merged with the user's, and its frames numbered and placed."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from types import TracebackType
+
+import numpy as np
+
+from liveoct.buffers import copy_of
+from liveoct.description import STANDARD_ARRAYS, Description
+from liveoct.errors import InputError
+from liveoct.frame import Frame, Gap, Header, Place, read_only
+from liveoct.plugin import Plugin, Source
+from liveoct.system import System
+
+MIN_SAMPLES = 16
+MAX_SAMPLES = 65_536
+MAX_FRAME_BYTES = 256_000_000
+
+
+class Feed:
+    """What `liveoct.open` returns. Iterating gives the frames of one pass, as fast as they can be read."""
+
+    def __init__(self, name: str, plugin: Plugin, source: Source, system: System) -> None:
+        self.name, self.plugin, self.source, self._user_system = name, plugin, source, system
+        self._carried = source.open(system)
+        try:
+            self.description = self._describe(self._carried, version=0)
+        except InputError:
+            self.close()
+            raise
+
+    def __iter__(self) -> Iterator[Frame]:
+        gaps: list[Gap] = []
+        for event in self.events():
+            if isinstance(event, Gap):
+                gaps.append(event)
+            elif isinstance(event, Frame):
+                yield Frame(replace(event.header, gaps=tuple(gaps)), event.arrays)
+                gaps.clear()
+
+    def events(self, *, loop: bool = False) -> Iterator[Frame | Gap | Description | None]:
+        """Frames and gaps, each change of description before its frames, and None while a device waits."""
+        carried, description = self._carried, self.description
+        seq = first_volume = 0
+        while True:
+            first_seq, last_volume = seq, None
+            for item in self.source.frames():
+                if item is None:
+                    yield None
+                elif isinstance(item, Description):
+                    carried = item
+                    yield (description := self._describe(carried, description.version + 1))
+                elif isinstance(item, Gap):
+                    yield item._replace(first_seq=seq)
+                    seq += item.frames
+                else:
+                    frame = self._as_frame(item, carried, description, seq - first_seq)
+                    raw = frame[description.raw_name]
+                    if raw.shape != (carried.lines, carried.samples):
+                        carried = carried.changed(lines=raw.shape[0], samples=raw.shape[1])
+                        yield (description := self._describe(carried, description.version + 1))
+                    last_volume = first_volume + frame.header.place.volume
+                    place = frame.header.place._replace(volume=last_volume)
+                    header = replace(frame.header, seq=seq, place=place, description_version=description.version)
+                    yield (Frame(header, frame.arrays) if carried.decoded else _decoded(header, frame, description))
+                    seq += 1
+            if not loop or last_volume is None:
+                return
+            first_volume = last_volume + 1
+            if carried is not self._carried:
+                carried = self._carried
+                yield (description := self._describe(carried, description.version + 1))
+
+    def close(self) -> None:
+        getattr(self.source, "close", lambda: None)()
+
+    def __enter__(self) -> "Feed":
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        d = self.description
+        return f"Feed({self.name}: {d.frames} frames of {d.lines} lines by {d.samples} samples)"
+
+    def _describe(self, carried: Description, version: int) -> Description:
+        system = carried.system.overridden_by(self._user_system)
+        if carried.decoded:
+            system = system.model_copy(update={"content": carried.system.content})
+        lines = carried.lines - (0 if carried.decoded else system.scan.skip_lines)
+        if lines < 1:
+            raise InputError(f"{self.name} has {carried.lines} lines a frame, so none is left; check skip_lines")
+        if not MIN_SAMPLES <= carried.samples <= MAX_SAMPLES:
+            raise InputError(
+                f"{self.name} has {carried.samples} samples a line, outside {MIN_SAMPLES} to {MAX_SAMPLES}; "
+                "samples must be the last axis"
+            )
+        if lines * carried.samples * 4 > MAX_FRAME_BYTES:
+            raise InputError(
+                f"{self.name} has frames of {lines} by {carried.samples}, over the limit of "
+                f"{MAX_FRAME_BYTES // 4_000_000} million samples; split them into (frames, lines, samples)"
+            )
+        system.check_fits(carried.samples, self.name)
+        description = carried.changed(system=system, lines=lines, source=self.name, version=version, decoded=True)
+        raw = STANDARD_ARRAYS[description.raw_name]
+        specs = {description.raw_name: raw.model_copy(update={"dtype": raw.dtype or carried.dtype})}
+        return description.changed(arrays={n: description.complete(s) for n, s in (carried.arrays | specs).items()})
+
+    def _as_frame(
+        self, item: np.ndarray | Mapping[str, np.ndarray] | Frame, carried: Description, now: Description, index: int
+    ) -> Frame:
+        scan = now.system.scan
+        volume, within = divmod(index, scan.frames_per_volume * scan.repeats)
+        place = Place(volume, *divmod(within, scan.repeats))
+        if not isinstance(item, Frame):
+            item = Frame(Header(place=place), {now.raw_name: item} if isinstance(item, np.ndarray) else item)
+        # A source's own places hold, unless the user describes another scan.
+        place = item.header.place if scan == carried.system.scan else place
+        header = replace(item.header, place=place, utc_ns=item.header.utc_ns or time.time_ns(), gaps=())
+        # Someone else's driver may fill the same buffer again while this frame is on its way.
+        arrays = item.arrays if self.plugin.built_in else {n: copy_of(a) for n, a in item.arrays.items()}
+        return Frame(header, {name: read_only(array) for name, array in arrays.items()})
+
+
+def _decoded(header: Header, frame: Frame, description: Description) -> Frame:
+    """The frame without its skipped lines, and with an image as linear power."""
+    system, arrays = description.system, dict(frame.arrays)
+    if skip := system.scan.skip_lines:
+        arrays = {name: array[skip:] for name, array in arrays.items()}
+        per_line = {key: getattr(header, key) for key in ("line_flags", "line_positions_mm")}
+        header = replace(header, **{key: value[skip:] for key, value in per_line.items() if value is not None})
+    if system.content != "spectra":
+        image = arrays["intensity"].astype(np.float32)
+        with np.errstate(over="ignore"):
+            if system.content == "db":
+                image = 10 ** (image * np.float32(system.db_per_count / 10))
+            arrays["intensity"] = read_only(image**2 if system.content == "amplitude" else image)
+    return Frame(header, arrays)

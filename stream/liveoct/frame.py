@@ -1,0 +1,80 @@
+"""What flows through a pipeline: frames, and the gaps between them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntFlag
+from typing import NamedTuple
+
+import numpy as np
+
+
+class LineFlag(IntFlag):
+    """Why a line can't be used: the bits of `Header.line_flags` and of the `line_flags` array."""
+
+    SATURATED = 1
+    NO_SIGNAL = 2
+    NOT_FINITE = 4
+
+
+class Place(NamedTuple):
+    """Where a frame lies in the scan."""
+
+    volume: int = 0
+    bscan: int = 0
+    repeat: int = 0
+
+    def repeats(self, earlier: "Place | None") -> bool:
+        """Whether this is a later repeat of the same B-scan."""
+        return earlier is not None and self[:2] == earlier[:2] and self.repeat > earlier.repeat
+
+
+class Gap(NamedTuple):
+    """Consecutive frames that are missing. A source leaves `first_seq` to the framework."""
+
+    frames: int
+    cause: str
+    first_seq: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    """Everything about a frame but its arrays."""
+
+    seq: int = 0
+    monotonic_ns: int = 0
+    """Acquisition on this machine's monotonic clock. A replay stamps it anew."""
+    utc_ns: int = 0
+    place: Place = field(default_factory=Place)
+    line_positions_mm: np.ndarray | None = None
+    """(line, 2): x and y of each line, where they don't follow from the pitches."""
+    line_flags: np.ndarray | None = None
+    """(line,) uint8: the `LineFlag` bits that the source knows of."""
+    description_version: int = 0
+    config_version: int = 0
+    gaps: tuple[Gap, ...] = ()
+    """The frames that the receiver has missed since its last one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A block of A-lines, usually one B-scan: named read-only arrays, lines first."""
+
+    header: Header
+    arrays: Mapping[str, np.ndarray]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.arrays
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name}{array.shape}" for name, array in self.arrays.items())
+        return f"Frame({self.header.seq}: {shapes})"
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A C-ordered view that can't be written to."""
+    view = np.asarray(array, order="C").view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,170 @@
+"""Pipelines: named stages and sinks with their settings, from a preset, a file or Python."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from liveoct import discovery
+from liveoct.errors import InputError, suggest
+from liveoct.plugin import Link, Plugin, RunIn, Takes
+from liveoct.settings import beside, read_toml, validate
+
+MAX_STEPS = 256
+MAX_EXTENDS = 16
+
+Name = Annotated[str, Field(pattern=r"^[\w-]+$")]
+StepKind = Literal["stage", "sink"]
+
+
+class _Entry(BaseModel):
+    """A `[stages.NAME]` or `[sinks.NAME]` table."""
+
+    use: Any = None
+    enabled: bool = True
+    settings: dict[str, Any] = {}
+    inputs: dict[str, Name] = {}
+    outputs: dict[str, Name] = {}
+    takes: Takes | None = None
+    run_in: RunIn | None = None
+    copies: int | None = Field(default=None, ge=1, le=256)
+    link: Link | None = None
+
+
+class _File(BaseModel):
+    version: Literal[1] = 1
+    extends: str | None = None
+    stages: dict[Name, dict[str, Any]] = Field(default={}, max_length=MAX_STEPS)
+    sinks: dict[Name, dict[str, Any]] = Field(default={}, max_length=MAX_STEPS)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One stage or sink as a pipeline uses it."""
+
+    name: str
+    use: str | Callable[..., Any]
+    plugin: Plugin
+    where: str
+    """The file and table that it came from, for error messages."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    takes: Takes | None = None
+    run_in: RunIn | None = None
+    copies: int | None = None
+    link: Link | None = None
+
+    def checked_settings(self) -> BaseModel:
+        return validate(self.plugin.settings, self.settings, self.where)
+
+    def with_settings(self, values: Mapping[str, Any], where: str, folder: Path = Path()) -> "Step":
+        """Check the values now, while their file is known. A required one may still come later."""
+        checked = validate(self.plugin.some_settings, values, where)
+        given = {key: getattr(checked, key) for key in checked.model_fields_set}
+        paths = {key: beside(folder, value) for key, value in given.items() if isinstance(value, Path)}
+        return replace(self, settings={**self.settings, **given, **paths})
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """Stages and sinks by name, in file order. Every `with_` method returns a changed copy."""
+
+    name: str = "pipeline"
+    steps: Mapping[str, Step] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, preset_or_path: "str | Path | Pipeline") -> "Pipeline":
+        if isinstance(preset_or_path, Pipeline):
+            return preset_or_path
+        return replace(_load(str(preset_or_path), Path(), ()), name=str(preset_or_path))
+
+    def with_stage(self, use: str | Callable[..., Any], name: str | None = None, **table: Any) -> "Pipeline":
+        """Add a stage, or replace the one of that name. `table` has the keys of `[stages.NAME]`."""
+        return self._with("stage", name or _default_name(use), {"use": use, **table}, self.name, Path())
+
+    def with_sink(self, use: str | Callable[..., Any], name: str | None = None, **table: Any) -> "Pipeline":
+        return self._with("sink", name or _default_name(use), {"use": use, **table}, self.name, Path())
+
+    def without(self, name: str) -> "Pipeline":
+        self._step(name, self.name)
+        return replace(self, steps={key: step for key, step in self.steps.items() if key != name})
+
+    def with_settings(self, values: Mapping[str, Any]) -> "Pipeline":
+        """Change settings, named as `STAGE.KEY`."""
+        steps = dict(self.steps)
+        for dotted, value in values.items():
+            name, _, key = dotted.partition(".")
+            name = self._step(name, f"--set {dotted}").name
+            steps[name] = steps[name].with_settings({key: value}, f"--set {dotted}")
+        return replace(self, steps=steps)
+
+    def record(self) -> dict[str, Any]:
+        """The stages with all their settings, defaults included, as plain data."""
+        return {
+            name: {
+                "use": step.use if isinstance(step.use, str) else _default_name(step.use),
+                "settings": step.checked_settings().model_dump(mode="json", fallback=repr),
+                "inputs": dict(step.inputs),
+                "outputs": dict(step.outputs),
+            }
+            for name, step in self.steps.items()
+            if step.plugin.kind == "stage"
+        }
+
+    def __repr__(self) -> str:
+        return f"Pipeline({self.name}: {', '.join(self.steps)})"
+
+    def _step(self, name: str, where: str) -> Step:
+        if step := self.steps.get(name) or self.steps.get(name.lower()):
+            return step
+        raise InputError(f"{where}: there is no stage '{name}'; {suggest(name, self.steps)}")
+
+    def _with(self, kind: StepKind, name: str, table: Mapping[str, Any], file: str, folder: Path) -> "Pipeline":
+        where = f"{file}, {kind} '{name}'"
+        entry = validate(_Entry, table, where)
+        if name in ("source", "system"):
+            raise InputError(f"{where}: --set uses this name; choose another")
+        if not entry.enabled:
+            return self.without(self._step(name, where).name)
+        step = self.steps.get(name)
+        if step and step.plugin.kind != kind:
+            raise InputError(f"{where}: a {step.plugin.kind} has this name; choose another")
+        if step is None or entry.use is not None:
+            use = entry.use or name
+            use = discovery.anchored(use, folder) if isinstance(use, str) else use
+            try:
+                step = Step(name, use, discovery.find(use, kind), where)
+            except InputError as error:
+                raise InputError(f"{where}: {error}") from error
+        needs = [p.name for p in step.plugin.parameters if p.role == "array"] if kind == "stage" else []
+        for title, renamed, own in (("input", entry.inputs, needs), ("output", entry.outputs, step.plugin.gives)):
+            for key in renamed.keys() - set(own):
+                raise InputError(f"{where}: it has no {title} '{key}'; {suggest(key, own)}")
+        changes = {key: getattr(entry, key) for key in entry.model_fields_set - {"use", "enabled", "settings"}}
+        step = replace(step, **changes).with_settings(entry.settings, where, folder)
+        return replace(self, steps={**self.steps, name: step})
+
+
+def _default_name(use: str | Callable[..., Any]) -> str:
+    return use.rpartition(":")[2] if isinstance(use, str) else getattr(use, "__name__", "stage").lower()
+
+
+def _load(reference: str, folder: Path, children: tuple[Path, ...]) -> Pipeline:
+    presets = discovery.installed("presets")
+    path = presets[reference.lower()].load() if reference.lower() in presets else beside(folder, reference)
+    named_in = f"{children[-1]}: " if children else ""
+    if not path.is_file() and not path.suffix:
+        raise InputError(f"{named_in}'{reference}' is no preset and no file; {suggest(reference, presets)}")
+    if path.resolve() in children or len(children) > MAX_EXTENDS:
+        raise InputError(f"{named_in}'extends' goes in a cycle, or over {MAX_EXTENDS} deep, at {path}; break it")
+    file = validate(_File, read_toml(path), str(path))
+    pipeline = _load(file.extends, path.parent, (*children, path.resolve())) if file.extends else Pipeline()
+    label = f"preset {reference}" if reference.lower() in presets else str(path)
+    for name, table in file.stages.items():
+        pipeline = pipeline._with("stage", name, table, label, path.parent)
+    for name, table in file.sinks.items():
+        pipeline = pipeline._with("sink", name, table, label, path.parent)
+    return pipeline

@@ -1,0 +1,1 @@
+"""The recording format, specified in docs/formats.md."""

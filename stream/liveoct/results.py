@@ -1,0 +1,102 @@
+"""Results kept in memory, for notebooks."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from liveoct.description import Description
+from liveoct.errors import InputError, RunError
+from liveoct.frame import Frame, Place
+from liveoct.plugin import sink
+
+
+@dataclass(eq=False, repr=False)
+class Results(Mapping[str, np.ndarray]):
+    """Arrays by name with frames as the first axis, as in an `.npz` file. Empty if they went to a file."""
+
+    description: Description
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    report: dict[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arrays)
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def __repr__(self) -> str:
+        return f"Results({', '.join(f'{name}{array.shape}' for name, array in self.items())})"
+
+
+class Stacker:
+    """Turns frames into rows of stacked arrays: one for each frame, or for each volume."""
+
+    description: Description
+
+    def __init__(self) -> None:
+        self._layout: dict[str, str] | None = None
+        self._volume: int | None = None
+        self._growing: dict[str, np.ndarray] = {}
+
+    def describe(self, description: Description) -> None:
+        if taken := description.arrays.keys() & {"seq", *Place._fields, "class_names", "depth_mm", "metadata"}:
+            raise InputError(f"the output has its own '{taken.pop()}'; rename that array with an outputs table")
+        self.description = description
+
+    def rows(self, frame: Frame) -> dict[str, np.ndarray]:
+        header, specs = frame.header, self.description.arrays
+        layout = dict.fromkeys(specs, "missing") | {name: f"{a.dtype} {a.shape}" for name, a in frame.arrays.items()}
+        layout["the depth pixel"] = f"{self.description.depth_pitch_mm} mm"
+        self._layout = self._layout or layout
+        for name, now in layout.items():
+            if now != self._layout.get(name):
+                raise RunError(
+                    f"{name} changes from {self._layout.get(name)} to {now} at frame {header.seq}, so frames can't "
+                    "be stacked; stop before it with --frames, or write an .mcap file"
+                )
+        finished = self.last_rows() if header.place.volume != self._volume else {}
+        self._volume = header.place.volume
+        self._growing = {name: array for name, array in frame.arrays.items() if specs[name].per == "volume"}
+        indices = {"seq": header.seq, **header.place._asdict()}
+        per_frame = {name: array for name, array in frame.arrays.items() if name not in self._growing}
+        return {name: np.asarray(value, np.int64) for name, value in indices.items()} | per_frame | finished
+
+    def last_rows(self) -> dict[str, np.ndarray]:
+        return self._growing
+
+    def constants(self) -> dict[str, np.ndarray]:
+        names = next((spec.class_names for spec in self.description.arrays.values() if spec.class_names), ())
+        depth = self.description.axis("depth")
+        return {"class_names": np.array(names, dtype=str)} | (
+            {"depth_mm": depth.values()} if depth.unit == "mm" else {}
+        )
+
+
+@sink()
+class Collect:
+    def __init__(self, *, into: Any) -> None:
+        self._results: Results = into
+        self._stacker = Stacker()
+        self._rows: dict[str, list[np.ndarray]] = {}
+
+    def prepare(self, description: Description) -> None:
+        self._stacker.describe(description)
+
+    def write(self, frame: Frame) -> None:
+        self._keep(self._stacker.rows(frame))
+
+    def close(self, complete: bool) -> None:
+        if complete:
+            self._keep(self._stacker.last_rows())
+            stacked = {name: np.stack(self._rows.pop(name)) for name in list(self._rows)}
+            self._results.description = self._stacker.description
+            self._results.arrays = stacked | self._stacker.constants()
+
+    def _keep(self, rows: dict[str, np.ndarray]) -> None:
+        for name, row in rows.items():
+            self._rows.setdefault(name, []).append(row)

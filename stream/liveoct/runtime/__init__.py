@@ -1,0 +1,1 @@
+"""The ZeroMQ runtime. docs/architecture.md shows how these modules fit together."""

@@ -1,0 +1,83 @@
+"""Which steps share a worker, where each worker runs, and in how many copies."""
+
+from dataclasses import dataclass, field
+
+from liveoct.errors import InputError
+from liveoct.pipeline import Step
+from liveoct.plugin import Link, RunIn
+from liveoct.wiring import SOURCE, Wired
+
+
+@dataclass(eq=False)
+class WorkerPlan:
+    """A run of steps that are called one after another."""
+
+    run_in: RunIn
+    copies: int
+    link: Link
+    steps: list[Wired] = field(default_factory=list)
+    upstream: set["WorkerPlan"] = field(default_factory=set)
+    returns: set[str] = field(default_factory=set)
+    """The keys of the arrays that other workers need. No others leave it."""
+
+    @property
+    def name(self) -> str:
+        return self.steps[0].step.name
+
+    @property
+    def is_sink(self) -> bool:
+        return self.steps[0].step.plugin.kind == "sink"
+
+    @property
+    def needs(self) -> set[str]:
+        reads = {key for wired in self.steps for key in wired.reads.values()}
+        return reads - {key for wired in self.steps for key in wired.writes.values()}
+
+    @property
+    def ancestors(self) -> set["WorkerPlan"]:
+        found, pending = set(), list(self.upstream)
+        while pending:
+            if (worker := pending.pop()) not in found:
+                found.add(worker)
+                pending += worker.upstream
+        return found
+
+
+def plan_workers(steps: list[Wired], cores: int) -> list[WorkerPlan]:
+    """Workers, each after those that it reads from. A chain of built-in stages shares one."""
+    workers: list[WorkerPlan] = []
+    home: dict[str, WorkerPlan] = {}
+    for wired in steps:
+        worker = _placed(wired.step, cores)
+        upstream = {home[giver] for giver in wired.givers - {SOURCE}}
+        worker = next((w for w in upstream if _can_join(w, worker, wired.step, upstream)), worker)
+        if not worker.steps:
+            workers.append(worker)
+        worker.steps.append(wired)
+        worker.upstream |= upstream - {worker}
+        home[wired.step.name] = worker
+    for worker in workers:
+        for key in worker.needs:
+            if giver := home.get(key.partition("/")[0]):
+                giver.returns.add(key)
+    return workers
+
+
+def _placed(step: Step, cores: int) -> WorkerPlan:
+    plugin = step.plugin
+    is_object = not isinstance(step.use, str)
+    run_in = step.run_in or plugin.run_in or ("thread" if plugin.built_in or is_object else "process")
+    if run_in == "process" and is_object:
+        raise InputError(f"{step.where}: a Python object runs in a thread; for a process, name it as 'file.py:name'")
+    divisible = plugin.memory in ("none", "repeat")
+    if (step.copies or 1) > 1 and not divisible:
+        raise InputError(f"{step.where}: it remembers the whole {plugin.memory}, so it can't have copies; remove them")
+    copies = step.copies or (cores if plugin.built_in and divisible else 1)
+    return WorkerPlan(run_in, copies, step.link or plugin.link or "fresh")
+
+
+def _can_join(worker: WorkerPlan, own: WorkerPlan, step: Step, upstream: set[WorkerPlan]) -> bool:
+    """Whether `step` may be added to `worker` without making it wait for anyone new."""
+    alike = (worker.run_in, worker.copies, worker.link) == (own.run_in, own.copies, own.link)
+    ours = step.plugin.built_in and worker.steps[0].step.plugin.built_in
+    return alike and ours and step.plugin.kind == "stage" and upstream <= {worker, *worker.ancestors}

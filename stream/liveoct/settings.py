@@ -1,0 +1,92 @@
+"""Reading and checking what users type: TOML files, `--set` and plugin settings."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+
+from liveoct.errors import InputError, suggest
+
+MAX_TOML_BYTES = 4_000_000
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file; check the path")
+    if path.stat().st_size > max_bytes:
+        raise InputError(f"{path} is larger than the limit of {max_bytes // 10**6} MB; is it the right file?")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(read_text(path, MAX_TOML_BYTES))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}; write key = value, with a decimal point in numbers "
+            "and 'single quotes' around Windows paths"
+        ) from None
+    if not table:
+        raise InputError(f"{path} is empty; put its keys in, or leave the file out")
+    return table
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`STAGE.KEY=VALUE` strings as a mapping. A value is TOML, or else plain text."""
+    values = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or "." not in key:
+            raise InputError(f"--set {assignment}: write STAGE.KEY=VALUE, as in reconstruct.window=hann")
+        try:
+            values[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            values[key] = text
+    return values
+
+
+def validate(model: type[Model], values: Mapping[str, Any], where: str) -> Model:
+    """Check `values` against `model`, taking keys and fixed choices in any letter case."""
+    try:
+        return model.model_validate(_matched(model, values, where))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(part for part in fault["loc"] if isinstance(part, str) and "[" not in part)
+        if fault["type"] == "missing":
+            raise InputError(f"{where}: '{key}' is missing; add it") from None
+        if fault["type"] == "value_error":
+            raise InputError(
+                f"{where}: {key} {fault['msg'].removeprefix('Value error, ')}".replace("  ", " ")
+            ) from None
+        wanted = fault["msg"].replace("Input should", "it should")
+        raise InputError(f"{where}: {key} is {fault['input']!r:.60}, but {wanted}") from None
+
+
+def _matched(model: type[BaseModel], values: Mapping[str, Any], where: str) -> dict[str, Any]:
+    names = {name.lower(): name for name, field in model.model_fields.items() if not field.exclude}
+    matched: dict[str, Any] = {}
+    for key, value in values.items():
+        name = names.get(key.strip().lower())
+        if name is None:
+            raise InputError(f"{where}: unknown key '{key}'; {suggest(key, names.values())}")
+        if name in matched:
+            raise InputError(f"{where}: '{name}' is given twice; keep one")
+        kind = model.model_fields[name].annotation
+        if isinstance(value, Mapping) and isinstance(kind, type) and issubclass(kind, BaseModel):
+            value = _matched(kind, value, f"{where}, [{name}]")
+        elif isinstance(value, str) and get_origin(kind) is Literal:
+            value = next((c for c in get_args(kind) if str(c).lower() == value.strip().lower()), value)
+        matched[name] = value
+    return matched
+
+
+def beside(folder: Path, name: str | Path) -> Path:
+    """A path as typed in a file in `folder`, on Windows or elsewhere."""
+    return folder / Path(str(name).replace("\\", "/")).expanduser()

@@ -1,0 +1,99 @@
+"""From what a user names as a source to an opened one."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from liveoct import discovery
+from liveoct.description import Description
+from liveoct.errors import InputError, suggest
+from liveoct.feed import Feed
+from liveoct.plugin import Plugin, plugin_of, source
+from liveoct.settings import validate
+from liveoct.system import System
+
+log = logging.getLogger(__name__)
+
+
+def frames_shape(shape: tuple[int, ...], dtype: np.dtype, name: str) -> tuple[int, int, int]:
+    """An array's shape as (frames, lines, samples), or an error."""
+    if dtype.kind not in "iuf":
+        raise InputError(f"{name} holds {dtype} values; give integer or floating-point samples")
+    if not 1 <= len(shape) <= 3 or 0 in shape:
+        raise InputError(f"{name} has the shape {shape}; give (frames, lines, samples) or (lines, samples)")
+    frames, lines, samples = (1, 1, *shape)[-3:]
+    return frames, lines, samples
+
+
+@source()
+class _InMemory:
+    def __init__(self, array: np.ndarray) -> None:
+        self._frames = array.reshape(frames_shape(array.shape, array.dtype, "the array"))
+
+    def open(self, system: System) -> Description:
+        frames, lines, samples = self._frames.shape
+        return Description(frames=frames, lines=lines, samples=samples, dtype=self._frames.dtype.name)
+
+    def frames(self) -> Iterator[np.ndarray]:
+        return iter(self._frames)
+
+
+def open_source(
+    source: Any, system: str | Path | System | None = None, settings: Mapping[str, Any] | None = None
+) -> Feed:
+    """Open a driver by name, a file or folder of scans, an array, or an instance of a source class.
+
+    `settings` are named `source.KEY` and `system.KEY`, as with `--set`.
+    """
+    given = System.load(system) if isinstance(system, str | Path) else system or System()
+    overrides: dict[str, Any] = {}
+    for dotted, value in (settings or {}).items():
+        group, _, key = dotted.partition(".")
+        if group.lower() not in ("source", "system"):
+            raise InputError(f"setting '{dotted}': only source.KEY and system.KEY apply to a source")
+        *tables, key = key.split(".") if group.lower() == "system" else ("source", key)
+        (overrides.setdefault(tables[0], {}) if tables else overrides)[key] = value
+    given = given.overridden_by(System.from_values(overrides, "--set system"))
+
+    if isinstance(source, np.ndarray):
+        return Feed("the array", plugin_of(_InMemory, "source", ""), _InMemory(source), given)
+    if not isinstance(source, str | Path):
+        name = type(source).__name__
+        return Feed(name, plugin_of(type(source), "source", name), source, given)
+    name, path = str(source), Path(source)
+    if name.lower() in discovery.installed("sources") or ".py:" in name.lower():
+        plugin = discovery.find(discovery.anchored(name, Path()), "source")
+        values = validate(plugin.settings, given.source, f"source {name}")
+        return Feed(name, plugin, plugin.target(**dict(values)), given)
+    plugin = _reader_for(path)
+    # A system file's [source] table is for its driver, and may come along to replay that driver's files.
+    values = validate(plugin.settings, overrides.get("source", {}), name)
+    return Feed(name, plugin, plugin.target(path, **dict(values)), given)
+
+
+def _reader_for(path: Path) -> Plugin:
+    if not path.exists():
+        if path.suffix or len(path.parts) > 1:
+            raise InputError(f"{path}: no such file or folder; check the path")
+        raise InputError(
+            f"{path}: no such file, folder or driver; {suggest(str(path), discovery.installed('sources'))}"
+        )
+    head = b""
+    if not path.is_dir():
+        with path.open("rb") as file:
+            head = file.read(512)
+        if not head:
+            raise InputError(f"{path} is empty; copy or record it again")
+    readers = discovery.installed("readers")
+    for name in readers:
+        try:
+            plugin = discovery.find(name, "reader")
+        except InputError as error:
+            log.warning("%s", error)
+            continue
+        if plugin.recognises and plugin.recognises(path, head):
+            return plugin
+    raise InputError(f"{path} is cut, or in no format that liveoct knows; it reads {', '.join(sorted(readers))}")

@@ -1,0 +1,224 @@
+"""The system file: one instrument with one probe."""
+
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, PositiveFloat
+
+from liveoct.errors import InputError
+from liveoct.settings import beside, read_toml, validate
+from liveoct.tables import read_table
+
+MAX_DISPERSION_TERMS = 8
+K_TABLES = ("wavelengths_nm", "k_positions", "raw_positions")
+_TABLES = (*K_TABLES, "background", "noise_db", "dispersion_rad", "rolloff_db")
+_ALTERNATIVES = (K_TABLES, ("rolloff_w", "rolloff_db"))
+
+
+def _numbers(value: Any) -> np.ndarray:
+    try:
+        array = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError("must be a list of numbers, or the name of a file") from None
+    if not array.size or not np.isfinite(array).all():
+        raise ValueError("is empty, or holds NaN or infinity; give finite numbers")
+    return array
+
+
+def _column(value: Any) -> np.ndarray:
+    array = np.atleast_1d(np.squeeze(_numbers(value)))
+    if array.ndim != 1:
+        raise ValueError(f"has the shape {array.shape}; give a single column")
+    return array
+
+
+def _monotonic(value: Any) -> np.ndarray:
+    array = _column(value)
+    turns = np.flatnonzero(np.diff(array) * (array[-1] - array[0]) <= 0)
+    if turns.size:
+        at = turns[0]
+        raise ValueError(
+            f"is not monotonic: value {at + 1} is {array[at]:g} and the next is {array[at + 1]:g}; "
+            "give a table that only rises or only falls"
+        )
+    return array
+
+
+def _background(value: Any) -> np.ndarray | str:
+    if isinstance(value, str) and value == "frame-mean":
+        return value
+    array = np.atleast_1d(np.squeeze(_numbers(value)))
+    return array.reshape(-1, array.shape[-1])
+
+
+def _rolloff(value: Any) -> np.ndarray:
+    array = _numbers(value)
+    if array.ndim != 2 or array.shape[1] != 2 or len(array) < 2:
+        raise ValueError(f"has the shape {array.shape}; give two or more rows of mm and dB")
+    _monotonic(array[:, 0])
+    return array[np.argsort(array[:, 0])]
+
+
+_as_it_is = PlainSerializer(lambda value: value, return_type=Any)
+Column = Annotated[np.ndarray, PlainValidator(_column), _as_it_is]
+KTable = Annotated[np.ndarray, PlainValidator(_monotonic), _as_it_is]
+Wavelength = Annotated[float, Field(ge=200, le=20_000)]
+Index = Annotated[float, Field(ge=1, le=5)]
+
+
+class Scan(BaseModel, frozen=True):
+    """How frames make up volumes. Each of a volume's B-scans is taken `repeats` times in a row."""
+
+    MAX_FRAMES_PER_VOLUME: ClassVar[int] = 16_384
+
+    frames_per_volume: int = Field(default=1, ge=1, le=MAX_FRAMES_PER_VOLUME)
+    repeats: int = Field(default=1, ge=1, le=1024)
+    skip_lines: int = Field(default=0, ge=0)
+
+
+class System(BaseModel):
+    """An instrument and its calibration, with all tables read in. docs/files.md explains each key."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, arbitrary_types_allowed=True)
+
+    version: Literal[1] = 1
+    name: str = ""
+    calibrated_at: Annotated[str, BeforeValidator(lambda v: v.isoformat() if isinstance(v, date) else v)] = ""
+    simulated: bool = False
+    samples: int | None = Field(default=None, ge=1)
+    bits: int | None = Field(default=None, ge=1, le=32)
+    content: Literal["spectra", "intensity", "amplitude", "db"] = "spectra"
+    db_per_count: PositiveFloat = 1.0
+    background: Annotated[np.ndarray | str, PlainValidator(_background), _as_it_is] | None = None
+    wavelengths_nm: KTable | None = None
+    k_positions: KTable | None = None
+    raw_positions: KTable | None = None
+    band_nm: tuple[Wavelength, Wavelength] | None = None
+    depth_pitch_um: float | None = Field(default=None, ge=0.05, le=1000)
+    noise_db: Column | None = None
+    ignore_depths_px: tuple[tuple[int, int], ...] = ()
+    dispersion_rad: Column | None = None
+    rolloff_w: float | None = Field(default=None, ge=0, le=5)
+    rolloff_db: Annotated[np.ndarray, PlainValidator(_rolloff), _as_it_is] | None = None
+    focus_mm: float | None = Field(default=None, ge=-100, le=100)
+    rayleigh_mm: float | None = Field(default=None, gt=0, le=100)
+    na: float | None = Field(default=None, gt=0, lt=1)
+    refractive_index: Index = 1.36
+    medium_index: Index = 1.0
+    line_pitch_um: PositiveFloat | None = None
+    frame_pitch_um: PositiveFloat | None = None
+    scan: Scan = Scan()
+    source: dict[str, Any] = Field(default_factory=dict)
+    origins: dict[str, str] = Field(default_factory=dict, exclude=True)
+    """The file that gave each key, for error messages."""
+
+    @classmethod
+    def load(cls, path: str | Path) -> "System":
+        return cls.from_values(read_toml(Path(path)), str(path), Path(path).parent)
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any], where: str = "system", folder: Path = Path()) -> "System":
+        """Check keys as a system file would give them. Tables may be file names, relative to `folder`."""
+        values, origins = dict(values), {}
+        for key, value in values.items():
+            name = key.strip().lower()
+            origins[name] = where
+            if name not in _TABLES or not isinstance(value, str | Path):
+                continue
+            if name == "background" and str(value).lower().replace("_", "-").replace(" ", "-") == "frame-mean":
+                values[key] = "frame-mean"
+                continue
+            try:
+                values[key] = read_table(beside(folder, value), pairs=name == "rolloff_db")
+            except InputError as error:
+                raise InputError(f"{where}, {name}: {error}") from None
+            origins[name] = f"{where} ({value})"
+        try:
+            system = validate(cls, values, where)
+        except InputError as error:
+            for name, origin in origins.items():
+                if str(error).startswith(f"{where}: {name} "):
+                    raise InputError(str(error).replace(where, origin, 1)) from None
+            raise
+        for keys in _ALTERNATIVES:
+            if len(given := [key for key in keys if getattr(system, key) is not None]) > 1:
+                raise InputError(f"{where}: {' and '.join(given)} say the same thing; keep one")
+        return system.model_copy(update={"origins": origins})
+
+    def overridden_by(self, other: "System") -> "System":
+        """This system with each key that `other` sets replaced. Simulated data stay simulated."""
+        update = {key: getattr(other, key) for key in other.model_fields_set}
+        for keys in _ALTERNATIVES:
+            if update.keys() & keys:
+                update = dict.fromkeys(keys) | update
+        if "scan" in update:
+            update["scan"] = self.scan.model_copy(update=other.scan.model_dump(exclude_unset=True))
+        update["source"] = self.source | other.source
+        update["origins"] = self.origins | other.origins
+        update["simulated"] = self.simulated or other.simulated
+        return self.model_copy(update=update)
+
+    def check_fits(self, samples: int, source: str) -> None:
+        """Refuse a calibration that can't belong to lines of this length."""
+
+        def refuse(key: str, fault: str, remedy: str) -> InputError:
+            return InputError(f"{self.origins.get(key, source)}: {key} {fault}; {remedy}")
+
+        lines = f"but {source} has {samples} samples a line"
+        if self.samples not in (None, samples):
+            raise refuse("samples", f"is {self.samples}, {lines}", "use this scanner's system file")
+        depths = samples // 2 if self.content == "spectra" else samples
+        lengths = {key: [samples] for key in (*K_TABLES, "background")} | {
+            "noise_db": [1, depths],
+            "dispersion_rad": [*range(1, MAX_DISPERSION_TERMS + 1), samples],
+        }
+        for key, allowed in lengths.items():
+            table = getattr(self, key)
+            if isinstance(table, np.ndarray) and table.shape[-1] not in allowed:
+                raise refuse(key, f"has {table.shape[-1]} values, {lines}", f"give a table of {allowed[-1]}")
+        if (table := self.wavelengths_nm) is not None and not 200 <= table.min() < table.max() <= 20_000:
+            raise refuse("wavelengths_nm", f"runs from {table[0]:g} to {table[-1]:g}", "give nanometres")
+        if (table := self.raw_positions) is not None and (
+            table.min() < -2 or table.max() > samples + 1 or np.ptp(table) < samples / 4
+        ):
+            fault = f"runs from {table[0]:g} to {table[-1]:g}"
+            raise refuse("raw_positions", fault, f"give places from 0 to {samples - 1}")
+        if self.band_nm and self.band_nm[0] == self.band_nm[1]:
+            raise refuse("band_nm", "has no width", "give the wavelengths of the first and the last sample")
+        for first, last in self.ignore_depths_px:
+            if not 0 <= first <= last <= depths:
+                raise refuse("ignore_depths_px", f"has [{first}, {last}]", f"give rising pixels up to {depths}")
+
+    def sample_places(self, samples: int) -> np.ndarray:
+        """Where each raw sample lies on the even k axis 0 ... samples - 1, rising along the line."""
+        even = np.arange(samples, dtype=np.float64)
+        if self.raw_positions is not None:
+            raw = np.sort(self.raw_positions)
+            before = np.minimum(even - raw[0], 0) / (raw[1] - raw[0])
+            after = np.maximum(even - raw[-1], 0) / (raw[-1] - raw[-2])
+            return np.asarray(np.interp(even, raw, even) + before + after)
+        k = self.k_positions if self.wavelengths_nm is None else 1 / self.wavelengths_nm
+        return even if k is None else (k - k[0]) / (k[-1] - k[0]) * (samples - 1)
+
+    @property
+    def end_wavelengths_nm(self) -> tuple[float, float] | None:
+        """Of the first and the last sample."""
+        table = self.wavelengths_nm
+        return self.band_nm if table is None else (float(table[0]), float(table[-1]))
+
+    @property
+    def k_rises(self) -> bool:
+        ends = self.end_wavelengths_nm
+        return ends is None or ends[0] > ends[1]
+
+    def depth_pitch_mm(self, samples: int) -> float | None:
+        """A depth pixel in air: as given, or pi / (samples * dk)."""
+        if self.depth_pitch_um is not None:
+            return self.depth_pitch_um / 1000
+        if self.content != "spectra" or (ends := self.end_wavelengths_nm) is None:
+            return None
+        step_per_nm = 2 * np.pi * abs(1 / ends[0] - 1 / ends[1]) / np.ptp(self.sample_places(samples))
+        return float(np.pi / (samples * step_per_nm) / 1e6)

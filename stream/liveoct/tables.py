@@ -1,0 +1,68 @@
+"""Tables of numbers that a system file names: `.npy`, or text as people save it."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from liveoct.errors import InputError
+from liveoct.settings import read_text
+
+MAX_TABLE_BYTES = 64_000_000
+
+
+def read_table(path: Path, *, pairs: bool = False) -> np.ndarray:
+    """The numbers in a file. A text column of row numbers is left out, unless rows are `pairs`."""
+    if path.suffix.lower() == ".npy":
+        return _read_npy(path)
+    lines = read_text(path, MAX_TABLE_BYTES).replace('"', "").splitlines()
+    rows = [(n, row) for n, line in enumerate(lines, 1) if (row := line.partition("#")[0].strip(" \t,;"))]
+    # What comes before the first row of numbers is a title or a heading.
+    first = next((i for i, (_, row) in enumerate(rows) if re.fullmatch(r"[-+\d.,;eE\s]*\d\.?", row)), None)
+    if first is None:
+        raise InputError(f"{path} holds no numbers; give one value a line, or a .npy file")
+    rows = rows[first:]
+    decimal_comma = _has_decimal_comma([row for _, row in rows], pairs)
+    table: list[list[float]] = []
+    for number, row in rows:
+        cells = re.split(r"[,;\s]+", row.replace(",", ".") if decimal_comma else row)
+        try:
+            table.append([float(cell) for cell in cells])
+        except ValueError:
+            raise InputError(f"{path}, line {number}: '{row:.40}' is not a number; correct it") from None
+        if len(cells) != len(table[0]):
+            raise InputError(
+                f"{path}, line {number}: {len(cells)} values, but earlier lines have {len(table[0])}; "
+                "give each line the same number"
+            )
+    values = np.array(table)
+    return values[:, 1] if not pairs and values.shape[1] == 2 and _counts_rows(values[:, 0]) else values
+
+
+def _has_decimal_comma(rows: list[str], pairs: bool) -> bool:
+    text = "\n".join(rows)
+    if "." in text or re.search(r",\s", text):
+        return False
+    if re.search(r"[;\t ]", text):
+        return True
+    # "835,25" is one number, unless pairs are wanted or the part before the comma counts the rows.
+    cells = [row.split(",") for row in rows]
+    if pairs or any(len(row) > 2 for row in cells):
+        return False
+    return not all(row[0].isdigit() for row in cells) or not _counts_rows(np.array([int(r[0]) for r in cells]))
+
+
+def _counts_rows(column: np.ndarray) -> bool:
+    return bool(len(column) > 2 and column[0] in (0, 1) and (np.diff(column) == 1).all())
+
+
+def _read_npy(path: Path) -> np.ndarray:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file; check the path")
+    try:
+        mapped = np.lib.format.open_memmap(path, mode="r")
+    except ValueError as error:
+        raise InputError(f"{path} is cut, or is not a NumPy array of numbers ({error}); save it again") from None
+    if mapped.nbytes > MAX_TABLE_BYTES or mapped.dtype.kind not in "iuf":
+        raise InputError(f"{path} must hold real numbers, {MAX_TABLE_BYTES // 10**6} MB at most; save it again")
+    return np.array(mapped)

@@ -1,0 +1,102 @@
+"""From the arrays that stages need and give to the order in which they run.
+
+Filters make several versions of one array, so each version has a key of its own: `giver/name`.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from liveoct.errors import InputError, suggest
+from liveoct.pipeline import Pipeline, Step
+
+SOURCE = "source"
+
+
+@dataclass(frozen=True, eq=False)
+class Wired:
+    """A step, with the key behind each of its own names for arrays."""
+
+    step: Step
+    reads: Mapping[str, str]
+    writes: Mapping[str, str]
+
+    @property
+    def givers(self) -> set[str]:
+        return {key.partition("/")[0] for key in self.reads.values()}
+
+
+def key_of(giver: str, array: str) -> str:
+    return f"{giver}/{array}"
+
+
+def wire(pipeline: Pipeline, source_arrays: Iterable[str]) -> list[Wired]:
+    """The stages, each after those that it reads from, then the sinks. Refuses what can't work."""
+    raw = {name: key_of(SOURCE, name) for name in source_arrays}
+    stages = [s for s in pipeline.steps.values() if s.plugin.kind == "stage" and not _done_elsewhere(s, raw)]
+    latest = dict(raw)
+    for step in stages:
+        for array in _gives(step).values():
+            if array in _needs(step).values():
+                continue
+            if array in latest:
+                raise InputError(
+                    f"{step.where}: it gives '{array}', and so does '{latest[array].partition('/')[0]}'; "
+                    "rename one with an outputs table, or reuse that stage's name to replace it"
+                )
+            latest[array] = key_of(step.name, array)
+
+    filtered: dict[str, dict[str, str]] = {step.name: {} for step in stages}
+    for step in stages:
+        for array in _gives(step).values():
+            if array in _needs(step).values() and array in latest:
+                filtered[step.name][array] = latest[array]
+                latest[array] = key_of(step.name, array)
+
+    wired = {step.name: _wire_stage(step, latest | filtered[step.name]) for step in stages}
+    results = {name: key for name, key in latest.items() if key != key_of(SOURCE, "spectra")}
+    choices: dict[object, dict[str, str]] = {"raw": raw, "results": results, "all": results | raw}
+    sinks = []
+    for step in pipeline.steps.values():
+        if step.plugin.kind == "sink":
+            takes = step.takes or step.plugin.takes
+            named = {name: latest[name] for name in takes if name in latest}
+            sinks.append(Wired(step, choices.get(takes, named), {}))
+    return _in_order(wired, pipeline.name) + sinks
+
+
+def _needs(step: Step) -> dict[str, str]:
+    return {p.name: step.inputs.get(p.name, p.name) for p in step.plugin.parameters if p.role == "array"}
+
+
+def _gives(step: Step) -> dict[str, str]:
+    return {name: step.outputs.get(name, name) for name in step.plugin.gives}
+
+
+def _done_elsewhere(step: Step, raw: Mapping[str, str]) -> bool:
+    """A source of images has no use for the stage that would make them from spectra."""
+    makes_images = "spectra" in _needs(step).values() and "intensity" in _gives(step).values()
+    return makes_images and "spectra" not in raw
+
+
+def _wire_stage(step: Step, keys: Mapping[str, str]) -> Wired:
+    optional = {p.name for p in step.plugin.parameters if p.optional and p.name not in step.inputs}
+    for name, array in _needs(step).items():
+        if array not in keys and name not in optional:
+            raise InputError(
+                f"{step.where}: it needs '{array}', which nobody gives; add a stage that gives it, "
+                f"or name another array in its inputs table: {suggest(array, keys)}"
+            )
+    reads = {name: keys[array] for name, array in _needs(step).items() if array in keys}
+    return Wired(step, reads, {name: key_of(step.name, array) for name, array in _gives(step).items()})
+
+
+def _in_order(wired: dict[str, Wired], pipeline_name: str) -> list[Wired]:
+    graph = {name: sorted(w.givers - {SOURCE}) for name, w in wired.items()}
+    try:
+        return [wired[name] for name in TopologicalSorter(graph).static_order()]
+    except CycleError as error:
+        raise InputError(
+            f"{pipeline_name}: the stages {' -> '.join(error.args[1])} need each other in a cycle; "
+            "rename one of their arrays with an inputs or outputs table"
+        ) from None
