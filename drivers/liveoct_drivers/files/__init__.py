@@ -1,0 +1,1 @@
+"""Sources that read files, a frame at a time."""

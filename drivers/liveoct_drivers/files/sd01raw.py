@@ -1,0 +1,60 @@
+"""SD01RAW: one B-scan of a spectral-domain scanner, with its reference lines and its chirp."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from liveoct import Description, InputError, System, reader
+from liveoct_drivers.files.blocks import read_block
+
+MAGIC = b"SD01RAW"
+HEADER_BYTES = 552
+_COUNTS = np.dtype("<u2")
+_TABLE = np.dtype("<f4")
+
+
+@reader(recognises=lambda path, head: head.startswith(MAGIC))
+class Sd01Raw:
+    """After the header come the reference lines, the B-scan, an offset table and the chirp."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def open(self, system: System) -> Description:
+        path, size = self._path, self._path.stat().st_size
+        if size < HEADER_BYTES:
+            raise InputError(f"{path} is cut: {size} bytes are less than its header; copy it again")
+        header = read_block(path, 0, (HEADER_BYTES,), np.dtype(np.uint8)).tobytes()
+        _, first, depths, _, _, second, _ = struct.unpack_from("<7i", header, 16)
+        (width_mm,) = struct.unpack_from("<f", header, 72)
+        (references,) = struct.unpack_from("<H", header, 84)
+        (pitch_mm,) = struct.unpack_from("<f", header, 104)
+        # Which of the two sizes counts samples is not documented, but there are two to a depth pixel.
+        samples, lines = (second, first) if second == 2 * depths != first else (first, second)
+        expected = HEADER_BYTES + (references + lines) * samples * _COUNTS.itemsize + 2 * samples * _TABLE.itemsize
+        if min(samples, lines) < 1 or size != expected:
+            raise InputError(
+                f"{path} is {'cut' if size < expected else 'damaged'}: it has {size} bytes, but {lines} lines of "
+                f"{samples} samples need {expected}; copy it again"
+            )
+        self._shape, self._offset = (lines, samples), HEADER_BYTES + references * samples * _COUNTS.itemsize
+        carried = {
+            "k_positions": read_block(path, size - samples * _TABLE.itemsize, (samples,), _TABLE),
+            "depth_pitch_um": round(pitch_mm * 1000, 5) or None,
+            "line_pitch_um": width_mm * 1000 / lines or None,
+        }
+        if any(table is not None for table in (system.k_positions, system.raw_positions, system.wavelengths_nm)):
+            del carried["k_positions"]  # so that a good table can stand in for a damaged one
+        return Description(
+            frames=1,
+            lines=lines,
+            samples=samples,
+            dtype="uint16",
+            system=System.from_values(carried, str(path)),
+            reference_lines=read_block(path, HEADER_BYTES, (references, samples), _COUNTS) if references else None,
+        )
+
+    def frames(self) -> Iterator[np.ndarray]:
+        yield read_block(self._path, self._offset, self._shape, _COUNTS)

@@ -1,0 +1,117 @@
+"""The forward model: from a scene, by single scattering, to the counts of a detector."""
+
+import numpy as np
+
+from liveoct import System
+from liveoct_drivers.simulator.instruments import BITS, Instrument
+from liveoct_drivers.simulator.scenes import Scene
+
+TISSUE_INDEX = 1.36
+DARK_COUNTS = 300.0
+REFERENCE_COUNTS = 2000.0
+ELECTRONS_PER_COUNT = 200.0
+READ_NOISE_COUNTS = 1.0
+GLINT_DB = 6.0  # of the surface, over the tissue below it
+
+
+class Scanner:
+    """One random scatterer for each depth pixel and line. Their fringes are summed at the true, uneven k."""
+
+    def __init__(
+        self, instrument: Instrument, scene: Scene, lines: int, samples: int, snr_db: float, seed: int
+    ) -> None:
+        self.instrument, self.scene, self._seed = instrument, scene, seed
+        self.x_mm = (np.arange(lines) - (lines - 1) / 2) * instrument.line_pitch_um / 1000
+        self._wavelengths_nm = instrument.wavelengths_nm(samples)
+        k_per_mm = 2 * np.pi / (self._wavelengths_nm * 1e-6)
+        self.pitch_mm = np.pi * (samples - 1) / (samples * np.ptp(k_per_mm))
+        self._z_mm = (np.arange(samples // 2) * self.pitch_mm).astype(np.float32)
+        x = 2 * (k_per_mm - k_per_mm.min()) / np.ptp(k_per_mm) - 1
+        source = np.exp(-0.5 * (x / 0.75) ** 2)
+        fixed_pattern = 1 + 0.004 * self._random(0).standard_normal(samples) + 0.01 * np.cos(2 * k_per_mm * 0.17)
+        self._background = (DARK_COUNTS + REFERENCE_COUNTS * source * fixed_pattern).astype(np.float32)
+        variance = (self._background - DARK_COUNTS) / ELECTRONS_PER_COUNT + READ_NOISE_COUNTS**2
+        self._noise_counts = np.sqrt(variance).astype(np.float32)
+
+        a2, a3 = instrument.dispersion_rad
+        phase = 2 * np.outer(np.arange(samples // 2) * self.pitch_mm, k_per_mm) + a2 * x**2 + a3 * x**3
+        phase = (phase % (2 * np.pi)).astype(np.float32)
+        self._fringes = np.concatenate([np.cos(phase), np.sin(phase)]) * source.astype(np.float32)
+        # The power of one scatterer that gives the SNR asked for, under a Hann window.
+        window = np.cos(np.pi / 2 * x) ** 4
+        self._unit_power = (
+            10 ** (snr_db / 10) * 4 / samples * np.sum(window * (variance + 1 / 12)) / np.sum(window * source**2)
+        )
+        middle_mm = np.median(scene.surface_mm(self.x_mm, 0.0), keepdims=True)
+        self._unit_power /= float(np.interp(middle_mm, self._z_mm, self._sensitivity(middle_mm[:, None])[0])[0])
+
+    def calibration(self) -> System:
+        instrument = self.instrument
+        keys = ("name", "rolloff_w", "na", "rayleigh_mm", "focus_mm", "line_pitch_um", "frame_pitch_um")
+        return System(
+            simulated=True,
+            bits=BITS,
+            wavelengths_nm=self._wavelengths_nm,
+            dispersion_rad=np.array(instrument.dispersion_rad),
+            refractive_index=TISSUE_INDEX,
+            **{key: getattr(instrument, key) for key in keys},
+        )
+
+    def reference_lines(self, count: int) -> np.ndarray:
+        return self._detect(np.zeros((count, len(self._background)), np.float32), self._random(1))
+
+    def truth(self, y_mm: float) -> tuple[np.ndarray, np.ndarray]:
+        """The surface (line,) in depth pixels, and the attenuation (line, depth) in 1/mm, NaN in air."""
+        surface_mm = self.scene.surface_mm(self.x_mm, y_mm).astype(np.float32)
+        depth_mm = (self._z_mm - surface_mm[:, None]) / np.float32(TISSUE_INDEX)
+        attenuation = self.scene.attenuation(self.x_mm, y_mm, depth_mm)
+        in_tissue = depth_mm >= -0.5 * self.pitch_mm / TISSUE_INDEX
+        return surface_mm / np.float32(self.pitch_mm), np.where(in_tissue, attenuation, np.float32(np.nan))
+
+    def scan(self, y_mm: float, speckle: int, noise: int) -> np.ndarray:
+        """Counts (line, sample). The two numbers pick the scatterers and the noise."""
+        surface_px, attenuation = self.truth(y_mm)
+        mu = np.nan_to_num(attenuation)
+        loss = np.float32(2 * self.pitch_mm / TISSUE_INDEX) * mu
+        # Each pixel sends back a fixed share of the light that it takes out of the beam.
+        taken = np.exp(loss - np.cumsum(loss, axis=1)) * -np.expm1(-loss)
+        power = taken / np.float32(2 * self.pitch_mm / TISSUE_INDEX * self.scene.brightest_per_mm)
+        power[np.arange(len(power)), np.argmax(mu > 0, axis=1)] *= 10 ** (GLINT_DB / 10)
+        power *= self._sensitivity(surface_px[:, None] * np.float32(self.pitch_mm)) * np.float32(self._unit_power / 2)
+        lit = np.flatnonzero(power.max(axis=0) > 1e-7 * power.max())
+        field = self._speckle(len(lit), self._random(2, speckle)) * np.tile(np.sqrt(power[:, lit]), 2)
+        fringes = field @ self._fringes[np.concatenate([lit, lit + len(self._z_mm)])]
+        return self._detect(fringes, self._random(3, noise))
+
+    def _sensitivity(self, surface_mm: np.ndarray) -> np.ndarray:
+        """(line, depth): focus, which refraction moves deeper, times roll-off."""
+        instrument, z_mm = self.instrument, self._z_mm
+        in_air, in_tissue = np.arcsin(instrument.na), np.arcsin(instrument.na / TISSUE_INDEX)
+        focus_mm = (instrument.focus_mm - surface_mm) * np.float32(np.tan(in_air) / np.tan(in_tissue))
+        defocus = ((z_mm - surface_mm) / TISSUE_INDEX - focus_mm) / (TISSUE_INDEX * instrument.rayleigh_mm)
+        sensitivity = 1 / (1 + defocus**2)
+        if instrument.rolloff_w is not None:
+            share = z_mm / np.float32(len(z_mm) * self.pitch_mm)
+            sensitivity *= np.sinc(share / 2) ** 2 * np.exp(
+                -((np.pi / 2 * share * instrument.rolloff_w) ** 2) / np.log(4)
+            )
+        return np.asarray(sensitivity)
+
+    def _speckle(self, depths: int, random: np.random.Generator) -> np.ndarray:
+        """(line, 2 * depth): real and imaginary parts of variance 1, shared between lines within the spot."""
+        sigma_lines = self.instrument.spot_um / self.instrument.line_pitch_um / (2 * np.sqrt(np.log(2)))
+        reach, lines = int(3 * sigma_lines), len(self.x_mm)
+        spot = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma_lines) ** 2).astype(np.float32)
+        white = random.standard_normal((lines + 2 * reach, 2 * depths), np.float32)
+        field = np.zeros((lines, 2 * depths), np.float32)
+        for offset, weight in enumerate(spot / np.linalg.norm(spot)):
+            field += weight * white[offset : offset + lines]
+        return field
+
+    def _detect(self, fringes: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        # At thousands of electrons, shot noise is normal.
+        fringes += self._background + self._noise_counts * random.standard_normal(fringes.shape, np.float32)
+        return np.asarray(np.rint(fringes).clip(0, 2**BITS - 1).astype(np.uint16))
+
+    def _random(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, *purpose])
