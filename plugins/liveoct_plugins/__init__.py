@@ -1,0 +1,1 @@
+"""The stages, sinks and presets that come with liveoct."""

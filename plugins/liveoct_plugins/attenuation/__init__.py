@@ -1,0 +1,1 @@
+"""The attenuation coefficient and its posterior."""

@@ -1,0 +1,70 @@
+"""The `attenuation` stage."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+import liveoct
+from liveoct import ArraySpec, Description, System, stage
+from liveoct_plugins.attenuation import optics
+from liveoct_plugins.attenuation.estimate import Model, estimate
+from liveoct_plugins.kernel import f32
+from liveoct_plugins.structure.noise import NoiseFloor, ignored_depths
+
+MIN_SKIP_PX = 3
+USABLE_RANGE = 0.8  # deeper, uneven k takes part of the fringe past Nyquist, and it folds back
+
+
+@stage(gives=("attenuation", "attenuation_noise"))
+@dataclass(kw_only=True)
+class Attenuation:
+    """The attenuation coefficient of each pixel, in 1/mm of tissue, and the noise floor in the same units.
+
+    Values are as speckled as the intensity, and noise makes some negative. Their means are unbiased.
+    """
+
+    skip_um: Annotated[float, Field(ge=0, le=1000, description="Left out below the surface, for its glint.")] = 25.0
+    min_snr_db: Annotated[float, Field(ge=-10, le=60, description="Where the signal is taken to end.")] = -3.5
+    formula: Literal["log", "first-order"] = "log"
+    tail: bool = True
+
+    def prepare(self, description: Description) -> dict[str, ArraySpec]:
+        system, depths, pitch_mm = description.system, description.depths, description.tissue_pitch_mm()
+        air_pitch_mm = pitch_mm * system.refractive_index
+        inverse_rolloff = 1 / np.maximum(optics.rolloff(system, depths, air_pitch_mm), 1e-12)
+        inverse_rolloff[ignored_depths(description)] = np.nan
+        usable = int(USABLE_RANGE * depths) if system.content == "spectra" else depths
+        self._floor = NoiseFloor(description)
+        self._model = Model(
+            inverse_rolloff[:usable].astype(f32),
+            *optics.focus(system, air_pitch_mm),
+            pitch_mm,
+            skip_px=max(math.ceil(self.skip_um / 1000 / pitch_mm), MIN_SKIP_PX if self.skip_um else 0),
+            min_snr=10 ** (self.min_snr_db / 10),
+            first_order=self.formula == "first-order",
+            tail=self.tail,
+        )
+        self(description.arrays["intensity"].blank(), description.arrays["surface"].blank())
+        label, notes = _label_and_notes(system)
+        spec = ArraySpec(axes=("line", "depth"), dtype="float32", unit="1/mm", notes=notes + self._floor.notes)
+        return {
+            "attenuation": spec.model_copy(update={"label": label}),
+            "attenuation_noise": spec.model_copy(update={"label": f"noise floor of the {label}"}),
+        }
+
+    def __call__(self, intensity: np.ndarray, surface: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mu, noise = liveoct.empty(intensity.shape), liveoct.empty(intensity.shape)
+        estimate(intensity, surface, self._floor.of(intensity), self._model, mu, noise)
+        return mu, noise
+
+
+def _label_and_notes(system: System) -> tuple[str, tuple[str, ...]]:
+    no_rolloff = system.rolloff_w is None and system.rolloff_db is None
+    no_focus = system.focus_mm is None or system.rayleigh_mm is None
+    notes = ("not corrected for roll-off (rolloff_w or rolloff_db)",) * no_rolloff
+    notes += ("not corrected for focus (focus_mm and rayleigh_mm)",) * no_focus
+    # A swept source has no roll-off to correct, so its absence alone is only noted.
+    return "apparent attenuation" if no_focus else "attenuation", notes

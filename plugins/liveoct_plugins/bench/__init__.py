@@ -1,0 +1,1 @@
+"""`liveoct bench`: speed as ratios to bare FFTW."""

@@ -1,0 +1,41 @@
+"""How all Numba kernels are compiled.
+
+Numba's cache looks only at a kernel's own file. After editing this module or `lanes`, delete `__pycache__`.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Not all of fastmath: NaN means unknown here, and `nnan` would compile the tests for it away.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+
+f32 = np.float32
+"""Wraps constants: a Python float would widen a loop to float64, and halve its speed."""
+NAN = f32(np.nan)
+
+
+def kernel(function: Function) -> Function:
+    """Compiled once for each machine, and run without the GIL."""
+    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=_FAST_MATH)(function))
+
+
+def inlined(function: Function) -> Function:
+    """For the small helpers of a loop that must vectorise."""
+    options = {"forceinline": True, "error_model": "numpy", "fastmath": _FAST_MATH}
+    return cast(Function, numba.njit(**options)(function))
+
+
+@inlined
+def fast_log(x: np.float32) -> np.float32:
+    """ln x for positive x, to float32's precision. Unlike Numba's own, it vectorises."""
+    bits = f32(x).view(np.int32)
+    exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)  # so that the mantissa lies within sqrt(2) of 1
+    mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
+    s = (mantissa - f32(1)) / (mantissa + f32(1))
+    series = f32(2) + s * s * (f32(2 / 3) + s * s * (f32(2 / 5) + s * s * f32(2 / 7)))
+    return f32(f32(exponent) * f32(0.6931471805599453) + s * series)

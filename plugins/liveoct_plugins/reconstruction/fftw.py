@@ -1,0 +1,80 @@
+"""FFTW plans that a Numba kernel can execute by itself. pyFFTW's `execute` would take the GIL each time."""
+
+import ctypes
+import os
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+import pyfftw
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
+
+_PLANNING_LIMIT_S = 2.0
+_GET_FFTW_EXE = 3  # its place among the C methods in pyfftw.pxd
+_planning = threading.Lock()
+
+
+class _Executor(ctypes.Structure):
+    """`fftw_exe` of pyFFTW's C interface."""
+
+    _fields_ = tuple((name, ctypes.c_void_p) for name in ("function", "plan", "input", "output"))
+
+
+class Plan:
+    """A forward complex64 transform of each row of `input` into `output`. For one thread at a time."""
+
+    def __init__(self, rows: int, length: int) -> None:
+        self.input = pyfftw.zeros_aligned((rows, length), np.complex64, n=64)
+        self.output = pyfftw.zeros_aligned((rows, length), np.complex64, n=64)
+        with _planning:
+            self._fftw = _planned_with_wisdom(self.input, self.output)
+        self.input[:] = 0
+        pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        methods = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(pyfftw.FFTW.__pyx_vtable__, None)
+        method = ctypes.cast(methods, ctypes.POINTER(ctypes.c_void_p))[_GET_FFTW_EXE]
+        executor = ctypes.PYFUNCTYPE(_Executor, ctypes.py_object)(method)(self._fftw)
+        self.handle = (executor.function, executor.plan, executor.input, executor.output)
+        """For `execute`. It is passed to kernels as an argument, since a global would defeat their cache."""
+
+
+def _execute(_: Any, handle: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = ir.IntType(8).as_pointer()
+        function, *addresses = (builder.extract_value(arguments[0], index) for index in range(4))
+        function = builder.inttoptr(function, ir.FunctionType(ir.VoidType(), [pointer] * 3).as_pointer())
+        builder.call(function, [builder.inttoptr(address, pointer) for address in addresses])
+
+    return types.void(handle), generate
+
+
+execute = intrinsic(_execute)
+"""execute(plan.handle), inside a kernel."""
+
+
+def fast_length(samples: int) -> int:
+    """The next length that FFTW is quick at, and that is a multiple of 16."""
+    return min(factor << max((-(-samples // factor) - 1).bit_length(), 4) for factor in (1, 3, 5))
+
+
+def _planned_with_wisdom(source: np.ndarray, target: np.ndarray) -> Any:
+    """Stored wisdom saves the planning, and makes each run round in the same way."""
+    path = platformdirs.user_cache_path("liveoct") / "fftw-wisdom.txt"
+    with suppress(OSError):
+        pyfftw.import_wisdom((b"", path.read_bytes(), b""))
+    known = pyfftw.export_wisdom()[1]
+    plan = pyfftw.FFTW(source, target, flags=("FFTW_MEASURE",), planning_timelimit=_PLANNING_LIMIT_S)
+    wisdom = pyfftw.export_wisdom()[1]
+    if len(wisdom) != len(known):
+        with suppress(OSError):  # a read-only home costs only time
+            path.parent.mkdir(parents=True, exist_ok=True)
+            handle, name = tempfile.mkstemp(dir=path.parent)
+            with os.fdopen(handle, "wb") as file:
+                file.write(wisdom)
+            Path(name).replace(path)
+    return plan

@@ -1,0 +1,1 @@
+"""The noise floor, the surface, and maps that follow it."""

@@ -1,0 +1,93 @@
+"""The `en_face` stage: the view from above."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+import liveoct
+from liveoct import ArraySpec, Description, Header, InputError, Place, stage
+from liveoct_plugins.kernel import NAN, f32, kernel
+
+MAX_MAP_PIXELS = 64_000_000
+Depth = Annotated[float, Field(ge=0, le=100_000)]
+
+
+@stage(gives="en_face", memory="volume")
+@dataclass(kw_only=True)
+class EnFace:
+    """A map (B-scan, line) of the mean of `values` in a slab that follows the surface.
+
+    The slab is in micrometres of tissue, or in pixels if their size is unknown. Each volume starts
+    empty, so that a slice that was not scanned is NaN. Repeats are averaged.
+    """
+
+    top_um: Depth = 40.0
+    bottom_um: Depth = 240.0
+    top_px: Depth = 8.0
+    bottom_px: Depth = 64.0
+
+    def prepare(self, description: Description) -> dict[str, ArraySpec]:
+        spec, bscans = description.arrays["values"], description.system.scan.frames_per_volume
+        if spec.class_names or (
+            spec.axes and spec.shape not in ((description.lines,), (description.lines, description.depths))
+        ):
+            raise InputError(
+                "it averages numbers by line, or by line and depth; name such an array in its inputs table"
+            )
+        if bscans * description.lines > MAX_MAP_PIXELS:
+            raise InputError(f"a map of {bscans} by {description.lines} is too large; lower scan.frames_per_volume")
+        calibrated = description.depth_pitch_mm is not None
+        top, bottom, unit = (self.top_um, self.bottom_um, "um") if calibrated else (self.top_px, self.bottom_px, "px")
+        if bottom <= top:
+            raise InputError(f"top_{unit} is {top:g} and bottom_{unit} is {bottom:g}; put the bottom below the top")
+        pixel = description.tissue_pitch_mm() * 1000 if calibrated else 1.0
+        self._slab_px = (round(top / pixel), max(round(bottom / pixel), round(top / pixel) + 1))
+        self._map = np.full((bscans, description.lines), NAN)
+        self._place: Place | None = None
+        self._sums = np.zeros((2, description.lines), f32)
+        slab_mean(liveoct.read_only(np.zeros((1, 1), f32)), liveoct.read_only(np.zeros(1, f32)), 0, 1)
+        label = f"{spec.label or 'mean'}, {top:g} to {bottom:g} {unit} deep"
+        return {
+            "en_face": ArraySpec(
+                axes=("bscan", "line"), dtype="float32", unit=spec.unit, label=label, per="volume", notes=spec.notes
+            )
+        }
+
+    def __call__(self, values: np.ndarray, surface: np.ndarray, header: Header) -> np.ndarray:
+        if values.ndim > 2 or values.shape[:1] != surface.shape:
+            raise ValueError(f"values has the shape {values.shape}, but must be (line,) or (line, depth)")
+        values = liveoct.read_only(values.astype(f32, copy=False))
+        row = slab_mean(values, surface, *self._slab_px) if values.ndim == 2 else values
+        place, earlier = header.place, self._place
+        if earlier is None or earlier.volume != place.volume:
+            self._map[:] = NAN
+        if not place.repeats(earlier):
+            self._sums[:] = 0
+        self._place = place
+        known = np.isfinite(row)
+        self._sums += np.where(known, row, 0), known
+        self._map[place.bscan] = self._sums[0] / np.where(self._sums[1], self._sums[1], NAN)
+        result = liveoct.empty(self._map.shape)
+        result[:] = self._map
+        return result
+
+
+@kernel
+def slab_mean(values: np.ndarray, surface: np.ndarray, top_px: int, bottom_px: int) -> np.ndarray:
+    """(line,): NaN where less than half of the slab has a value."""
+    means = np.full(len(values), NAN)
+    for line in range(len(values)):
+        if not 0 <= surface[line] < values.shape[1]:
+            continue
+        edge = round(surface[line])
+        slab = values[line, edge + top_px : edge + bottom_px]
+        total = count = f32(0)
+        for depth in range(len(slab)):
+            known = abs(slab[depth]) < np.inf
+            total += slab[depth] if known else f32(0)
+            count += f32(known)
+        if 2 * count >= bottom_px - top_px:
+            means[line] = total / count
+    return means
