@@ -1,0 +1,50 @@
+"""Build the wheel, install it outside the checkout, and run the main job. Then the same from a git URL."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+
+
+def call(folder: Path, *command: str | Path) -> str:
+    return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def main_job(folder: Path, liveoct: Path) -> None:
+    live = [liveoct, "run", "simulator", "--pipeline", "attenuation", "--seconds", "2", "--record", "case.mcap"]
+    with subprocess.Popen([*live, "--force"], cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout
+        address = process.stdout.readline().split()[-1]
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(address.partition("?")[0] + "main.js") as page:
+            assert b"STALE" in page.read()
+        process.communicate()
+    assert process.returncode == 0
+    facts = json.loads(call(folder, liveoct, "info", "case.mcap", "--json"))
+    assert facts["complete"] and facts["frames"] > 0, facts
+    call(folder, liveoct, "process", "case.mcap", "--pipeline", "attenuation", "--out", "case.png", "--force")
+    assert (folder / "case.png").read_bytes().startswith(b"\x89PNG")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        call(folder, sys.executable, "-m", "venv", "venv")
+        scripts = folder / "venv" / ("Scripts" if sys.platform == "win32" else "bin")
+        pip = (scripts / "python", "-m", "pip", "--quiet", "--disable-pip-version-check")
+        call(folder, *pip, "wheel", "--no-deps", "--wheel-dir", "dist", CHECKOUT)
+        call(folder, *pip, "install", next((folder / "dist").glob("liveoct-*.whl")))
+        main_job(folder, scripts / "liveoct")
+        print("The wheel installs and runs.")
+        call(folder, *pip, "uninstall", "--yes", "liveoct")
+        call(folder, *pip, "install", f"git+{CHECKOUT.as_uri()}")
+        main_job(folder, scripts / "liveoct")
+        print("The git URL installs and runs.")
+
+
+if __name__ == "__main__":
+    main()
