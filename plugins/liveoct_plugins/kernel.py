@@ -1,9 +1,8 @@
-"""How all Numba kernels are compiled.
+"""How all Numba kernels are compiled."""
 
-Numba's cache looks only at a kernel's own file. After editing this module or `lanes`, delete `__pycache__`.
-"""
-
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -14,6 +13,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Not all of fastmath: NaN means unknown here, and `nnan` would compile the tests for it away.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
+# Numba's cache looks only at a kernel's own file, and would serve old code after a change to one that it calls.
+_SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+_STAMP = zlib.crc32(b"".join(source for source in _SOURCES if b"@kernel" in source or b"numba" in source))
+
 f32 = np.float32
 """Wraps constants: a Python float would widen a loop to float64, and halve its speed."""
 NAN = f32(np.nan)
@@ -21,6 +24,7 @@ NAN = f32(np.nan)
 
 def kernel(function: Function) -> Function:
     """Compiled once for each machine, and run without the GIL."""
+    function.__qualname__ += f"_{_STAMP:08x}"  # names the cache's files
     return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=_FAST_MATH)(function))
 
 

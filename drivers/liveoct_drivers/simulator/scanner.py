@@ -72,7 +72,8 @@ class Scanner:
         """Counts (line, sample). The two numbers pick the scatterers and the noise."""
         surface_px, attenuation = self.truth(y_mm)
         mu = np.nan_to_num(attenuation)
-        loss = np.float32(2 * self.pitch_mm / TISSUE_INDEX) * mu
+        filled = np.clip(np.arange(0.5, mu.shape[1], dtype=np.float32) - surface_px[:, None], 0, 1)
+        loss = np.float32(2 * self.pitch_mm / TISSUE_INDEX) * mu * filled
         # Each pixel sends back a fixed share of the light that it takes out of the beam.
         taken = np.exp(loss - np.cumsum(loss, axis=1)) * -np.expm1(-loss)
         power = taken / np.float32(2 * self.pitch_mm / TISSUE_INDEX * self.scene.brightest_per_mm)

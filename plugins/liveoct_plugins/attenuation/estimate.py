@@ -10,19 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from liveoct_plugins.attenuation.tail import BIN, end_and_tail
 from liveoct_plugins.kernel import NAN, f32, fast_log, kernel
 
-BIN = 8
-POOL_LINES = 16
+POOL_LINES = 24
 """On each side."""
 OWN_SUM_SNR = 4.0
 OWN_END_SNR = 2.0
-SIGNIFICANT_SNR = 1.6
-"""Three times the scatter of one bin of noise."""
-TAIL_FALL = 4.0
-"""The tail is fitted to the two deepest windows between which the signal falls by this factor."""
-MIN_FALL = 1.1
-"""A line whose signal falls by less, from its upper half to its lower, has no measurable tail."""
 OWN_TAIL_FACTOR = 2.5
 """A line that is brighter or darker than its neighbours by more than speckle explains gets a tail to match."""
 
@@ -73,10 +67,12 @@ def estimate(
         tail = own_tail = 0.0
         if model.tail:
             count, pool = _pool(bins, counts, ends, line, pooled)
-            min_snr = max(model.min_snr, SIGNIFICANT_SNR / np.sqrt(pool))
-            own_end, end, tail = _ends(pooled[:count], floor_bins[line], min_snr)
+            end, tail = end_and_tail(pooled[:count], floor_bins[line], pool, model.min_snr)
             if not tail > 0:
                 continue
+            own_end = end
+            while own_end and pooled[own_end - 1] < OWN_SUM_SNR * floor_bins[line, own_end - 1]:
+                own_end -= 1
             own_tail = _own_tail(bins[line], pooled, own_end, tail + pooled[own_end:end].sum())
         start = starts[line]
         bridged = _correct(intensity[line], surface[line], floor, model, start, signal[: end * BIN], floors)
@@ -165,41 +161,6 @@ def _pool(bins: np.ndarray, counts: np.ndarray, ends: np.ndarray, line: int, poo
                 pooled[index] += bins[other, index]
     pooled[:count] *= f32(1 / pool)
     return count, pool
-
-
-@kernel
-def _ends(pooled: np.ndarray, floor_bins: np.ndarray, min_snr: float) -> tuple[int, int, float]:
-    """How many bins the line's own sum serves, how many have a signal at all, and the sum beyond those."""
-    end = len(pooled)
-    while end > 1 and (
-        pooled[end - 1] <= min_snr * floor_bins[end - 1] or pooled[end - 2] <= min_snr * floor_bins[end - 2]
-    ):
-        end -= 1
-    tail, last = _tail(pooled[:end])
-    # Bins that only chance has lifted over the threshold would read high, so the fit must agree.
-    while tail > 0 and last < min_snr * floor_bins[end - 1]:
-        end -= 1
-        tail, last = _tail(pooled[:end])
-    own_end = end
-    while own_end and pooled[own_end - 1] < OWN_SUM_SNR * floor_bins[own_end - 1]:
-        own_end -= 1
-    return own_end, end, tail
-
-
-@kernel
-def _tail(pooled: np.ndarray) -> tuple[float, float]:
-    """Of the exponential that ends these bins: its sum beyond them (Eq. 4), and its last bin. 0 if they don't fall."""
-    end, lower, both, width = len(pooled), 0.0, 0.0, 0
-    for width in range(1, end // 2 + 1):
-        lower += pooled[end - width]
-        both += pooled[end - 2 * width] + pooled[end - 2 * width + 1]
-        if both - lower >= TAIL_FALL * lower and width > 1:
-            break
-    upper = both - lower
-    if not upper > MIN_FALL * lower > 0:
-        return 0.0, 0.0
-    tail = lower * lower / (upper - lower)
-    return tail, tail * ((upper / lower) ** (1 / width) - 1)
 
 
 @kernel

@@ -7,7 +7,7 @@ looks. The variance is that of the mean itself, plus what the tissue varies by b
 
 import numpy as np
 
-from liveoct_plugins.attenuation.speckle import grain, pixels_per_sample
+from liveoct_plugins.attenuation.speckle import pixels_per_sample
 from liveoct_plugins.kernel import NAN, f32, kernel
 
 REACH = 2
@@ -19,8 +19,6 @@ CHANCE_SCATTER = 2.5
 """The same for the scatter among cells."""
 METHOD_ERROR_PER_MM = 0.05
 """From the floor and the tail. Whole neighbourhoods share it, so no averaging removes it."""
-TAIL_NOISE = 1.5
-"""Noise counts once in a pixel, and again in the sum below it."""
 INTERPOLATION_GAIN = (1 - 1 / (3 * CELLS_ACROSS)) ** 2
 """Interpolating between overlapping neighbourhoods leaves this much of their variance."""
 _COUNT, _SUM, _NOISE, _NOISE_SQUARED, _CELL_SQUARES, _CELLS = range(6)
@@ -31,15 +29,20 @@ def local_posterior(
     mu: np.ndarray,
     noise: np.ndarray,
     looks: float,
+    grain: tuple[float, float],
     pitch_mm: float,
     cell_lines: int,
     cell_px: int,
     mean: np.ndarray,
     std: np.ndarray,
 ) -> None:
-    """Fill `mean` and `std` (line, depth). `mu` and `noise` are means over `looks` independent scans."""
+    """Fill `mean` and `std` (line, depth).
+
+    `mu` and `noise` are means over `looks` independent scans. `grain` is the correlation of adjacent lines
+    and of adjacent depth pixels, in a single scan.
+    """
     window_lines, window_px = min(CELLS_ACROSS * cell_lines, len(mu)), CELLS_ACROSS * cell_px
-    across, down = grain(mu, noise, True, window_lines), grain(mu, noise, False, window_px)
+    across, down = grain
     # Speckle is shared across lines and along depth. Noise is shared only along depth.
     noise_share = pixels_per_sample(down, window_px) / looks
     speckle_share = noise_share * pixels_per_sample(across, window_lines)
@@ -126,9 +129,7 @@ def _prior(
             # The logarithms telescope along depth, which leaves (1 - exp(-x)) / x of the speckle in their sum.
             x = f32(2 * window_mm) * abs(m)
             speckle = m * m / (f32(1) + x * (f32(0.5) + x * f32(0.1)))
-            error = speckle * min(f32(speckle_share) / n, f32(1)) + noise * min(
-                f32(TAIL_NOISE * noise_share) / n, f32(1)
-            )
+            error = speckle * min(f32(speckle_share) / n, f32(1)) + noise * min(f32(noise_share) / n, f32(1))
             means[row, column], errors[row, column] = m, f32(INTERPOLATION_GAIN) * error
             prior[row, 0, column] = max(m, f32(0)) if n else f32(0)
             prior[row, 1, column] = max(scatter - by_chance, f32(0)) if n else f32(0)

@@ -10,7 +10,7 @@ import liveoct
 from liveoct import ArraySpec, Description, Header, Place, read_only, stage
 from liveoct_plugins.attenuation.layer_prior import layer_posterior
 from liveoct_plugins.attenuation.local_prior import CELLS_ACROSS, local_posterior
-from liveoct_plugins.attenuation.speckle import correlation
+from liveoct_plugins.attenuation.speckle import correlation, grain
 
 ASSUMED_LINE_PITCH_UM = 6.0
 Size = Annotated[float, Field(ge=10, le=10_000)]
@@ -52,14 +52,15 @@ class Posterior:
         self, attenuation: np.ndarray, header: Header, attenuation_noise: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         noise = read_only(np.zeros_like(attenuation)) if attenuation_noise is None else attenuation_noise
-        mu, noise, looks = self._repeats.add(attenuation, noise, header.place)
+        mu, mean_noise, looks = self._repeats.add(attenuation, noise, header.place)
         mean, std = liveoct.empty(mu.shape), liveoct.empty(mu.shape)
         if self.prior == "local":
-            local_posterior(mu, noise, looks, self._pitch_mm, *self._cell, mean, std)
+            speckle = grain(attenuation, noise, *(CELLS_ACROSS * size for size in self._cell))
+            local_posterior(mu, mean_noise, looks, speckle, self._pitch_mm, *self._cell, mean, std)
         else:
             known = mu[np.isfinite(mu)]
             layer_mean = self.layer_mean_per_mm or max(known.sum(dtype=np.float64) / max(known.size, 1), 1e-6)
-            layer_posterior(mu, noise, looks, float(layer_mean), self.zeta_per_mm, mean, std)
+            layer_posterior(mu, mean_noise, looks, float(layer_mean), self.zeta_per_mm, mean, std)
         return mean, std
 
 

@@ -35,8 +35,13 @@ def correlation(
 
 
 @kernel
-def grain(mu: np.ndarray, noise: np.ndarray, along_lines: bool, window: int) -> float:
-    """The correlation of adjacent pixels, r, such that those n apart have r ** (n * n)."""
+def grain(mu: np.ndarray, noise: np.ndarray, window_lines: int, window_px: int) -> tuple[float, float]:
+    """The correlations r of adjacent lines and of adjacent depths, such that those n apart have r ** (n * n)."""
+    return _adjacent(mu, noise, True, min(window_lines, len(mu))), _adjacent(mu, noise, False, window_px)
+
+
+@kernel
+def _adjacent(mu: np.ndarray, noise: np.ndarray, along_lines: bool, window: int) -> float:
     lag = 1
     while True:
         found = correlation(mu, noise, mu, noise, lag if along_lines else 0, 0 if along_lines else lag)

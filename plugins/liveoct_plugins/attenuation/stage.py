@@ -27,7 +27,7 @@ class Attenuation:
     """
 
     skip_um: Annotated[float, Field(ge=0, le=1000, description="Left out below the surface, for its glint.")] = 25.0
-    min_snr_db: Annotated[float, Field(ge=-10, le=60, description="Where the signal is taken to end.")] = -3.5
+    min_snr_db: Annotated[float, Field(ge=-10, le=60, description="Where the signal is taken to end.")] = -4.0
     formula: Literal["log", "first-order"] = "log"
     tail: bool = True
 

@@ -65,9 +65,10 @@ def floor_from_tiles(tiles: np.ndarray, tile_lines: int, white: np.ndarray) -> n
             total, count = total + levels[index] - floor[index], count + 1
     result = np.empty(len(white), f32)
     for depth in range(len(white)):
-        place = min(max((depth - _DC_PIXELS + 0.5) / TILE - 0.5, 0.0), len(floor) - 1.0)
-        low, high = floor[int(place)], floor[min(int(place) + 1, len(floor) - 1)]
-        result[depth] = white[depth] * np.exp(low + (high - low) * (place % 1) + total / max(count, 1))
+        place = max((depth - _DC_PIXELS + 0.5) / TILE - 0.5, 0.0)
+        index = max(min(int(place), len(floor) - 2), 0)
+        low, high = floor[index], floor[min(index + 1, len(floor) - 1)]
+        result[depth] = white[depth] * np.exp(low + (high - low) * (place - index) + total / max(count, 1))
     return result
 
 

@@ -43,9 +43,15 @@ def find_surface(intensity: np.ndarray, inverse_floor: np.ndarray, min_snr: floa
             for row in range(2 * NEIGHBOURS + 1):
                 total += ring[row, depth]
             snr[depth] = total * scale
-        edge = _edge(snr, _running_minimum(snr, thickness_px, lasting), min_snr, thickness_px)
-        if edge >= 0 and ring[line % len(ring), edge : edge + OWN_DEPTH_PX].mean() >= min(OWN_SNR, min_snr):
-            edges[line] = edge
+        own = ring[line % len(ring)]
+        # Beside a step, the mean shows the neighbours' edge, and the line has to do by itself.
+        for profile in (snr, own):
+            edge = _edge(profile, _running_minimum(profile, thickness_px, lasting), min_snr, thickness_px)
+            if edge < 0:
+                break
+            if own[edge : edge + OWN_DEPTH_PX].mean() >= min(OWN_SNR, min_snr):
+                edges[line] = edge
+                break
     return without_outliers(edges, 4 * thickness_px)
 
 

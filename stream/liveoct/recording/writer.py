@@ -58,9 +58,12 @@ class RecordingWriter:
         self._first_ns = self._last_ns = 0
         self._synced_s = time.monotonic()
         library = f"liveoct {metadata.version('liveoct')}"
-        self._write(layout.MAGIC + _bytes_of(records.Header(profile=layout.PROFILE, library=library)))
+        self._header = layout.MAGIC + _bytes_of(records.Header(profile=layout.PROFILE, library=library))
 
     def describe(self, description: Description) -> None:
+        """Before the first frame, and at each change."""
+        if not self._offset:
+            self._write(self._header)
         # Twice: no frame can be used without it, and one damaged chunk must not cost them all.
         for _ in range(2):
             self._message(Topic.DESCRIPTION, {"format": layout.FORMAT_VERSION, "description": description.model_dump()})

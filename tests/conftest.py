@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The real scans, which are kept beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("the test scans are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _two_cores_and_a_scratch_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("LIVEOCT_THREADS", "2")
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,146 @@
+"""The links' policies, on a simulated clock."""
+
+import heapq
+from collections import defaultdict
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from liveoct import Gap, Header, Pipeline, Place, sink, stage
+from liveoct.runtime.plan import plan_workers
+from liveoct.runtime.schedule import Schedule
+from liveoct.runtime.tally import Tally
+from liveoct.wiring import wire
+
+MS = 1_000_000
+ARRAY = np.zeros(1000, np.uint8)
+
+
+@stage(gives="out", memory="repeat")
+def one(a): ...
+
+
+@stage(gives="out")
+def two(a, b): ...
+
+
+@sink(takes="raw")
+class Raw: ...
+
+
+def chain(*stages):
+    """Each is a name, what it reads, and its other keys."""
+    pipeline = Pipeline()
+    for name, reads, keys in stages:
+        inputs = dict(zip("ab", reads, strict=False))
+        pipeline = pipeline.with_stage((one, two)[len(reads) - 1], name, inputs=inputs, outputs={"out": name}, **keys)
+    return pipeline
+
+
+class Play:
+    """Feeds a schedule with frames, and lets each worker take the time that `cost_ms(name, seq)` says."""
+
+    def __init__(self, pipeline, frames, period_ms, cost_ms, repeats=1, lossless=False, **limits):
+        self.schedule = schedule = Schedule(plan_workers(wire(pipeline, ["spectra"]), 1), lossless, **limits)
+        self.taken, self.ages_ms, self.copies = defaultdict(list), defaultdict(list), defaultdict(list)
+        self.gaps, self.most_bytes, free_ns = defaultdict(list), 0, defaultdict(int)
+        events = [(seq * period_ms * MS, seq, None) for seq in range(frames)]
+        for order in range(frames, 10**9):
+            if not events:
+                break
+            now, seq, done = heapq.heappop(events)
+            if done is None:
+                header = Header(seq, now, place=Place(0, *divmod(seq, repeats)))
+                schedule.acquire(header, {"source/spectra": ARRAY}, now)
+            else:
+                link, copy, seq = done
+                name = link.worker.name
+                schedule.finish(link, copy, seq, {name: ("processed", now)}, {f"{name}/{name}": ARRAY}, now)
+            for index, (link, copy, header, arrays) in enumerate(schedule.dispatch(now)):
+                name = link.worker.name
+                assert set(arrays) == link.needs
+                self.taken[name].append(header.seq)
+                self.copies[name].append(copy)
+                self.gaps[name] += header.gaps
+                self.ages_ms[name].append((now - header.monotonic_ns) / MS)
+                free_ns[link, copy] = max(now, free_ns[link, copy]) + cost_ms(name, header.seq) * MS
+                heapq.heappush(events, (free_ns[link, copy], order + index / 1000, (link, copy, header.seq)))
+            self.most_bytes = max(self.most_bytes, *(link.nbytes for link in schedule.links.values()))
+        assert not any(link.backlog or link.nbytes or link.pinned for link in schedule.links.values())
+        assert all(t.processed + t.skipped + t.failed == frames for t in schedule.tallies.values())
+
+
+def test_a_stage_a_tenth_too_slow_stays_current():
+    play = Play(chain(("slow", ["spectra"], {})), 2000, 10, lambda *_: 11)
+    assert max(play.ages_ms["slow"]) <= 50
+    assert 0.9 <= len(play.taken["slow"]) / 2000 <= 0.92
+    assert play.taken["slow"][-1] == 1999
+
+
+def test_fresh_rides_out_jitter():
+    play = Play(chain(("a", ["spectra"], {})), 100, 10, lambda _, seq: 40 if seq % 10 == 0 else 2)
+    assert play.taken["a"] == list(range(100))
+
+
+def test_two_viewers_are_current_and_the_recording_is_whole():
+    pipeline = Pipeline().with_sink(Raw, "disk").with_sink(Raw, "slow", link="newest")
+    costs_ms = {"slow": 200, "fast": 17}
+    play = Play(
+        pipeline.with_sink(Raw, "fast", link="newest"), 500, 10, lambda n, seq: costs_ms.get(n, 500 * (seq == 9))
+    )
+    assert play.taken["disk"] == list(range(500))
+    assert max(play.ages_ms["slow"][:-1] + play.ages_ms["fast"][:-1]) <= 10
+    assert len(play.taken["fast"]) > 280
+
+
+def test_every_is_bounded_in_bytes_and_reports_what_it_had_to_drop():
+    play = Play(Pipeline().with_sink(Raw, "disk"), 200, 10, lambda _, seq: 1000 * (seq == 0), max_link_bytes=60_000)
+    assert play.most_bytes <= 60_000
+    missing = sorted(set(range(200)) - set(play.taken["disk"]))
+    assert play.gaps["disk"] == [Gap(len(missing), "disk could not keep up", missing[0])]
+
+
+def test_branches_that_rejoin_skip_the_same_frames():
+    pipeline = chain(("a", ["spectra"], {}), ("b", ["spectra"], {}), ("c", ["b"], {}), ("join", ["a", "c"], {}))
+    play = Play(pipeline, 1000, 5, lambda name, _: {"a": 70, "b": 43, "c": 9, "join": 1}[name])
+    assert play.taken["a"] == play.taken["b"] == play.taken["join"]
+    assert len(play.taken["join"]) >= 5000 // 70
+
+
+def test_a_slow_side_branch_costs_the_others_nothing():
+    pipeline = chain(("a", ["spectra"], {}), ("slow", ["a"], {}), ("b", ["a"], {}))
+    assert Play(pipeline, 200, 10, lambda name, _: 300 if name == "slow" else 3).taken["b"] == list(range(200))
+
+
+def test_repeats_stay_with_one_copy_and_copies_still_share_the_work():
+    play = Play(chain(("a", ["spectra"], {"copies": 2})), 48, 1, lambda *_: 10, repeats=4, lossless=True)
+    groups = defaultdict(set)
+    for seq, copy in zip(play.taken["a"], play.copies["a"], strict=True):
+        groups[seq // 4].add(copy)
+    assert all(len(copies) == 1 for copies in groups.values())
+    assert max(play.ages_ms["a"]) < 48 * 10 / 2
+
+
+@given(
+    st.lists(st.integers(0, 150), min_size=7, max_size=23),
+    st.lists(st.sampled_from(["every", "fresh", "newest"]), min_size=4, max_size=4),
+    st.integers(1, 3),
+    st.booleans(),
+)
+def test_order_and_counts_hold_whatever_the_timing(costs_ms, links, copies, lossless):
+    keys = [{"link": link, "copies": count} for link, count in zip(links, (copies, 2, 1, 1), strict=True)]
+    reads = (["spectra"], ["a"], ["a"], ["b", "c"])
+    pipeline = chain(*zip("abcd", reads, keys, strict=True))
+    play = Play(pipeline, 60, 10, lambda n, seq: costs_ms[(seq * 4 + ord(n)) % len(costs_ms)], lossless=lossless)
+    assert play.taken["d"] == sorted(set(play.taken["d"]))
+    assert play.taken["d"][-1] == 59
+    assert not lossless or len(play.taken["d"]) == 60
+
+
+def test_latency_percentiles_are_within_a_percent():
+    tally = Tally()
+    for latency_ms in range(1, 1001):
+        tally.count("processed", latency_ms)
+    latency = tally.report()["latency_ms"]
+    np.testing.assert_allclose([latency["p50"], latency["p99"], latency["max"]], [500, 990, 1000], rtol=0.01)

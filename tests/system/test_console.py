@@ -1,0 +1,161 @@
+"""The live view, in a real browser."""
+
+import asyncio
+import base64
+import io
+import os
+import shutil
+import socket
+import threading
+from contextlib import contextmanager
+
+import aiohttp
+import numpy as np
+import psutil
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+import liveoct
+from support import numbered, scripted, source_settings
+
+# At two frames a second a picture stays current for 1.5 s, which a busy test machine can meet.
+FRAMES_PER_S = 2
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("there is no chromium on the PATH")
+    with sync_playwright() as playwright:
+        arguments = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=path, args=arguments)
+
+
+@pytest.fixture
+def watch(browser):
+    @contextmanager
+    def watching(*arguments, **options):
+        errors = []
+        with liveoct.run(*arguments, **options) as running, browser.new_page() as page:
+            page.on("pageerror", errors.append)
+            page.goto(running.address)
+            yield page
+        assert not errors
+
+    return watching
+
+
+def pane(page, name, stale=False):
+    """The pixels inside a pane's axes, taken at a moment when the picture is current, or else stale."""
+    grab = """([name, stale]) => {
+        const canvas = document.getElementById(name);
+        return canvas.dataset.box && document.getElementById("cover").hidden !== stale
+            && [canvas.dataset.box, canvas.toDataURL()];
+    }"""
+    box, url = page.wait_for_function(grab, arg=[name, stale], timeout=60_000).json_value()
+    left, top, width, height = map(float, box.split(","))
+    with Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))) as image:
+        return np.asarray(image.convert("RGB").crop((left + 1, top + 1, left + width - 1, top + height - 1)), int)
+
+
+def coloured(pixels):
+    return np.ptp(pixels, axis=2) > 40
+
+
+def test_the_wood_is_shown_at_true_proportions_with_nothing_in_the_gap(watch, data):
+    with watch(data / "callisto/bois.raw", "attenuation", loop=True, line_rate=1024 * FRAMES_PER_S) as page:
+        for size in ({"width": 1280, "height": 720}, {"width": 700, "height": 1000}):
+            page.set_viewport_size(size)
+            page.wait_for_function("() => overlay.width === overlay.clientWidth")
+            columns = coloured(pixels := pane(page, "overlay")).any(axis=0)
+            assert pixels.shape[1] / pixels.shape[0] == pytest.approx(5 / (512 * 0.003347), rel=0.02)
+            lines = np.arange(len(columns)) * 1024 / len(columns)
+            assert not columns[(lines > 490) & (lines < 590)].any()
+            assert columns[(lines < 400) | (lines > 640)].mean() > 0.95
+        expect(page.locator("#origin")).to_have_text("REPLAY")
+        expect(page.locator("#age")).to_contain_text("ms")
+        expect(page.locator("footer")).to_contain_text("not a medical device")
+
+
+def test_the_simulated_inclusion_is_drawn_where_it_is(watch):
+    settings = source_settings(scene="phantom", inclusion_um=1000, bscans=1)
+    with watch("simulator", "attenuation", settings=settings, line_rate=512 * FRAMES_PER_S) as page:
+        pixels = pane(page, "overlay")
+        expect(page.locator("#origin")).to_have_text("SIMULATED")
+    height, width, _ = pixels.shape
+    blue_over_green = (pixels[..., 2] - pixels[..., 1])[int(0.17 * height) : int(0.24 * height)]
+    assert blue_over_green[:, int(0.42 * width) : int(0.58 * width)].mean() > 40
+    assert blue_over_green[:, : int(0.3 * width)].mean() < 10
+    assert not coloured(pixels[: int(0.07 * height)]).any()
+
+
+def test_an_ended_source_is_stale_and_loses_its_overlay(watch):
+    with watch("simulator", "attenuation", frames=2, settings=source_settings(bscans=2)) as page:
+        expect(page.locator("#reason")).to_have_text("The source has ended.")
+        expect(page.locator("#verdict")).to_have_text("STALE")
+        pixels = pane(page, "overlay", stale=True)
+    assert pixels.max() > 200 and not coloured(pixels).any()
+
+
+def test_the_page_goes_stale_by_itself_when_the_server_freezes(watch):
+    with watch(numbered(2), loop=True, line_rate=4 * FRAMES_PER_S) as page:
+        expect(page.locator("#cover")).to_be_hidden()
+        (server,) = [child for child in psutil.Process().children() if "liveoct" in child.cmdline()[-1]]
+        server.suspend()
+        try:
+            expect(page.locator("#verdict")).to_have_text("STALE")
+            expect(page.locator("#cover")).to_be_visible()
+        finally:
+            server.resume()
+        expect(page.locator("#cover")).to_be_hidden()
+
+
+def test_a_scanner_that_repeats_one_frame_is_flagged(watch):
+    done = threading.Event()
+
+    def script():
+        while not done.wait(0.02):
+            yield np.arange(128, dtype=np.uint16).reshape(4, 32)
+
+    with watch(scripted(script, self_paced=True)) as page:
+        expect(page.locator("#origin")).to_have_text("LIVE")
+        expect(page.locator("#reason")).to_have_text("The scanner repeats one frame.")
+        expect(page.locator("#cover")).to_be_visible()
+        done.set()
+
+
+def test_a_failed_stage_is_shown_as_text(watch):
+    @liveoct.stage(gives="x")
+    def broken(spectra):
+        raise ValueError("<img src=x onerror=alert(1)>")
+
+    with watch(numbered(2), liveoct.Pipeline.load("structure").with_stage(broken), loop=True) as page:
+        expect(page.locator("#alarms")).to_contain_text("broken: ValueError: <img src=x")
+        assert page.locator("img").count() == 0
+
+
+def test_pictures_need_the_token_and_the_port_is_on_loopback():
+    async def status(url):
+        async with aiohttp.ClientSession() as session:
+            try:
+                async with session.ws_connect(url):
+                    return 101
+            except aiohttp.WSServerHandshakeError as error:
+                return error.status
+
+    with liveoct.run(numbered(1)) as running:
+        url = running.address.replace("/?", "/pictures?")
+        statuses = []
+        thread = threading.Thread(target=lambda: statuses.extend(asyncio.run(status(u)) for u in (url, url[:-1])))
+        thread.start()
+        thread.join()
+        (server,) = [child for child in psutil.Process().children() if "liveoct" in child.cmdline()[-1]]
+        assert {c.laddr.ip for c in server.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
+    assert statuses == [101, 403]
+
+
+def test_a_port_in_use_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(liveoct.InputError, match="--port"):
+        liveoct.run(numbered(1), port=taken.getsockname()[1])
