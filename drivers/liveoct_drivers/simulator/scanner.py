@@ -53,6 +53,7 @@ class Scanner:
             bits=BITS,
             wavelengths_nm=self._wavelengths_nm,
             dispersion_rad=np.array(instrument.dispersion_rad),
+            rolloff_db=np.array([[0, 0], [1, 0]]) if instrument.rolloff_w is None else None,
             refractive_index=TISSUE_INDEX,
             **{key: getattr(instrument, key) for key in keys},
         )
