@@ -5,9 +5,9 @@ import runpy
 from pathlib import Path
 
 import pytest
-from support import write
 
 import liveoct
+from support import write
 
 ROOT = Path(__file__).resolve().parents[2]
 
