@@ -5,6 +5,7 @@ Plugins and drivers use only the names exported here.
 
 from liveoct.api import check_output, info, process, run
 from liveoct.buffers import empty
+from liveoct.deferred import Deferred
 from liveoct.description import ArraySpec, Axis, Description
 from liveoct.errors import InputError, LiveOCTError, RunError
 from liveoct.feed import Feed
@@ -21,7 +22,7 @@ from liveoct.system import Scan, System
 from liveoct.threads import thread_budget
 
 __all__ = [
-    "ArraySpec", "Axis", "Description", "Feed", "Frame", "Gap", "Header", "InputError", "LineFlag",
+    "ArraySpec", "Axis", "Deferred", "Description", "Feed", "Frame", "Gap", "Header", "InputError", "LineFlag",
     "LiveOCTError", "Pipeline", "Place", "Recording", "RecordingWriter", "Results", "Run", "RunError", "Scan",
     "Sink", "Source", "SourceItem", "Stacker", "System", "check_output", "empty", "frames_shape", "info",
     "open", "process", "read_only", "reader", "run", "sink", "source", "stage", "thread_budget",

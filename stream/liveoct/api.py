@@ -10,6 +10,7 @@ from liveoct.errors import InputError, suggest
 from liveoct.feed import Feed
 from liveoct.frame import Frame, Gap
 from liveoct.pipeline import Pipeline
+from liveoct.plugin import Compute
 from liveoct.results import Collect, Results
 from liveoct.runtime.acquisition import Pace
 from liveoct.runtime.run import Run
@@ -26,6 +27,7 @@ def run(
     *,
     system: PathLike | System | None = None,
     settings: Mapping[str, Any] | None = None,
+    compute: Compute = "cpu",
     record: PathLike | None = None,
     line_rate: float | Literal["max"] | None = None,
     loop: bool = False,
@@ -37,7 +39,7 @@ def run(
 ) -> Run:
     """Start a live run, and return while it goes on. `settings` are named `STAGE.KEY`, as with `--set`."""
     _check_positive(line_rate=None if line_rate == "max" else line_rate, frames=frames, seconds=seconds)
-    pipeline = Pipeline.load(pipeline)
+    pipeline = Pipeline.load(pipeline).on(compute)
     if not headless:
         pipeline = pipeline.with_sink("console", settings={"port": port})
     if record:
@@ -54,6 +56,7 @@ def process(
     out: PathLike | None = None,
     system: PathLike | System | None = None,
     settings: Mapping[str, Any] | None = None,
+    compute: Compute = "cpu",
     frames: int | None = None,
     force: bool = False,
     progress: Callable[[int, int | None], object] | None = None,
@@ -63,7 +66,7 @@ def process(
     `progress` is told the frames done, and their total if it is known.
     """
     _check_positive(frames=frames)
-    pipeline = Pipeline.load(pipeline)
+    pipeline = Pipeline.load(pipeline).on(compute)
     if out:
         kind = Path(out).suffix.lower().lstrip(".")
         writers = discovery.installed("sinks").keys() - {"console"}

@@ -7,13 +7,17 @@ from collections import deque
 import numpy as np
 import numpy.typing as npt
 
-ALIGNMENT_BYTES = 64
+ALIGNMENT_BYTES = 4096  # whole pages, so that a block can be pinned by itself
 _MIN_POOLED_BYTES = 1 << 16
 _MAX_POOLED_BYTES = 1 << 25
-_MAX_IDLE_BYTES_PER_SIZE = 1 << 26
+_MAX_IDLE_BYTES_PER_SIZE = 1 << 28
 
 # By power of two, so that changing frame sizes can't grow the pool. Pages that nobody touches cost nothing.
 _idle: dict[int, deque[np.ndarray]] = {}
+
+
+class _Block(np.ndarray):
+    """Marks the pool's memory."""
 
 
 def empty(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> np.ndarray:
@@ -27,12 +31,18 @@ def empty(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> np
     try:
         block = idle.pop()
     except IndexError:
-        block = np.empty(size + ALIGNMENT_BYTES, np.uint8)
-        block = block[-block.ctypes.data % ALIGNMENT_BYTES :]
+        block = np.empty(size + ALIGNMENT_BYTES, np.uint8).view(_Block)
+        block = block[-block.ctypes.data % ALIGNMENT_BYTES :][:size]
     # Through a memoryview, so that NumPy makes `owner`, and not `block`, the base of every later view.
     owner = np.frombuffer(block.data, dtype, count)
     weakref.finalize(owner, idle.append, block).atexit = False
     return owner.reshape(shape)
+
+
+def block_of(array: np.ndarray) -> np.ndarray | None:
+    """The pool's block that holds the array, if it is from the pool."""
+    memory = getattr(array.base, "base", None)
+    return memory.obj if isinstance(memory, memoryview) and isinstance(memory.obj, _Block) else None
 
 
 def copy_of(array: np.ndarray, dtype: npt.DTypeLike | None = None) -> np.ndarray:

@@ -9,7 +9,6 @@ import time
 import webbrowser
 from collections.abc import Callable
 from contextlib import suppress
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +19,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from liveoct import api, discovery
 from liveoct.errors import InputError, LiveOCTError, one_line
 from liveoct.pipeline import Pipeline
+from liveoct.plugin import Compute
 from liveoct.runtime.run import Run
 from liveoct.settings import parse_assignments
 
@@ -31,11 +31,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-class Compute(StrEnum):
-    CPU = "cpu"
-    CUDA = "cuda"
 
 
 PipelineOption = Annotated[str, typer.Option(metavar="PRESET|FILE", help="structure, attenuation or a TOML file.")]
@@ -77,7 +72,7 @@ def run(
     model: ModelOption = None,
     assignments: SetOption = None,
     frames: FramesOption = None,
-    compute: ComputeOption = Compute.CPU,
+    compute: ComputeOption = "cpu",
     record: Annotated[Path | None, typer.Option(metavar="FILE.mcap", help="Record the raw frames.")] = None,
     line_rate: Annotated[str | None, typer.Option(metavar="HZ|max", help="The pace of a file or simulator.")] = None,
     loop: Annotated[bool, typer.Option("--loop", help="Start the source again when it ends.")] = False,
@@ -95,9 +90,10 @@ def run(
         raise InputError(f"--line-rate is '{line_rate}'; give lines per second, such as 50000, or max") from None
     running = api.run(
         source,
-        _pipeline(pipeline, model, compute),
+        _pipeline(pipeline, model),
         system=system,
         settings=parse_assignments(assignments or ()),
+        compute=compute,
         record=record,
         line_rate=rate_hz,
         loop=loop,
@@ -119,13 +115,13 @@ def process(
     model: ModelOption = None,
     assignments: SetOption = None,
     frames: FramesOption = None,
-    compute: ComputeOption = Compute.CPU,
+    compute: ComputeOption = "cpu",
     report: ReportOption = None,
     force: ForceOption = False,
 ) -> None:
     """Put every frame through a pipeline, as fast as possible."""
     save = _report_saver(report, force, sources[0])
-    chain, settings = _pipeline(pipeline, model, compute), parse_assignments(assignments or ())
+    chain, settings = _pipeline(pipeline, model), parse_assignments(assignments or ())
     outputs = [out.with_stem(f"{out.stem}-{Path(source).stem}") for source in sources] if sources[1:] else [out]
     if len(set(outputs)) < len(outputs):
         raise InputError("two sources have the same name, and would share an output; process them one at a time")
@@ -141,6 +137,7 @@ def process(
                     out=output,
                     system=system,
                     settings=settings,
+                    compute=compute,
                     frames=frames,
                     force=force,
                     progress=lambda done, total, task=task: bar.update(task, completed=done, total=total),  # type: ignore[misc]
@@ -173,10 +170,8 @@ def info(
             print(f"{key:<18} {value:.6g}" if isinstance(value, float) else f"{key:<18} {value}")
 
 
-def _pipeline(reference: str, model: Path | None, compute: Compute) -> Pipeline:
+def _pipeline(reference: str, model: Path | None) -> Pipeline:
     pipeline = Pipeline.load(reference)
-    if compute is Compute.CUDA:
-        raise InputError(f"--compute cuda: no stage of {reference} can run on a GPU; leave the option out")
     takers = [name for name, step in pipeline.steps.items() if "model" in step.plugin.settings.model_fields]
     if model and not takers:
         raise InputError(f"--model {model}: no stage of {reference} takes a model; leave the option out")

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from types import TracebackType
 
 import numpy as np
@@ -37,7 +36,7 @@ class Feed:
             if isinstance(event, Gap):
                 gaps.append(event)
             elif isinstance(event, Frame):
-                yield Frame(replace(event.header, gaps=tuple(gaps)), event.arrays)
+                yield Frame(event.header._replace(gaps=tuple(gaps)), event.arrays)
                 gaps.clear()
 
     def events(self, *, loop: bool = False) -> Iterator[Frame | Gap | Description | None]:
@@ -63,7 +62,7 @@ class Feed:
                         yield (description := self._describe(carried, description.version + 1))
                     last_volume = first_volume + frame.header.place.volume
                     place = frame.header.place._replace(volume=last_volume)
-                    header = replace(frame.header, seq=seq, place=place, description_version=description.version)
+                    header = frame.header._replace(seq=seq, place=place, description_version=description.version)
                     yield (Frame(header, frame.arrays) if carried.decoded else _decoded(header, frame, description))
                     seq += 1
             if not loop or last_volume is None:
@@ -119,7 +118,7 @@ class Feed:
             item = Frame(Header(place=place), {now.raw_name: item} if isinstance(item, np.ndarray) else item)
         # A source's own places hold, unless the user describes another scan.
         place = item.header.place if scan == carried.system.scan else place
-        header = replace(item.header, place=place, utc_ns=item.header.utc_ns or time.time_ns(), gaps=())
+        header = item.header._replace(place=place, utc_ns=item.header.utc_ns or time.time_ns(), gaps=())
         # Someone else's driver may fill the same buffer again while this frame is on its way.
         arrays = item.arrays if self.plugin.built_in else {n: copy_of(a) for n, a in item.arrays.items()}
         return Frame(header, {name: read_only(array) for name, array in arrays.items()})
@@ -131,7 +130,7 @@ def _decoded(header: Header, frame: Frame, description: Description) -> Frame:
     if skip := system.scan.skip_lines:
         arrays = {name: array[skip:] for name, array in arrays.items()}
         per_line = {key: getattr(header, key) for key in ("line_flags", "line_positions_mm")}
-        header = replace(header, **{key: value[skip:] for key, value in per_line.items() if value is not None})
+        header = header._replace(**{key: value[skip:] for key, value in per_line.items() if value is not None})
     if system.content != "spectra":
         image = arrays["intensity"].astype(np.float32)
         with np.errstate(over="ignore"):

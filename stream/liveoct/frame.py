@@ -1,7 +1,7 @@
 """What flows through a pipeline: frames, and the gaps between them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntFlag
 from typing import NamedTuple
 
@@ -36,15 +36,14 @@ class Gap(NamedTuple):
     first_seq: int = 0
 
 
-@dataclass(frozen=True, eq=False)
-class Header:
+class Header(NamedTuple):
     """Everything about a frame but its arrays."""
 
     seq: int = 0
     monotonic_ns: int = 0
     """Acquisition on this machine's monotonic clock. A replay stamps it anew."""
     utc_ns: int = 0
-    place: Place = field(default_factory=Place)
+    place: Place = Place()
     line_positions_mm: np.ndarray | None = None
     """(line, 2): x and y of each line, where they don't follow from the pitches."""
     line_flags: np.ndarray | None = None

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from liveoct import discovery
 from liveoct.errors import InputError, suggest
-from liveoct.plugin import Link, Plugin, RunIn, Takes
+from liveoct.plugin import Compute, Link, Plugin, RunIn, Takes
 from liveoct.settings import beside, read_toml, validate
 
 MAX_STEPS = 256
@@ -56,6 +56,7 @@ class Step:
     run_in: RunIn | None = None
     copies: int | None = None
     link: Link | None = None
+    compute: Compute = "cpu"
 
     def checked_settings(self) -> BaseModel:
         return validate(self.plugin.settings, self.settings, self.where)
@@ -101,6 +102,15 @@ class Pipeline:
             steps[name] = steps[name].with_settings({key: value}, f"--set {dotted}")
         return replace(self, steps=steps)
 
+    def on(self, compute: Compute) -> "Pipeline":
+        """With each stage that has an implementation for that processor set to use it."""
+        steps = {
+            name: replace(step, compute=compute if step.plugin.cuda else "cpu") for name, step in self.steps.items()
+        }
+        if compute != "cpu" and all(step.compute != compute for step in steps.values()):
+            raise InputError(f"--compute {compute}: no stage of {self.name} can run there; leave the option out")
+        return replace(self, steps=steps)
+
     def record(self) -> dict[str, Any]:
         """The stages with all their settings, defaults included, as plain data."""
         return {
@@ -109,6 +119,7 @@ class Pipeline:
                 "settings": step.checked_settings().model_dump(mode="json", fallback=repr),
                 "inputs": dict(step.inputs),
                 "outputs": dict(step.outputs),
+                "compute": step.compute,
             }
             for name, step in self.steps.items()
             if step.plugin.kind == "stage"

@@ -19,6 +19,7 @@ Target = TypeVar("Target", bound=Callable[..., Any])
 Kind = Literal["stage", "sink", "source", "reader"]
 Memory = Literal["none", "repeat", "volume", "run"]
 Link = Literal["every", "fresh", "newest"]
+Compute = Literal["cpu", "cuda"]
 RunIn = Literal["thread", "process"]
 Takes = Literal["raw", "results", "all"] | tuple[str, ...]
 SourceItem = np.ndarray | Mapping[str, np.ndarray] | Frame | Gap | Description | None
@@ -71,6 +72,7 @@ class Plugin:
     target: Callable[..., Any]
     gives: Mapping[str, ArraySpec] = field(default_factory=dict)
     memory: Memory = "none"
+    cuda: str | None = None
     takes: Takes = "results"
     link: Link | None = None
     run_in: RunIn | None = None
@@ -121,7 +123,10 @@ class Plugin:
 
 
 def stage(
-    *, gives: str | Sequence[str] | Mapping[str, ArraySpec | Mapping[str, Any]], memory: Memory = "none"
+    *,
+    gives: str | Sequence[str] | Mapping[str, ArraySpec | Mapping[str, Any]],
+    memory: Memory = "none",
+    cuda: str | None = None,
 ) -> Callable[[Target], Target]:
     """Declare a stage. The function or class stays usable by itself.
 
@@ -134,12 +139,16 @@ def stage(
     return more exact specs of what the stage gives.
 
     `memory` says how far back the stage remembers, and so where work may be split among copies.
+
+    `cuda` names a class, as `module:Class`, that does the same work on a GPU. It is made from the prepared
+    stage and the description, and is called like the stage, but on several frames at once: with CuPy arrays
+    that have frames first, and a list of headers.
     """
     if memory not in get_args(Memory):
         raise InputError(f"a stage's memory can't be '{memory}'; {suggest(memory, get_args(Memory))}")
     named = [gives] if isinstance(gives, str) else gives
     specs = named if isinstance(named, Mapping) else {name: {} for name in named}
-    return _declare("stage", gives={n: ArraySpec.model_validate(s) for n, s in specs.items()}, memory=memory)
+    return _declare("stage", gives={n: ArraySpec.model_validate(s) for n, s in specs.items()}, memory=memory, cuda=cuda)
 
 
 def sink(

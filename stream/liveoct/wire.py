@@ -39,7 +39,7 @@ def decode(parts: Sequence[Any]) -> tuple[Message, Arrays]:
 
 
 def header_fields(header: Header) -> Message:
-    return dict(vars(header))
+    return header._asdict()
 
 
 def header_from(fields: Message) -> Header:

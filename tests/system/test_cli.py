@@ -113,7 +113,6 @@ def test_a_disk_that_fills_up_fails_the_run_but_not_the_stages_or_the_file():
         ("scan.npy --set window", ["STAGE.KEY=VALUE"]),
         ("simulator --set source.line=5", ["did you mean 'lines'"]),
         ("scan.npy --frames 0", ["frames is 0"]),
-        ("scan.npy --compute cuda", ["--compute cuda"]),
         ("scan.npy --model m.onnx", ["takes a model"]),
     ],
 )
@@ -156,4 +155,4 @@ def test_the_benchmark_states_what_it_measured():
     assert ran.returncode == 0, ran.stderr
     assert all(word in ran.stdout for word in ("Hardware", "simulator", "32 lines by 256", "NumPy", "posterior"))
     rates = json.loads(Path("bench.json").read_text())["throughput"][0]["rates"]
-    assert len(rates) == 3 and all(row["lines_per_s"] > 0 and row["fftw_lines_per_s"] > 0 for row in rates.values())
+    assert len(rates) == 4 and all(row["lines_per_s"] > 0 and row["fftw_lines_per_s"] > 0 for row in rates)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import liveoct
 from liveoct import System
 from liveoct_drivers.simulator.instruments import BITS, Instrument
 from liveoct_drivers.simulator.scenes import Scene
@@ -113,7 +114,9 @@ class Scanner:
     def _detect(self, fringes: np.ndarray, random: np.random.Generator) -> np.ndarray:
         # At thousands of electrons, shot noise is normal.
         fringes += self._background + self._noise_counts * random.standard_normal(fringes.shape, np.float32)
-        return np.asarray(np.rint(fringes).clip(0, 2**BITS - 1).astype(np.uint16))
+        counts = liveoct.empty(fringes.shape, np.uint16)
+        counts[:] = np.rint(fringes).clip(0, 2**BITS - 1)
+        return counts
 
     def _random(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, *purpose])

@@ -17,6 +17,7 @@ POOL_LINES = 24
 """On each side."""
 OWN_SUM_SNR = 4.0
 OWN_END_SNR = 2.0
+OWN_TAIL_BINS = 4
 OWN_TAIL_FACTOR = 2.5
 """A line that is brighter or darker than its neighbours by more than speckle explains gets a tail to match."""
 
@@ -165,7 +166,7 @@ def _pool(bins: np.ndarray, counts: np.ndarray, ends: np.ndarray, line: int, poo
 
 @kernel
 def _own_tail(bins: np.ndarray, pooled: np.ndarray, own_end: int, pooled_tail: float) -> float:
-    first = max(own_end - 4, 0)
+    first = max(own_end - OWN_TAIL_BINS, 0)
     brightness = bins[first:own_end].sum() / pooled[first:own_end].sum() if own_end else 1.0
     if not brightness > 0:
         return pooled_tail
@@ -212,7 +213,7 @@ def _by_pooled_sum(
     """Linear in the pixel, since the logarithm of so noisy a value would be biased."""
     for index in range(len(pooled) - 1, own_end - 1, -1):
         if below + pooled[index] <= 0:
-            mu[: (index + 1) * BIN] = noise[: (index + 1) * BIN] = NAN
+            mu[:] = noise[:] = NAN
             return
         decay = f32(np.sqrt(np.sqrt(np.sqrt(f32(below / (below + pooled[index]))))))  # of one pixel
         # ln(1 + r) / r, with r the mean ratio of pixel to sum, by Simpson's rule.

@@ -1,5 +1,6 @@
 """The `posterior` stage."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -17,7 +18,9 @@ Size = Annotated[float, Field(ge=10, le=10_000)]
 PerMm = Annotated[float, Field(gt=0, le=1000)]
 
 
-@stage(gives=("attenuation_mean", "attenuation_std"), memory="repeat")
+@stage(
+    gives=("attenuation_mean", "attenuation_std"), memory="repeat", cuda="liveoct_plugins.cuda.attenuation:Posterior"
+)
 @dataclass(kw_only=True)
 class Posterior:
     """The posterior mean and standard deviation of each pixel's attenuation.
@@ -35,9 +38,9 @@ class Posterior:
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
         line_pitch_um, spec = description.system.line_pitch_um, description.arrays["attenuation"]
         cell_lines = round(self.width_um / CELLS_ACROSS / (line_pitch_um or ASSUMED_LINE_PITCH_UM))
-        self._pitch_mm = description.tissue_pitch_mm()
-        cell_px = round(self.depth_um / CELLS_ACROSS / (self._pitch_mm * 1000))
-        self._cell = (min(max(cell_lines, 1), description.lines), min(max(cell_px, 1), description.depths))
+        self.pitch_mm = description.tissue_pitch_mm()
+        cell_px = round(self.depth_um / CELLS_ACROSS / (self.pitch_mm * 1000))
+        self.cell = (min(max(cell_lines, 1), description.lines), min(max(cell_px, 1), description.depths))
         self._repeats = Repeats()
         for repeat in range(min(description.system.scan.repeats, 2)):
             self(spec.blank(), Header(place=Place(repeat=repeat)))
@@ -53,10 +56,11 @@ class Posterior:
     ) -> tuple[np.ndarray, np.ndarray]:
         noise = read_only(np.zeros_like(attenuation)) if attenuation_noise is None else attenuation_noise
         mu, mean_noise, looks = self._repeats.add(attenuation, noise, header.place)
+        mu, mean_noise = read_only(mu), read_only(mean_noise)
         mean, std = liveoct.empty(mu.shape), liveoct.empty(mu.shape)
         if self.prior == "local":
-            speckle = grain(attenuation, noise, *(CELLS_ACROSS * size for size in self._cell))
-            local_posterior(mu, mean_noise, looks, speckle, self._pitch_mm, *self._cell, mean, std)
+            speckle = grain(attenuation, noise, *(CELLS_ACROSS * size for size in self.cell))
+            local_posterior(mu, mean_noise, looks, speckle, self.pitch_mm, *self.cell, mean, std)
         else:
             known = mu[np.isfinite(mu)]
             layer_mean = self.layer_mean_per_mm or max(known.sum(dtype=np.float64) / max(known.size, 1), 1e-6)
@@ -67,7 +71,8 @@ class Posterior:
 class Repeats:
     """The running mean over the repeats of one B-scan."""
 
-    def __init__(self) -> None:
+    def __init__(self, correlation: Callable[..., float] = correlation) -> None:
+        self._correlation = correlation
         self._place: Place | None = None
 
     def add(self, mu: np.ndarray, noise: np.ndarray, place: Place) -> tuple[np.ndarray, np.ndarray, float]:
@@ -77,11 +82,10 @@ class Repeats:
             self._count, self._correlations = 1, 0.0
             self._last = self._means = (mu, noise)
             return mu, noise, 1.0
-        self._correlations += correlation(*self._last, mu, noise, 0, 0)
+        self._correlations += self._correlation(*self._last, mu, noise, 0, 0)
         self._count += 1
         mean_mu, mean_noise = (
-            read_only(mean + (new - mean) / np.float32(self._count))
-            for mean, new in zip(self._means, (mu, noise), strict=True)
+            mean + (new - mean) / np.float32(self._count) for mean, new in zip(self._means, (mu, noise), strict=True)
         )
         self._last, self._means = (mu, noise), (mean_mu, mean_noise)
         # All pairs are taken to be as alike as consecutive ones, which errs on the wide side.

@@ -6,6 +6,9 @@ from liveoct_plugins.kernel import f32, kernel
 
 SAMPLED_LINES = 96
 SAMPLED_DEPTHS = 40
+SEARCH_STEP_PX = 4
+MEASURABLE = 0.7
+"""Above this correlation, a little noise would hide much of the speckle's width, so a longer lag is tried."""
 
 
 @kernel
@@ -22,7 +25,7 @@ def correlation(
     for line in range(0, lines, max(lines // SAMPLED_LINES, 1)):
         top = 0
         while top < depths and np.isnan(mu[line, top]):
-            top += 4
+            top += SEARCH_STEP_PX
         a, a_noise = mu[line, top : min(top + SAMPLED_DEPTHS, depths)], noise[line, top:]
         b, b_noise = (other_mu[line + line_lag, top + depth_lag :], other_noise[line + line_lag, top + depth_lag :])
         for index in range(len(a)):
@@ -45,8 +48,7 @@ def _adjacent(mu: np.ndarray, noise: np.ndarray, along_lines: bool, window: int)
     lag = 1
     while True:
         found = correlation(mu, noise, mu, noise, lag if along_lines else 0, 0 if along_lines else lag)
-        # Near 1, a little noise would hide much of the width, so measure further out.
-        if found < 0.7 or 2 * lag >= window:
+        if found < MEASURABLE or 2 * lag >= window:
             return float(found ** (1 / lag**2))
         lag *= 2
 

@@ -18,7 +18,7 @@ MIN_SKIP_PX = 3
 USABLE_RANGE = 0.8  # deeper, uneven k takes part of the fringe past Nyquist, and it folds back
 
 
-@stage(gives=("attenuation", "attenuation_noise"))
+@stage(gives=("attenuation", "attenuation_noise"), cuda="liveoct_plugins.cuda.attenuation:Attenuation")
 @dataclass(kw_only=True)
 class Attenuation:
     """The attenuation coefficient of each pixel, in 1/mm of tissue, and the noise floor in the same units.
@@ -37,8 +37,8 @@ class Attenuation:
         inverse_rolloff = 1 / np.maximum(optics.rolloff(system, depths, air_pitch_mm), 1e-12)
         inverse_rolloff[ignored_depths(description)] = np.nan
         usable = int(USABLE_RANGE * depths) if system.content == "spectra" else depths
-        self._floor = NoiseFloor(description)
-        self._model = Model(
+        self.floor = NoiseFloor(description)
+        self.model = Model(
             inverse_rolloff[:usable].astype(f32),
             *optics.focus(system, air_pitch_mm),
             pitch_mm,
@@ -49,7 +49,7 @@ class Attenuation:
         )
         self(description.arrays["intensity"].blank(), description.arrays["surface"].blank())
         label, notes = _label_and_notes(system)
-        spec = ArraySpec(axes=("line", "depth"), dtype="float32", unit="1/mm", notes=notes + self._floor.notes)
+        spec = ArraySpec(axes=("line", "depth"), dtype="float32", unit="1/mm", notes=notes + self.floor.notes)
         return {
             "attenuation": spec.model_copy(update={"label": label}),
             "attenuation_noise": spec.model_copy(update={"label": f"noise floor of the {label}"}),
@@ -57,7 +57,7 @@ class Attenuation:
 
     def __call__(self, intensity: np.ndarray, surface: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mu, noise = liveoct.empty(intensity.shape), liveoct.empty(intensity.shape)
-        estimate(intensity, surface, self._floor.of(intensity), self._model, mu, noise)
+        estimate(intensity, surface, self.floor.of(intensity), self.model, mu, noise)
         return mu, noise
 
 

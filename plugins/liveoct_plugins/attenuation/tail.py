@@ -18,6 +18,8 @@ MIN_FALL = 1.1
 """A signal that falls by less, from its upper half to its lower, has no measurable tail."""
 CLIFF = 0.2
 """A bin under this share of the one above it lies below the bottom of the sample."""
+CLIFF_SNR = 4.0
+"""That one must be this far over the noise, for the fall to be more than chance."""
 STEP_BINS = 3
 MIN_STEP = 1.35
 """A jump in brightness by this factor, between runs of `STEP_BINS`, is the top of a layer."""
@@ -31,7 +33,7 @@ def end_and_tail(pooled: np.ndarray, floor: np.ndarray, lines: int, min_snr: flo
     end = len(pooled)
     while end > 2 and (pooled[end - 2] <= min_snr * floor[end - 2] or pooled[end - 3] <= min_snr * floor[end - 3]):
         end -= 1
-    if end > 4 and pooled[end - 1] < CLIFF * pooled[end - 2] and pooled[end - 2] > 4 * floor[end - 2]:
+    if end > 4 and pooled[end - 1] < CLIFF * pooled[end - 2] and pooled[end - 2] > CLIFF_SNR * floor[end - 2]:
         end -= 2
     tail, growth, span = _fit(pooled[:end], floor)
     while tail > 0 and tail * (growth - 1) < min_snr * floor[end - 1]:

@@ -1,1 +1,1 @@
-"""`liveoct bench`: speed as ratios to bare FFTW."""
+"""`liveoct bench`: speed as ratios to bare baselines."""

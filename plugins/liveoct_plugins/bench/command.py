@@ -3,11 +3,17 @@
 import json
 import platform
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 import liveoct
+from liveoct_plugins.bench.common import INSTRUMENT
+
+_PACED = (
+    "  latency at {lines_per_s:,} lines/s, a frame each {frame_period_ms} ms: "
+    "p50 {p50} ms, p99 {p99} ms, max {max} ms; {skipped} of {frames:,} frames skipped"
+)
 
 
 def bench(
@@ -17,33 +23,59 @@ def bench(
     lines: Annotated[int, typer.Option(min=1, metavar="N", help="Lines in a frame.")] = 512,
     rounds: Annotated[int, typer.Option(min=1, metavar="N")] = 5,
     seconds: Annotated[float, typer.Option(min=0.01, metavar="S", help="Of one measurement.")] = 0.4,
+    compute: Annotated[Literal["cpu", "cuda"], typer.Option(help="The processor for the stages.")] = "cpu",
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures as JSON.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite an existing report.")] = False,
 ) -> None:
-    """Measure this computer's processing speed, as ratios to bare FFTW."""
-    from liveoct_plugins.bench import speed  # imports Numba, which --help can do without
-
+    """Measure this computer's processing speed, as ratios to bare FFTW or to a bare upload."""
     if report:
         liveoct.check_output(report, force)
-    figures: dict[str, Any] = {"hardware": _hardware(), "source": f"simulator, {speed.INSTRUMENT}", "throughput": []}
+    figures: dict[str, Any] = {"hardware": _hardware(compute), "source": f"simulator, {INSTRUMENT}"}
     print(f"Hardware: {figures['hardware']}\nSource: {figures['source']}, uint16, with resampling and dispersion")
     print(f"Preset: {', '.join(liveoct.Pipeline.load('attenuation').steps)}")
-    print("These are processing rates: no camera's rate, and no latency.", flush=True)
-    for length in samples or (1024, 2048):
-        result = speed.throughput(length, lines, rounds, seconds)
-        figures["throughput"].append(result)
-        print(f"\n{f'{lines} lines by {length} samples':<38}threads    lines/s  bare FFTW  ratio")
-        for name, row in result["rates"].items():
-            print("  {:<36}{threads:>7}{lines_per_s:>11,}{fftw_lines_per_s:>11,}{ratio:>7.3f}".format(name, **row))
-        print(f"  memory after each round, MB: {', '.join(map(str, result['memory_mb_by_round']))}", flush=True)
-    figures["first_picture_s"] = speed.first_picture_s()
-    print(f"\nFirst picture after {figures['first_picture_s']} s")
+    print("These are processing rates, not a camera's.", flush=True)
+    measure = _on_cpu if compute == "cpu" else _on_gpu
+    figures["throughput"] = [measure(length, lines, rounds, seconds) for length in samples or (1024, 2048)]
+    if compute == "cpu":
+        from liveoct_plugins.bench import speed
+
+        figures["first_picture_s"] = speed.first_picture_s()
+        print(f"\nFirst picture after {figures['first_picture_s']} s")
     if report:
         report.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
 
 
-def _hardware() -> str:
+def _on_cpu(samples: int, lines: int, rounds: int, seconds: float) -> dict[str, Any]:
+    from liveoct_plugins.bench import speed  # imports Numba, which --help can do without
+
+    result = speed.throughput(samples, lines, rounds, seconds)
+    print(f"\n{f'{lines} lines by {samples} samples':<38}threads    lines/s  bare FFTW  ratio")
+    for row in result["rates"]:
+        print("  {subject:<36}{threads:>7}{lines_per_s:>11,}{fftw_lines_per_s:>11,}{ratio:>7.3f}".format(**row))
+    print(f"  memory after each round, MB: {', '.join(map(str, result['memory_mb_by_round']))}")
+    print(_PACED.format(**result["paced"]), flush=True)
+    return result
+
+
+def _on_gpu(samples: int, lines: int, rounds: int, seconds: float) -> dict[str, Any]:
+    from liveoct_plugins.bench import gpu
+
+    result = gpu.throughput(samples, lines, rounds, seconds)
+    print(f"\n{f'{lines} lines by {samples} samples':<42}lines/s  ratio")
+    for name, row in result["rates"].items():
+        print("  {:<36}{lines_per_s:>11,}{ratio:>7.3f}".format(name, **row))
+    print(_PACED.format(**result["paced"]), flush=True)
+    return result
+
+
+def _hardware(compute: str) -> str:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return f"{names[0] if names else platform.processor()}, {liveoct.thread_budget()} cores, {platform.system()}"
+    host = f"{names[0] if names else platform.processor()}, {liveoct.thread_budget()} cores, {platform.system()}"
+    if compute == "cpu":
+        return host
+    liveoct.process("simulator", compute="cuda", frames=1)  # names the cause if there is no usable card
+    from liveoct_plugins.bench import gpu
+
+    return f"{gpu.card_name()}, on {host}"

@@ -1,13 +1,15 @@
 """Throughput, memory and start-up. Rates drift with the machine's load, so baselines are interleaved."""
 
 import asyncio
-import itertools
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from typing import Any
+from unittest import mock
 
 import aiohttp
 import numpy as np
@@ -15,18 +17,17 @@ import psutil
 
 import liveoct
 from liveoct_plugins.bench.baselines import BareFftw, plain_reconstruction
+from liveoct_plugins.bench.common import calls_per_s, paced, report_of, simulated
 from liveoct_plugins.reconstruction.stage import Reconstruct, dispersion_phase_rad
 from liveoct_plugins.reconstruction.transform import Transform
 
-INSTRUMENT = "spectral-930"  # tissue fills more of its range than the other's, which is more work
-BSCANS = 16
+PACED_SHARE = 0.7
 
 
 def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[str, Any]:
     """Medians over the rounds, of each rate and of its ratio to bare FFTW just before and after it."""
-    values = {"instrument": INSTRUMENT, "samples": samples, "lines": lines, "bscans": BSCANS}
-    feed = liveoct.open("simulator", settings={f"source.{key}": value for key, value in values.items()})
-    frames, description, cores = ([frame["spectra"] for frame in feed], feed.description, liveoct.thread_budget())
+    feed = simulated(lines, samples)
+    frames, description, cores = [frame["spectra"] for frame in feed], feed.description, liveoct.thread_budget()
     assert description.reference_lines is not None
     background = description.reference_lines.mean(axis=0, dtype=np.float32)
     transform = Transform(description.system.sample_places(samples), dispersion_phase_rad(description.system, samples))
@@ -35,46 +36,43 @@ def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[st
     bare, memory_mb = BareFftw(samples, cores), []
 
     def rate_of(call: Callable[[np.ndarray], object]) -> float:
-        start_s = time.perf_counter()
-        for count, spectra in enumerate(itertools.cycle(frames), 1):  # noqa: B007
-            call(spectra)
-            if (elapsed_s := time.perf_counter() - start_s) >= seconds:
-                break
-        return count * lines / elapsed_s
+        return calls_per_s(call, frames, seconds) * lines
 
-    def pipeline_rate() -> float:
-        with liveoct.run(feed, "attenuation", line_rate="max", seconds=2 * seconds, headless=True) as running:
-            running.wait()
-            memory_mb.append(psutil.Process().memory_info().rss / 1e6)
-        report = running.report()
-        if report["faults"]:
-            raise liveoct.RunError(report["faults"][0])
+    def pipeline_rate(threads: int) -> float:
+        with mock.patch.dict(os.environ, LIVEOCT_THREADS=str(threads)):
+            report = report_of(feed, "attenuation", line_rate="max", seconds=2 * seconds)
+        memory_mb.append(psutil.Process().memory_info().rss / 1e6)
         return float(report["lines_per_s"])
 
-    subjects: dict[str, tuple[int, Callable[[], float]]] = {
-        "reconstruct, plain NumPy": (1, lambda: rate_of(lambda s: plain_reconstruction(transform, s, background))),
-        "reconstruct": (1, lambda: rate_of(lambda spectra: reconstruct(spectra, header))),
-        "attenuation preset, through ZeroMQ": (cores, pipeline_rate),
+    subjects: dict[tuple[str, int], Callable[[], float]] = {
+        ("reconstruct, plain NumPy", 1): lambda: rate_of(lambda s: plain_reconstruction(transform, s, background)),
+        ("reconstruct", 1): lambda: rate_of(lambda spectra: reconstruct(spectra, header)),
     }
-    measured: dict[str, list[tuple[float, float]]] = {name: [] for name in subjects}
+    counts = sorted({min(2**power, cores) for power in range(cores.bit_length() + 1)})
+    subjects |= {("attenuation preset, through ZeroMQ", count): partial(pipeline_rate, count) for count in counts}
+    measured: dict[tuple[str, int], list[tuple[float, float]]] = {key: [] for key in subjects}
     for _ in range(rounds):
-        for name, (threads, subject) in subjects.items():
-            before, rate, after = (
-                bare.lines_per_s(threads, seconds / 2),
-                subject(),
-                bare.lines_per_s(threads, seconds / 2),
-            )
-            measured[name].append((rate, (before + after) / 2))
-    rows = {
-        name: {
-            "threads": subjects[name][0],
+        for (name, threads), subject in subjects.items():
+            before = bare.lines_per_s(threads, seconds / 2)
+            rate = subject()
+            measured[name, threads].append((rate, (before + bare.lines_per_s(threads, seconds / 2)) / 2))
+    rows: list[dict[str, Any]] = [
+        {
+            "subject": name,
+            "threads": threads,
             "lines_per_s": round(median(rate for rate, _ in pairs)),
             "fftw_lines_per_s": round(median(baseline for _, baseline in pairs)),
             "ratio": round(median(rate / baseline for rate, baseline in pairs), 3),
         }
-        for name, pairs in measured.items()
+        for (name, threads), pairs in measured.items()
+    ]
+    return {
+        "samples": samples,
+        "lines": lines,
+        "rates": rows,
+        "paced": paced(feed, "attenuation", PACED_SHARE * rows[-1]["lines_per_s"], seconds=2 * rounds * seconds),
+        "memory_mb_by_round": [round(mb) for mb in memory_mb[len(counts) - 1 :: len(counts)]],
     }
-    return {"samples": samples, "lines": lines, "rates": rows, "memory_mb_by_round": [round(mb) for mb in memory_mb]}
 
 
 def first_picture_s() -> float:

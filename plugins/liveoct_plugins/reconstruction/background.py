@@ -3,6 +3,7 @@
 import numpy as np
 
 from liveoct_plugins.kernel import f32, kernel
+from liveoct_plugins.reconstruction.transform import LARGEST_SAMPLE
 
 SMOOTH_DEGREE = 16  # such a polynomial holds about 5 cycles, so only the first 5 depth pixels lose anything
 
@@ -37,7 +38,7 @@ def mean_spectrum(spectra: np.ndarray, limits: np.ndarray) -> np.ndarray:
         usable, varies = True, False
         for sample in range(len(total)):
             count = f32(spectrum[sample])
-            usable &= (count > limits[0, sample]) & (count < limits[1, sample]) & (abs(count) < f32(1e15))
+            usable &= (count > limits[0, sample]) & (count < limits[1, sample]) & (abs(count) < LARGEST_SAMPLE)
             varies |= spectrum[sample] != spectrum[0]
         if usable and varies:
             used += 1

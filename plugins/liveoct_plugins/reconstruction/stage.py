@@ -15,10 +15,10 @@ log = logging.getLogger(__name__)
 
 MIN_REFERENCE_LINES = 8
 _NOISE_SAMPLES = 300  # reference lines times depth pixels behind each value of the floor
-_KERNEL_DTYPES = tuple(map(np.dtype, ("uint8", "uint16", "int16", "float32")))
+KERNEL_DTYPES = tuple(map(np.dtype, ("uint8", "uint16", "int16", "float32")))
 
 
-@stage(gives=("intensity", "line_flags"))
+@stage(gives=("intensity", "line_flags"), cuda="liveoct_plugins.cuda.reconstruct:Reconstruct")
 @dataclass(kw_only=True)
 class Reconstruct:
     """Raw spectra to linear power. Saturated, flat and non-finite lines are flagged, and are NaN."""
@@ -28,7 +28,7 @@ class Reconstruct:
 
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
         system, samples = description.system, description.samples
-        self._transform = Transform(
+        self.transform = Transform(
             system.sample_places(samples), dispersion_phase_rad(system, samples), self.window, self.interpolation
         )
         stored = system.background if isinstance(system.background, np.ndarray) else description.reference_lines
@@ -36,32 +36,32 @@ class Reconstruct:
         if self._frame_mean and description.lines < 2:
             raise InputError("background is frame-mean, which leaves nothing of a single line; give a background file")
         background = None if stored is None or self._frame_mean else stored.mean(axis=0, dtype=np.float64)
-        self._background = None if background is None else background.astype(f32)
-        self._limits = count_limits(
+        self.background = None if background is None else background.astype(f32)
+        self.limits = count_limits(
             np.dtype(description.arrays["spectra"].dtype or f32), system.bits, background, samples
         )
-        self._smoothing = smoothing_basis(samples) if background is None and not self._frame_mean else None
+        self.smoothing = smoothing_basis(samples) if background is None and not self._frame_mean else None
         self._first_frame = False
         self(description.arrays["spectra"].blank(), Header())
         self._first_frame = True
 
-        attrs = {"white_noise": self._transform.white_noise}
+        attrs = {"white_noise": self.transform.white_noise}
         for lines in (description.reference_lines, stored):
             if lines is not None and len(lines) >= MIN_REFERENCE_LINES and np.ptp(lines, axis=0).any():
                 attrs["noise_floor"] = self._noise_floor(lines)
         return {"intensity": ArraySpec(axes=("line", "depth"), dtype="float32", unit="counts^2", attrs=attrs)}
 
     def __call__(self, spectra: np.ndarray, header: Header) -> tuple[np.ndarray, np.ndarray]:
-        if spectra.dtype not in _KERNEL_DTYPES:
+        if spectra.dtype not in KERNEL_DTYPES:
             with np.errstate(over="ignore"):
                 spectra = liveoct.read_only(spectra.astype(f32))
-        background = self._background
+        background = self.background
         if background is None:
-            mean = mean_spectrum(spectra, self._limits)
-            background = (mean @ self._smoothing[0] @ self._smoothing[1] if self._smoothing else mean).astype(f32)
+            mean = mean_spectrum(spectra, self.limits)
+            background = (mean @ self.smoothing[0] @ self.smoothing[1] if self.smoothing else mean).astype(f32)
         intensity = liveoct.empty((len(spectra), spectra.shape[1] // 2))
         flags = np.zeros(len(spectra), np.uint8) if header.line_flags is None else header.line_flags.astype(np.uint8)
-        self._transform(spectra, background, self._limits, intensity, flags)
+        self.transform(spectra, background, self.limits, intensity, flags)
         if self._first_frame:
             self._first_frame = False
             self._advise(spectra, background, intensity, flags)
@@ -72,13 +72,13 @@ class Reconstruct:
         samples = fringes.shape[1]
         power, flags = np.empty((len(fringes), samples // 2), f32), np.zeros(len(fringes), np.uint8)
         no_limits = count_limits(np.dtype(f32), None, None, samples)
-        self._transform(liveoct.read_only(fringes.astype(f32)), np.zeros(samples, f32), no_limits, power, flags)
+        self.transform(liveoct.read_only(fringes.astype(f32)), np.zeros(samples, f32), no_limits, power, flags)
         return np.nan_to_num(power)
 
     def _noise_floor(self, lines: np.ndarray) -> np.ndarray:
         """From the scatter of the reference lines, smoothed along depth as far as their number demands."""
         power = self._power(lines - lines.mean(axis=0, dtype=np.float64)).sum(axis=0) / (len(lines) - 1)
-        if self._background is not None:
+        if self.background is not None:
             power *= 1 + 1 / len(lines)  # their mean is subtracted from each line, and brings its noise along
         # The first pixels hold the flicker of the source, far above the floor, so they stay out of the smoothing.
         rest = power[4:]
@@ -91,10 +91,10 @@ class Reconstruct:
             log.warning(
                 "every line is saturated: counts reach %g, and the limit is %g; lower the light, or correct bits",
                 spectra.max(),
-                self._limits[1, 0],
+                self.limits[1, 0],
             )
-        if self._smoothing and np.count_nonzero(flags == 0) >= 16:
-            shared = self._power(mean_spectrum(spectra, self._limits)[None] - background)[0]
+        if self.smoothing and np.count_nonzero(flags == 0) >= 16:
+            shared = self._power(mean_spectrum(spectra, self.limits)[None] - background)[0]
             typical = intensity[flags == 0].mean(axis=0)
             fixed = np.flatnonzero((shared > 0.5 * typical)[SMOOTH_DEGREE:]) + SMOOTH_DEGREE
             if fixed.size:

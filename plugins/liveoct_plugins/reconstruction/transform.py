@@ -18,7 +18,7 @@ Interpolation = Literal["linear", "cubic", "quintic"]
 BLOCK_LINES = 4  # they share each load of the weights, and stay in cache from raw counts to power
 _TAPS = {"linear": 2, "cubic": 4, "quintic": 6}
 _SATURATED, _NO_SIGNAL, _NOT_FINITE = map(int, (LineFlag.SATURATED, LineFlag.NO_SIGNAL, LineFlag.NOT_FINITE))
-_LARGEST_SAMPLE = f32(1e15)  # its power still fits float32
+LARGEST_SAMPLE = f32(1e15)  # its power still fits float32
 
 
 def window_values(name: Window, x: np.ndarray) -> np.ndarray:
@@ -128,7 +128,7 @@ def _subtract(spectrum: np.ndarray, background: np.ndarray, limits: np.ndarray, 
         count = f32(spectrum[sample])
         fringe[sample] = count - background[sample]
         clipped |= (count <= limits[0, sample]) | (count >= limits[1, sample])
-        broken |= not abs(count) < _LARGEST_SAMPLE
+        broken |= not abs(count) < LARGEST_SAMPLE
         varies |= count != first
     if broken:
         return _NOT_FINITE

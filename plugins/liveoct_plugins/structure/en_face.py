@@ -1,20 +1,21 @@
 """The `en_face` stage: the view from above."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 import liveoct
-from liveoct import ArraySpec, Description, Header, InputError, Place, stage
+from liveoct import ArraySpec, Deferred, Description, Header, InputError, Place, stage
 from liveoct_plugins.kernel import NAN, f32, kernel
 
 MAX_MAP_PIXELS = 64_000_000
 Depth = Annotated[float, Field(ge=0, le=100_000)]
 
 
-@stage(gives="en_face", memory="volume")
+@stage(gives="en_face", memory="volume", cuda="liveoct_plugins.cuda.structure:EnFace")
 @dataclass(kw_only=True)
 class EnFace:
     """A map (B-scan, line) of the mean of `values` in a slab that follows the surface.
@@ -43,10 +44,10 @@ class EnFace:
         if bottom <= top:
             raise InputError(f"top_{unit} is {top:g} and bottom_{unit} is {bottom:g}; put the bottom below the top")
         pixel = description.tissue_pitch_mm() * 1000 if calibrated else 1.0
-        self._slab_px = (round(top / pixel), max(round(bottom / pixel), round(top / pixel) + 1))
-        self._map = np.full((bscans, description.lines), NAN)
+        self.slab_px = (round(top / pixel), max(round(bottom / pixel), round(top / pixel) + 1))
+        self._shape, self._unknown = (bscans, description.lines), np.full(description.lines, NAN)
         self._place: Place | None = None
-        self._sums = np.zeros((2, description.lines), f32)
+        self._repeats: list[np.ndarray] = []
         slab_mean(liveoct.read_only(np.zeros((1, 1), f32)), liveoct.read_only(np.zeros(1, f32)), 0, 1)
         label = f"{spec.label or 'mean'}, {top:g} to {bottom:g} {unit} deep"
         return {
@@ -55,23 +56,29 @@ class EnFace:
             )
         }
 
-    def __call__(self, values: np.ndarray, surface: np.ndarray, header: Header) -> np.ndarray:
-        if values.ndim > 2 or values.shape[:1] != surface.shape:
-            raise ValueError(f"values has the shape {values.shape}, but must be (line,) or (line, depth)")
+    def __call__(self, values: np.ndarray, surface: np.ndarray, header: Header) -> Deferred:
+        check_shapes(values.shape, surface.shape)
         values = liveoct.read_only(values.astype(f32, copy=False))
-        row = slab_mean(values, surface, *self._slab_px) if values.ndim == 2 else values
-        place, earlier = header.place, self._place
+        return self.add(slab_mean(values, surface, *self.slab_px) if values.ndim == 2 else values, header.place)
+
+    def add(self, row: np.ndarray, place: Place) -> Deferred:
+        """The map with this row in it. It is built on demand: a copy for each frame would grow with the volume."""
+        earlier, self._place = self._place, place
         if earlier is None or earlier.volume != place.volume:
-            self._map[:] = NAN
+            self._rows = [self._unknown] * self._shape[0]
         if not place.repeats(earlier):
-            self._sums[:] = 0
-        self._place = place
-        known = np.isfinite(row)
-        self._sums += np.where(known, row, 0), known
-        self._map[place.bscan] = self._sums[0] / np.where(self._sums[1], self._sums[1], NAN)
-        result = liveoct.empty(self._map.shape)
-        result[:] = self._map
-        return result
+            self._repeats = []
+        self._repeats.append(row)
+        if len(self._repeats) > 1:
+            counts = np.isfinite(self._repeats).sum(axis=0, dtype=f32)
+            row = np.nansum(self._repeats, axis=0) / np.where(counts, counts, NAN)
+        self._rows[place.bscan] = row
+        return Deferred(self._shape, row.dtype, partial(np.array, tuple(self._rows)))
+
+
+def check_shapes(values: tuple[int, ...], surface: tuple[int, ...]) -> None:
+    if len(values) > 2 or values[:1] != surface:
+        raise liveoct.RunError(f"its input has the shape {values}; name an array by line, or by line and depth")
 
 
 @kernel

@@ -8,7 +8,7 @@ from liveoct_plugins.kernel import f32, kernel
 TILE = 16
 _MAX_TILE_ROWS = 32
 _PIXELS_PER_SAMPLE = 2.0  # neighbouring depth pixels share their noise under a window
-_DC_PIXELS = 4
+DC_PIXELS = 4
 
 
 class NoiseFloor:
@@ -65,7 +65,7 @@ def floor_from_tiles(tiles: np.ndarray, tile_lines: int, white: np.ndarray) -> n
             total, count = total + levels[index] - floor[index], count + 1
     result = np.empty(len(white), f32)
     for depth in range(len(white)):
-        place = max((depth - _DC_PIXELS + 0.5) / TILE - 0.5, 0.0)
+        place = max((depth - DC_PIXELS + 0.5) / TILE - 0.5, 0.0)
         index = max(min(int(place), len(floor) - 2), 0)
         low, high = floor[index], floor[min(index + 1, len(floor) - 1)]
         result[depth] = white[depth] * np.exp(low + (high - low) * (place - index) + total / max(count, 1))
@@ -99,10 +99,16 @@ def _lower_envelope(levels: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def tile_counts(lines: int, depths: int) -> tuple[int, int]:
+    """Along depth, and across lines."""
+    return max((depths - DC_PIXELS) // TILE, 1), min(max(lines // TILE, 1), _MAX_TILE_ROWS)
+
+
+@kernel
 def _tile_means(intensity: np.ndarray, white: np.ndarray) -> np.ndarray:
     lines, depths = intensity.shape
-    rows = min(max(lines // TILE, 1), _MAX_TILE_ROWS)
-    tiles = np.full((max((depths - _DC_PIXELS) // TILE, 1), rows), np.inf)
+    down, rows = tile_counts(lines, depths)
+    tiles = np.full((down, rows), np.inf)
     sums, counts = np.empty(depths, f32), np.empty(depths, f32)
     for row in range(rows):
         sums[:] = counts[:] = 0
@@ -114,7 +120,7 @@ def _tile_means(intensity: np.ndarray, white: np.ndarray) -> np.ndarray:
                 counts[depth] += f32(known)
         for index in range(len(tiles)):
             total = count = f32(0)
-            for depth in range(_DC_PIXELS + index * TILE, min(_DC_PIXELS + (index + 1) * TILE, depths)):
+            for depth in range(DC_PIXELS + index * TILE, min(DC_PIXELS + (index + 1) * TILE, depths)):
                 total, count = total + sums[depth] / white[depth], count + counts[depth]
             if count >= TILE * min(lines, TILE) / 2:
                 tiles[index, row] = total / count

@@ -13,6 +13,10 @@ OWN_SNR = 3.0
 """A line must itself be this bright below the edge, so that tissue doesn't spill into a gap beside it."""
 RANGE_SHARE = 0.55
 """The edge is where the signal first rises this share of the way, in dB, from the floor to its maximum."""
+MAX_RANGE = 1e4
+"""Range beyond 40 dB says more about the floor than about the tissue."""
+MAX_DARK_PX = 3
+MAX_JUMP_THICKNESSES = 4
 EDGE_SHARE = 0.25
 """It is then moved to where the power reaches this share of the tissue's just below."""
 
@@ -52,7 +56,7 @@ def find_surface(intensity: np.ndarray, inverse_floor: np.ndarray, min_snr: floa
             if own[edge : edge + OWN_DEPTH_PX].mean() >= min(OWN_SNR, min_snr):
                 edges[line] = edge
                 break
-    return without_outliers(edges, 4 * thickness_px)
+    return without_outliers(edges, MAX_JUMP_THICKNESSES * thickness_px)
 
 
 @kernel
@@ -88,8 +92,7 @@ def _edge(snr: np.ndarray, lasting: np.ndarray, min_snr: float, thickness_px: in
     peak = float(np.int32(most).view(f32))
     if peak < min_snr:
         return -1
-    # Range beyond 40 dB says more about the floor than about the tissue.
-    threshold = f32(max(min_snr, peak / min(peak, 1e4) ** (1 - RANGE_SHARE)))
+    threshold = f32(max(min_snr, peak / min(peak, MAX_RANGE) ** (1 - RANGE_SHARE)))
     start = 0
     while lasting[start] < threshold and start < len(lasting) - 1:
         start += 1
@@ -99,7 +102,7 @@ def _edge(snr: np.ndarray, lasting: np.ndarray, min_snr: float, thickness_px: in
         edge += 1
     # A dark speckle just under the surface delays the start, so look back past it.
     for above in range(start - 1, max(start - 2 * thickness_px, -1), -1):
-        if edge - above > 3:
+        if edge - above > MAX_DARK_PX:
             break
         if snr[above] >= max(level, min_snr):
             edge = above

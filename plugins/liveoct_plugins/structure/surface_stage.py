@@ -12,7 +12,7 @@ from liveoct_plugins.structure.noise import NoiseFloor, ignored_depths
 from liveoct_plugins.structure.surface import find_surface
 
 
-@stage(gives="surface")
+@stage(gives="surface", cuda="liveoct_plugins.cuda.structure:Surface")
 @dataclass(kw_only=True)
 class Surface:
     """The depth pixel of the tissue's leading edge in each line, or NaN where there is none."""
@@ -21,10 +21,10 @@ class Surface:
     min_thickness_px: Annotated[int, Field(ge=1, le=256, description="Thinner reflections are not tissue.")] = 7
 
     def prepare(self, description: Description) -> None:
-        self._floor = NoiseFloor(description)
-        self._searched = (~ignored_depths(description)).astype(f32)
+        self.floor = NoiseFloor(description)
+        self.searched = (~ignored_depths(description)).astype(f32)
         self(description.arrays["intensity"].blank())
 
     def __call__(self, intensity: np.ndarray) -> np.ndarray:
-        inverse_floor = self._searched / self._floor.of(intensity)
+        inverse_floor = self.searched / self.floor.of(intensity)
         return find_surface(intensity, inverse_floor, 10 ** (self.min_snr_db / 10), self.min_thickness_px)

@@ -3,17 +3,16 @@
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import zmq
 
-from liveoct import wire
 from liveoct.description import Description
 from liveoct.feed import Feed
 from liveoct.frame import Frame, Gap
-from liveoct.runtime import sockets
+from liveoct.runtime.channel import Channel
 from liveoct.runtime.worker import fault_message
 from liveoct.wiring import SOURCE, key_of
 
@@ -47,38 +46,38 @@ class Acquisition:
         period_s = description.lines / rate if rate else description.frame_period_s or DEFAULT_FRAME_PERIOD_S
         return description.changed(frame_period_s=period_s)
 
-    def serve(self, socket: sockets.Socket) -> None:
-        with suppress(zmq.ContextTerminated), socket:
+    def serve(self, channel: Channel) -> None:
+        with suppress(zmq.ContextTerminated), channel.socket:
             try:
                 with self.feed:
                     if not self.lossless:
                         period_s = self.paced(self.feed.description).frame_period_s
                         getattr(self.feed.source, "warm_up", lambda _: None)(period_s)
-                    sockets.send(socket, {"type": "hello"})
+                    channel.tell({"type": "hello"})
                     self.go.wait()
                     if not self.stop.is_set():
-                        self._acquire(socket)
+                        self._acquire(channel)
             except (Exception, SystemExit) as error:
-                sockets.send(socket, fault_message(SOURCE, error))
-            sockets.send(socket, {"type": "end"})
+                channel.tell(fault_message(SOURCE, error))
+            channel.tell({"type": "end"})
 
-    def _acquire(self, socket: sockets.Socket) -> None:
+    def _acquire(self, channel: Channel) -> None:
         description, count, previous = self.paced(self.feed.description), 0, None
         self._due_s = time.monotonic()
         deadline_s = self._due_s + (self._pace.seconds or float("inf"))
         for event in self.feed.events(loop=self._pace.loop):
             if isinstance(event, Description):
                 description = self.paced(event)
-                sockets.send(socket, {"type": "describe", "description": description.model_dump()})
+                channel.tell({"type": "describe", "description": description.model_dump()})
             elif isinstance(event, Gap):
-                sockets.send(socket, {"type": "gap", "gap": event})
+                channel.tell({"type": "gap", "gap": event})
             elif isinstance(event, Frame) and self._wait_for_turn(event, description, count, deadline_s):
                 raw = event[description.raw_name]
                 # Real noise never repeats, so one line tells a stuck buffer from a still sample.
                 stuck = self.feed.plugin.self_paced and np.array_equal(raw[-1], previous)  # type: ignore[arg-type]
-                header = wire.header_fields(replace(event.header, monotonic_ns=time.monotonic_ns()))
+                header = event.header._replace(monotonic_ns=time.monotonic_ns())
                 arrays = {key_of(SOURCE, name): array for name, array in event.arrays.items()}
-                sockets.send(socket, {"type": "frame", "header": header, "stuck": stuck, "lines": len(raw)}, arrays)
+                channel.send([({"type": "frame", "header": header, "stuck": stuck, "lines": len(raw)}, arrays)])
                 count, previous = count + 1, raw[-1]
             if self.stop.is_set() or count == self._pace.frames or time.monotonic() >= deadline_s:
                 return

@@ -12,7 +12,7 @@ import zmq
 
 from liveoct import discovery
 from liveoct.pipeline import Step
-from liveoct.runtime import sockets
+from liveoct.runtime.channel import ByValue, Channel, connect
 from liveoct.runtime.plan import WorkerPlan
 from liveoct.runtime.worker import Worker
 from liveoct.threads import SINGLE_THREADED_LIBRARIES
@@ -27,6 +27,7 @@ def start(plan: WorkerPlan, endpoint: str, identity: bytes) -> subprocess.Popen[
             "use": wired.step.use,
             "kind": wired.step.plugin.kind,
             "settings": wired.step.checked_settings().model_dump(mode="json", exclude_unset=True),
+            "compute": wired.step.compute,
             "reads": wired.reads,
             "writes": wired.writes,
         }
@@ -51,17 +52,14 @@ def main() -> None:
     order = json.loads(lifeline.readline())
     threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
     sys.path[:] = order["path"]
-    steps = [
-        Wired(
-            Step(step["name"], step["use"], discovery.find(step["use"], step["kind"]), step["name"], step["settings"]),
-            step["reads"],
-            step["writes"],
-        )
-        for step in order["steps"]
-    ]
+    steps = []
+    for given in order["steps"]:
+        name, use = given["name"], given["use"]
+        step = Step(name, use, discovery.find(use, given["kind"]), name, given["settings"], compute=given["compute"])
+        steps.append(Wired(step, given["reads"], given["writes"]))
     with zmq.Context() as context:
-        socket = sockets.connect(context, order["endpoint"], bytes.fromhex(order["identity"]))
-        Worker(socket, order["returns"]).serve(steps)
+        channel = Channel(connect(context, order["endpoint"], bytes.fromhex(order["identity"])), ByValue())
+        Worker(channel, order["returns"], batch=1).serve(steps)
 
 
 def _end_with_parent(lifeline: IO[bytes]) -> None:

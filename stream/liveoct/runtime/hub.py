@@ -5,12 +5,11 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-import zmq
-
 from liveoct import wire
+from liveoct.errors import one_line
 from liveoct.frame import Gap
-from liveoct.runtime import sockets
 from liveoct.runtime.acquisition import Acquisition
+from liveoct.runtime.channel import Letter
 from liveoct.runtime.crew import Crew
 from liveoct.runtime.monitor import Monitor
 from liveoct.runtime.plan import WorkerPlan
@@ -19,7 +18,7 @@ from liveoct.wiring import SOURCE, key_of
 
 TICK_NS = 100_000_000
 STOP_GRACE_NS = 700_000_000
-MAX_WINDOW_BYTES = 64_000_000
+WINDOW_SAMPLES_PER_COPY = 8_000_000
 
 
 @dataclass(eq=False)
@@ -61,12 +60,13 @@ class Hub:
         self._versions: dict[int, _Version] = {}
         description = acquisition.paced(acquisition.feed.description)
         self._add_version(description.model_dump())
-        # Enough frames on their way to keep each copy busy with a whole group of repeats.
-        copies = max((worker.copies for worker in workers), default=1)
-        affordable = MAX_WINDOW_BYTES // (description.lines * description.samples * 4)
-        self._window = max(min(copies * (description.system.scan.repeats + 1) + 2, affordable), 2)
+        # Enough frames on their way to keep each copy busy with a whole group of repeats, or the next batch.
+        at_once = max((worker.copies * worker.batch for worker in workers), default=1)
+        affordable = at_once * WINDOW_SAMPLES_PER_COPY // (description.lines * description.samples)
+        self._window = max(min(at_once * (description.system.scan.repeats + 1) + 2, affordable), 2)
         self._permits = self._stopped_ns = 0
         self._source_ready = False
+        self._outbox: dict[_Peer, list[Letter]] = {}
 
     def serve(self) -> None:
         self._crew = Crew()
@@ -107,6 +107,7 @@ class Hub:
             self._dispatch(now_ns)
             if self.monitor.source_ended:
                 self._wind_down(peers, now_ns)
+            self._flush()
 
     def _start_up(self, peers: list[_Peer], now_ns: int) -> None:
         """Prepare one worker after another, so that no sink makes its file for a run that can't start."""
@@ -122,10 +123,10 @@ class Hub:
         for link, copy, header, arrays in self._schedule.dispatch(now_ns):
             peer = self._copies[link, copy]
             self._describe(peer, header.description_version)
-            self._send(peer, {"type": "frame", "header": wire.header_fields(header)}, arrays)
-        while self._acquisition.lossless and self._schedule.backlog + self._permits < self._window:
-            self._permits += 1
-            self._acquisition.room.release()
+            self._send(peer, {"type": "frame", "header": header}, arrays)
+        if self._acquisition.lossless and (room := self._window - self._schedule.backlog - self._permits) > 0:
+            self._permits += room
+            self._acquisition.room.release(room)
 
     def _wind_down(self, peers: list[_Peer], now_ns: int) -> None:
         lingering = [peer for peer in peers if peer.link.worker.steps[0].step.plugin.lingers]
@@ -169,17 +170,10 @@ class Hub:
             self._copies[link, copy].gone = True
 
     def _receive(self, timeout_ms: int) -> None:
-        socket = self._crew.socket
-        # A bounded batch, so that a fast source can't keep the hub from sending.
-        for _ in range(64):
-            if not socket.poll(timeout_ms):
-                return
-            timeout_ms = 0
-            sender, *parts = socket.recv_multipart(copy=False)
-            peer = self._peers.get(sender.bytes)
-            if sender.bytes != self._source and (peer is None or peer.gone):
+        for sender, message, arrays in self._crew.receive(timeout_ms):
+            peer = self._peers.get(sender)
+            if peer and peer.gone:
                 continue
-            message, arrays = wire.decode([part.buffer for part in parts])
             if message["type"] == "fault":
                 self._fault(message["step"], message["text"], message["traceback"])
             elif peer:
@@ -203,7 +197,7 @@ class Hub:
                 monitor.lines += message["lines"]
                 monitor.stuck = message["stuck"]
                 self._permits -= 1
-                self._schedule.acquire(wire.header_from(message["header"]), arrays, time.monotonic_ns())
+                self._schedule.acquire(message["header"], arrays, time.monotonic_ns())
             case "end":
                 monitor.source_ended = True
 
@@ -245,9 +239,14 @@ class Hub:
             self._send(peer, {"type": "describe", "description": version.description, "specs": specs})
 
     def _send(self, peer: _Peer, message: wire.Message, arrays: wire.Arrays | None = None) -> None:
-        try:
-            sockets.send(self._crew.socket, message, arrays, to=peer.identity)
-        except zmq.ZMQError as error:
-            # The peer has died. `_look_after` finds that out, and counts what it had in hand as failed.
-            if error.errno != zmq.EHOSTUNREACH:
-                raise
+        self._outbox.setdefault(peer, []).append((message, arrays or {}))
+
+    def _flush(self) -> None:
+        """Each peer's messages go together, so that its frames make a batch."""
+        while self._outbox:
+            peer, letters = self._outbox.popitem()
+            try:
+                self._crew.send(peer.identity, letters)
+            except RuntimeError as error:  # an array could not be brought back from the GPU
+                self._fault(peer.link.worker.name, one_line(error))
+                self._give_up(peer.link, "failed", time.monotonic_ns())

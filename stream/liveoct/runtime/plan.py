@@ -4,8 +4,12 @@ from dataclasses import dataclass, field
 
 from liveoct.errors import InputError
 from liveoct.pipeline import Step
-from liveoct.plugin import Link, RunIn
+from liveoct.plugin import Compute, Link, RunIn
 from liveoct.wiring import SOURCE, Wired
+
+CUDA_COPIES = 2  # one uploads while the other computes
+CUDA_BATCH_FRAMES = 32
+CUDA_BATCH_SAMPLES = 1 << 25
 
 
 @dataclass(eq=False)
@@ -15,6 +19,9 @@ class WorkerPlan:
     run_in: RunIn
     copies: int
     link: Link
+    compute: Compute
+    batch: int
+    """The most frames that a copy takes at once."""
     steps: list[Wired] = field(default_factory=list)
     upstream: set["WorkerPlan"] = field(default_factory=set)
     returns: set[str] = field(default_factory=set)
@@ -43,12 +50,12 @@ class WorkerPlan:
         return found
 
 
-def plan_workers(steps: list[Wired], cores: int) -> list[WorkerPlan]:
+def plan_workers(steps: list[Wired], cores: int, frame_samples: int = 1) -> list[WorkerPlan]:
     """Workers, each after those that it reads from. A chain of built-in stages shares one."""
     workers: list[WorkerPlan] = []
     home: dict[str, WorkerPlan] = {}
     for wired in steps:
-        worker = _placed(wired.step, cores)
+        worker = _placed(wired.step, cores, frame_samples)
         upstream = {home[giver] for giver in wired.givers - {SOURCE}}
         worker = next((w for w in upstream if _can_join(w, worker, wired.step, upstream)), worker)
         if not worker.steps:
@@ -63,7 +70,7 @@ def plan_workers(steps: list[Wired], cores: int) -> list[WorkerPlan]:
     return workers
 
 
-def _placed(step: Step, cores: int) -> WorkerPlan:
+def _placed(step: Step, cores: int, frame_samples: int) -> WorkerPlan:
     plugin = step.plugin
     is_object = not isinstance(step.use, str)
     run_in = step.run_in or plugin.run_in or ("thread" if plugin.built_in or is_object else "process")
@@ -72,12 +79,15 @@ def _placed(step: Step, cores: int) -> WorkerPlan:
     divisible = plugin.memory in ("none", "repeat")
     if (step.copies or 1) > 1 and not divisible:
         raise InputError(f"{step.where}: it remembers the whole {plugin.memory}, so it can't have copies; remove them")
+    batch = 1
+    if step.compute == "cuda":
+        cores, batch = CUDA_COPIES, min(max(CUDA_BATCH_SAMPLES // frame_samples, 1), CUDA_BATCH_FRAMES)
     copies = step.copies or (cores if plugin.built_in and divisible else 1)
-    return WorkerPlan(run_in, copies, step.link or plugin.link or "fresh")
+    return WorkerPlan(run_in, copies, step.link or plugin.link or "fresh", step.compute, batch)
 
 
 def _can_join(worker: WorkerPlan, own: WorkerPlan, step: Step, upstream: set[WorkerPlan]) -> bool:
     """Whether `step` may be added to `worker` without making it wait for anyone new."""
-    alike = (worker.run_in, worker.copies, worker.link) == (own.run_in, own.copies, own.link)
+    alike = all(getattr(worker, key) == getattr(own, key) for key in ("run_in", "copies", "link", "compute"))
     ours = step.plugin.built_in and worker.steps[0].step.plugin.built_in
     return alike and ours and step.plugin.kind == "stage" and upstream <= {worker, *worker.ancestors}

@@ -31,7 +31,8 @@ class Run:
         self._strict = strict
         with ExitStack() as undo:
             undo.enter_context(feed)
-            workers = plan_workers(wire(pipeline, feed.description.arrays), thread_budget())
+            steps = wire(pipeline, feed.description.arrays)
+            workers = plan_workers(steps, thread_budget(), feed.description.lines * feed.description.samples)
             for step in pipeline.steps.values():
                 step.checked_settings()
             self._hub = Hub(Acquisition(feed, pace), workers, pipeline.record(), strict)

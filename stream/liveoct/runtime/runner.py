@@ -1,18 +1,21 @@
 """Calling one stage or sink, and holding it to what it has declared."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from liveoct.buffers import copy_of
+from liveoct.deferred import Deferred
 from liveoct.description import STANDARD_ARRAYS, ArraySpec, Description
 from liveoct.errors import RunError
 from liveoct.frame import Frame, Header, read_only
-from liveoct.wire import Arrays
 from liveoct.wiring import Wired
+
+Columns = dict[str, Sequence[Any]]
+"""By key: that array of each frame in a batch."""
 
 
 class Runner:
@@ -41,23 +44,35 @@ class Runner:
         own = description.changed(arrays={name: specs[key] for name, key in reads.items() if key in specs})
         exact = self.hook("prepare")(own) or {}
         self._specs = {name: own.complete(exact.get(name) or self._spec(name, specs)) for name in writes}
+        self._shapes = {name: spec.shape for name, spec in self._specs.items() if spec.axes is not None}
         self.description = own
         return {key: self._specs[name] for name, key in writes.items()}
 
-    def run(self, header: Header, arrays: Mapping[str, np.ndarray]) -> Arrays:
-        own = {name: arrays[key] for name, key in self.wired.reads.items() if key in arrays}
+    def run(self, headers: Sequence[Header], columns: Columns) -> None:
+        """Add the results to `columns`. On the CPU, a batch is one frame."""
+        (header,) = headers
+        own = {name: np.asarray(columns[key][0]) for name, key in self.wired.reads.items() if key in columns}
         if self.plugin.kind == "sink":
             self.instance.write(Frame(header, own))
-            return {}
+            return
+        results = self._by_name(self.instance(*self._arguments(header, own)))
+        columns.update({key: [self._checked(name, results[name])] for name, key in self.wired.writes.items()})
+
+    def settle(self) -> None:
+        """Wait for work that `run` has only started."""
+
+    def _arguments(self, header: object, arrays: Mapping[str, Any]) -> list[Any]:
         context = {"description": self.description, "header": header}
-        result = self.instance(*(context.get(p.role, own.get(p.name)) for p in self.plugin.parameters))
-        names = list(self.wired.writes)
-        if not isinstance(result, Mapping):
+        return [context.get(parameter.role, arrays.get(parameter.name)) for parameter in self.plugin.parameters]
+
+    def _by_name(self, result: Any) -> dict[str, Any]:
+        names = self.wired.writes.keys()
+        if not isinstance(result, dict):
             values = result if isinstance(result, tuple) and len(names) > 1 else (result,)
             result = dict(zip(names, values, strict=True)) if len(values) == len(names) else {}
-        if set(result) != set(names):
+        if result.keys() != names:
             raise RunError(f"it must return {' and '.join(names)}, as a tuple or by name")
-        return {key: self._checked(name, result[name]) for name, key in self.wired.writes.items()}
+        return dict(result)
 
     def _spec(self, name: str, specs: Mapping[str, ArraySpec]) -> ArraySpec:
         """What the stage declares, on top of what it filters, or else of the standard array of that name."""
@@ -69,11 +84,13 @@ class Runner:
         declared = self.plugin.gives[name]
         return base.model_copy(update={key: getattr(declared, key) for key in declared.model_fields_set})
 
-    def _checked(self, name: str, value: Any) -> np.ndarray:
-        array, spec = np.asarray(value), self._specs[name]
+    def _checked(self, name: str, value: Any) -> np.ndarray | Deferred:
+        array = value if isinstance(value, Deferred) and self.plugin.built_in else np.asarray(value)
         if array.dtype.kind not in "biufc":
             raise RunError(f"it gave {type(value).__name__} for '{name}'; return an array of numbers")
-        if spec.axes is not None and array.shape != spec.shape:
-            raise RunError(f"it gave '{name}' the shape {array.shape}, but the shape must be {spec.shape}")
+        if array.shape != self._shapes.get(name, array.shape):
+            raise RunError(f"it gave '{name}' the shape {array.shape}, but the shape must be {self._shapes[name]}")
+        if isinstance(array, Deferred):
+            return array
         # Someone else's stage may write to the same buffer again while this result is on its way.
-        return read_only(array if self.plugin.built_in else copy_of(array, spec.dtype))
+        return read_only(array if self.plugin.built_in else copy_of(array, self._specs[name].dtype))

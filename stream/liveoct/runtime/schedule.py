@@ -6,7 +6,7 @@ order of acquisition. That restores the order after copies, and joins branches b
 
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import permutations
 
 from liveoct.frame import Gap, Header
@@ -43,7 +43,7 @@ class Link:
         displays = worker.is_sink and worker.link == "newest"
         self.kind = "every" if lossless and not displays else worker.link
         # A second credit hides the round trip, but lets a frame age where it can't be dropped.
-        self.credits = 2 if self.kind == "every" else 1
+        self.credits = worker.batch * (2 if self.kind == "every" else 1)
         self.keeps_repeats = any(wired.step.plugin.memory == "repeat" for wired in worker.steps)
         self.queue: OrderedDict[int, Entry] = OrderedDict()
         self.in_hand: list[dict[int, Header]] = [{} for _ in range(worker.copies)]
@@ -51,7 +51,7 @@ class Link:
         self.children: list[Link] = []
         self.partners: set[Link] = set()
         self.gaps: list[Gap] = []
-        self.nbytes = self.pinned = 0
+        self.nbytes = self.pinned = self._filling = 0
         self.closed_as: str | None = None
 
     @property
@@ -78,9 +78,13 @@ class Link:
     def copy_for(self, header: Header) -> int | None:
         """The copy that can take this frame now. All repeats of a B-scan go to the same one."""
         group = header.place[:2]
-        copy = min(range(len(self.in_hand)), key=lambda index: len(self.in_hand[index]))
         if self.keeps_repeats and group in self.last_group:
             copy = self.last_group.index(group)
+        elif len(self.in_hand[self._filling]) % self.worker.batch:
+            copy = self._filling  # consecutive frames make one batch, so that none waits for two
+        else:
+            loads = list(map(len, self.in_hand))
+            copy = self._filling = loads.index(min(loads))
         return copy if len(self.in_hand[copy]) < self.credits else None
 
 
@@ -144,15 +148,22 @@ class Schedule:
                     if link.closed_as:
                         self.finish(link, copy, header.seq, self._all(link, link.closed_as), {}, now_ns)
                     else:
-                        yield link, copy, replace(header, gaps=link.gaps_before(header.seq)), entry.arrays
+                        yield (
+                            link,
+                            copy,
+                            header._replace(gaps=link.gaps_before(header.seq)) if link.gaps else header,
+                            entry.arrays,
+                        )
                     progress |= bool(link.partners or link.closed_as)
 
     def _takeable(self, link: Link) -> list[tuple[int, Entry]]:
         """Take out the frames at the head of the queue that a copy has credit for."""
-        taken = []
+        taken: list[tuple[int, Entry]] = []
+        at_once = link.worker.copies * link.worker.batch
+        credits = link.worker.copies * link.credits - sum(map(len, link.in_hand))
         for seq, entry in link.queue.items():
-            ahead = not entry.pinned and any(other.pinned >= link.worker.copies for other in link.partners)
-            if entry.awaited or ahead or all(len(frames) >= link.credits for frames in link.in_hand):
+            ahead = link.partners and not entry.pinned and any(other.pinned >= at_once for other in link.partners)
+            if entry.awaited or ahead or len(taken) == credits:
                 break
             if (copy := link.copy_for(entry.header)) is None:
                 continue

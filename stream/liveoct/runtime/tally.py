@@ -17,8 +17,12 @@ class Tally:
     _max_latency_ms: float = 0.0
 
     def count(self, outcome: str, latency_ms: float = 0.0) -> None:
-        setattr(self, outcome, getattr(self, outcome) + 1)
-        if outcome == "processed":
+        if outcome == "skipped":
+            self.skipped += 1
+        elif outcome == "failed":
+            self.failed += 1
+        else:
+            self.processed += 1
             self._latency_bins[round(_BINS_PER_E * math.log(max(latency_ms, 1e-3)))] += 1
             self._max_latency_ms = max(self._max_latency_ms, latency_ms)
 

@@ -4,49 +4,56 @@ import time
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 import zmq
 
 from liveoct import wire
 from liveoct.description import ArraySpec, Description
-from liveoct.errors import LiveOCTError, one_line
+from liveoct.errors import InputError, LiveOCTError, one_line
 from liveoct.frame import Gap
-from liveoct.runtime import sockets
-from liveoct.runtime.runner import Runner
+from liveoct.runtime.channel import Channel, Letter
+from liveoct.runtime.runner import Columns, Runner
 from liveoct.wiring import Wired
 
 
 class Worker:
     """Answers each message from the hub. The answer is also its request for the next."""
 
-    def __init__(self, socket: sockets.Socket, returns: Iterable[str]) -> None:
-        self._socket, self._returns = socket, set(returns)
+    def __init__(self, channel: Channel, returns: Iterable[str], batch: int) -> None:
+        self._channel, self._returns, self._batch = channel, set(returns), batch
         self._runners: list[Runner] = []
         self._broken: set[str] = set()
+        self._ended = False
 
     def serve(self, steps: list[Wired]) -> None:
-        with suppress(zmq.ContextTerminated), self._socket:
+        with suppress(zmq.ContextTerminated), self._channel.socket:
             for wired in steps:
-                self._guarded(wired.step.name, lambda wired=wired: self._runners.append(Runner(wired)))
-            sockets.send(self._socket, {"type": "hello"})
-            while self._answer(*sockets.receive(self._socket)):
-                pass
+                self._guarded(wired.step.name, lambda wired=wired: self._runners.append(_runner_for(wired)))
+            self._channel.tell({"type": "hello"})
+            while not self._ended:
+                self._answer(self._channel.receive())
 
-    def _answer(self, message: wire.Message, arrays: wire.Arrays) -> bool:
-        kind = message["type"]
-        handlers = {"describe": self._describe, "frame": self._frame, "status": self._status, "end": self._end}
-        reply = handlers[kind](message, arrays)
-        results = {key: array for key, array in arrays.items() if key in self._returns}
-        sockets.send(self._socket, {"type": kind, **reply}, results)
-        return bool(kind != "end")
+    def _answer(self, letters: list[Letter]) -> None:
+        handlers = {"describe": self._describe, "status": self._status, "end": self._end}
+        # Frames that are waiting make a batch, if an earlier failure hasn't left them different arrays.
+        for (kind, _), group in groupby(letters, lambda letter: (letter[0]["type"], letter[1].keys())):
+            alike = list(group)
+            if kind == "frame":
+                for first in range(0, len(alike), self._batch):
+                    self._channel.send(self._frames(alike[first : first + self._batch]))
+            else:
+                self._channel.send([({"type": kind, **handlers[kind](message)}, {}) for message, _ in alike])
 
-    def _describe(self, message: wire.Message, _: wire.Arrays) -> wire.Message:
+    def _describe(self, message: wire.Message) -> wire.Message:
         description = Description.model_validate(message["description"])
         specs = {key: ArraySpec.model_validate(spec) for key, spec in message["specs"].items()}
 
         def prepare(runner: Runner) -> None:
-            specs.update(runner.prepare(description, specs))
+            given = runner.prepare(description, specs)
+            wire.pack([spec.attrs for spec in given.values()])  # fails here, and not later in the hub
+            specs.update(given)
 
         for runner in self._runners:
             if runner.plugin.kind == "stage":
@@ -59,34 +66,41 @@ class Worker:
             "address": getattr(self._runners[0].instance, "address", None),
         }
 
-    def _frame(self, message: wire.Message, arrays: wire.Arrays) -> wire.Message:
-        header = wire.header_from(message["header"])
-
-        def run(runner: Runner) -> None:
-            arrays.update(runner.run(header, arrays))
-
-        outcomes = {}
+    def _frames(self, letters: list[Letter]) -> list[Letter]:
+        headers = [message["header"] for message, _ in letters]
+        columns: Columns = {key: [arrays[key] for _, arrays in letters] for key in letters[0][1]}
+        gaps, outcomes = [gap for header in headers for gap in header.gaps], {}
         for runner in self._runners:
-            self._tell(runner, header.gaps)
-            if runner.can_use(arrays):
-                outcome = "processed" if self._call(runner, run, runner) else "failed"
+            self._tell(runner, gaps)
+            if runner.can_use(columns):
+                outcome = "processed" if self._call(runner, runner.run, headers, columns) else "failed"
             else:
                 outcome = "skipped"
-                self._tell(runner, [Gap(1, "an earlier stage failed", header.seq)])
+                self._tell(runner, [Gap(1, "an earlier stage failed", header.seq) for header in headers])
             outcomes[runner.name] = (outcome, time.monotonic_ns())
-        return {"seq": header.seq, "outcomes": outcomes}
+        settled = self._guarded(self._runners[-1].name, self._runners[-1].settle)
+        if self._runners[-1].wired.step.compute == "cuda":  # until now, the card had only been given its orders
+            outcomes = {
+                name: (was if settled else "failed", time.monotonic_ns()) for name, (was, _) in outcomes.items()
+            }
+        keys = self._returns & columns.keys() if settled else ()
+        return [
+            ({"type": "frame", "seq": header.seq, "outcomes": outcomes}, {key: columns[key][index] for key in keys})
+            for index, header in enumerate(headers)
+        ]
 
-    def _status(self, message: wire.Message, _: wire.Arrays) -> wire.Message:
+    def _status(self, message: wire.Message) -> wire.Message:
         for runner in self._runners:
             self._call(runner, runner.hook("on_status"), message["status"])
         return {}
 
-    def _end(self, message: wire.Message, _: wire.Arrays) -> wire.Message:
+    def _end(self, message: wire.Message) -> wire.Message:
         for runner in self._runners:
             self._tell(runner, [Gap(*gap) for gap in message["gaps"]])
             if runner.plugin.kind == "sink":
                 complete = message["complete"] and runner.name not in self._broken
                 self._guarded(runner.name, runner.hook("close"), complete)
+        self._ended = True
         return {}
 
     def _tell(self, runner: Runner, gaps: Iterable[Gap]) -> None:
@@ -104,9 +118,26 @@ class Worker:
         try:
             action(*arguments)
         except (Exception, SystemExit) as error:
-            sockets.send(self._socket, fault_message(step, error))
+            self._channel.tell(fault_message(step, error))
             return False
         return True
+
+
+def _runner_for(wired: Wired) -> Runner:
+    if wired.step.compute == "cpu":
+        return Runner(wired)
+    try:
+        import cupy
+
+        cupy.cuda.Device().synchronize()
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"--compute cuda needs an NVIDIA card, its driver and liveoct's gpu extra ({one_line(error):.120}); "
+            "install them, or leave the option out"
+        ) from None
+    from liveoct.runtime.cuda import CudaRunner
+
+    return CudaRunner(wired)
 
 
 def fault_message(step: str, error: BaseException) -> wire.Message:

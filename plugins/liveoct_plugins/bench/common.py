@@ -1,0 +1,52 @@
+"""What all benchmarks share: the frames, and two ways to time them."""
+
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import liveoct
+
+INSTRUMENT = "spectral-930"  # tissue fills more of its range than the other's, which is more work
+BSCANS = 16
+
+Item = TypeVar("Item")
+
+
+def simulated(lines: int, samples: int) -> liveoct.Feed:
+    """With its volume computed, so that playing it costs nothing."""
+    values = {"instrument": INSTRUMENT, "samples": samples, "lines": lines, "bscans": BSCANS}
+    feed = liveoct.open("simulator", settings={f"source.{key}": value for key, value in values.items()})
+    list(feed)
+    return feed
+
+
+def calls_per_s(call: Callable[[Item], object], items: Sequence[Item], seconds: float) -> float:
+    start_s = time.perf_counter()
+    for count, item in enumerate(itertools.cycle(items), 1):  # noqa: B007
+        call(item)
+        if (elapsed_s := time.perf_counter() - start_s) >= seconds:
+            break
+    return count / elapsed_s
+
+
+def report_of(feed: liveoct.Feed, pipeline: str | liveoct.Pipeline, **options: Any) -> dict[str, Any]:
+    """Of a headless run, which must have had no fault."""
+    with liveoct.run(feed, pipeline, headless=True, **options) as running:
+        running.wait()
+    if faults := running.report()["faults"]:
+        raise liveoct.RunError(faults[0])
+    return running.report()
+
+
+def paced(feed: liveoct.Feed, pipeline: str | liveoct.Pipeline, line_rate_hz: float, **options: Any) -> dict[str, Any]:
+    """Latency from acquisition to the map, at a scanner's pace."""
+    report = report_of(feed, pipeline, line_rate=line_rate_hz, **options)
+    last = report["stages"]["en_face"]
+    return {
+        "lines_per_s": round(line_rate_hz),
+        "frame_period_ms": round(1000 * feed.description.lines / line_rate_hz, 3),
+        "frames": report["acquired"],
+        "skipped": last["skipped"],
+        **last["latency_ms"],
+    }
