@@ -18,6 +18,8 @@ def data():
 
 
 @pytest.fixture(autouse=True)
-def _two_cores_and_a_scratch_folder(monkeypatch, tmp_path):
+def _two_cores_and_scratch_folders(monkeypatch, tmp_path, tmp_path_factory):
+    for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME"):  # so that no test meets the user's own runs or keys
+        monkeypatch.setenv(name, str(tmp_path_factory.mktemp("x")))
     monkeypatch.setenv("LIVEOCT_THREADS", "2")
     monkeypatch.chdir(tmp_path)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -62,3 +63,55 @@ def scripted(script, lines=4, samples=32, self_paced=False):
             return script()
 
     return Scripted()
+
+
+class Witness:
+    """A sink that keeps what it is given, and lets a test wait for a condition on that."""
+
+    def __init__(self, **declared):
+        self.frames, self.gaps, self.events, self.descriptions, self.status = [], [], [], {}, {}
+        self._changed = changed = threading.Condition()
+
+        def noting(note):
+            def method(_, item):
+                with changed:
+                    note(item)
+                    changed.notify_all()
+
+            return method
+
+        methods = {
+            "prepare": lambda description: self.descriptions.update({description.config_version: description}),
+            "write": self.frames.append,
+            "on_gap": self.gaps.append,
+            "on_event": self.events.append,
+            "on_status": self.status.update,
+        }
+        members = {name: noting(note) for name, note in methods.items()}
+        self.sink = liveoct.sink(**{"takes": "all"} | declared)(type("Witness", (), members))
+
+    def until(self, condition):
+        with self._changed:
+            assert self._changed.wait_for(condition, 90), (self.status, self.events)
+
+    def next_frame(self, condition=lambda frame: True):
+        """The first from now on that meets the condition."""
+        first = len(self.frames)
+        self.until(lambda: any(map(condition, self.frames[first:])))
+        return next(filter(condition, self.frames[first:]))
+
+    def faults(self):
+        return [event.data for event in self.events if event.kind == "fault"]
+
+
+def counts(report, name):
+    return tuple(report["stages"][name][key] for key in ("processed", "skipped", "failed"))
+
+
+def adds_up(report):
+    steps = (report["stages"] | report["sinks"]).values()
+    return all(s["processed"] + s["skipped"] + s["failed"] + s["absent"] == report["acquired"] for s in steps)
+
+
+def recorded_seqs(path):
+    return [item.header.seq for item in liveoct.Recording(path) if isinstance(item, liveoct.Frame)]

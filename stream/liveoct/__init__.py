@@ -3,16 +3,19 @@
 Plugins and drivers use only the names exported here.
 """
 
-from liveoct.api import check_output, info, process, run
+from liveoct.api import info, process, run
 from liveoct.buffers import empty
+from liveoct.control.client import Remote, connect
 from liveoct.deferred import Deferred
 from liveoct.description import ArraySpec, Axis, Description
-from liveoct.errors import InputError, LiveOCTError, RunError
+from liveoct.errors import FrameError, InputError, LiveOCTError, RunError
 from liveoct.feed import Feed
-from liveoct.frame import Frame, Gap, Header, LineFlag, Place, read_only
+from liveoct.frame import Event, Frame, Gap, Header, LineFlag, Place, read_only
+from liveoct.outputs import check_output
 from liveoct.pipeline import Pipeline
 from liveoct.plugin import Sink, Source, SourceItem, reader, sink, source, stage
 from liveoct.recording.reader import Recording
+from liveoct.recording.shown import Layer, shown_event
 from liveoct.recording.writer import RecordingWriter
 from liveoct.results import Results, Stacker
 from liveoct.runtime.run import Run
@@ -22,8 +25,9 @@ from liveoct.system import Scan, System
 from liveoct.threads import thread_budget
 
 __all__ = [
-    "ArraySpec", "Axis", "Deferred", "Description", "Feed", "Frame", "Gap", "Header", "InputError", "LineFlag",
-    "LiveOCTError", "Pipeline", "Place", "Recording", "RecordingWriter", "Results", "Run", "RunError", "Scan",
-    "Sink", "Source", "SourceItem", "Stacker", "System", "check_output", "empty", "frames_shape", "info",
-    "open", "process", "read_only", "reader", "run", "sink", "source", "stage", "thread_budget",
+    "ArraySpec", "Axis", "Deferred", "Description", "Event", "Feed", "Frame", "FrameError", "Gap", "Header",
+    "InputError", "Layer", "LineFlag", "LiveOCTError", "Pipeline", "Place", "Recording", "RecordingWriter", "Remote",
+    "Results", "Run", "RunError", "Scan", "Sink", "Source", "SourceItem", "Stacker", "System", "check_output",
+    "connect", "empty", "frames_shape", "info", "open", "process", "read_only", "reader", "run", "shown_event", "sink",
+    "source", "stage", "thread_budget",
 ]  # fmt: skip

@@ -1,22 +1,30 @@
 """The jobs of the command line, as functions."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
 
-from liveoct import discovery
+from liveoct import loading
+from liveoct.control.case import Case
+from liveoct.control.controller import CONSOLE, OUTPUT, RECORDER, Options
+from liveoct.control.recorded import recorded_pipeline
+from liveoct.description import Description
 from liveoct.errors import InputError, suggest
 from liveoct.feed import Feed
-from liveoct.frame import Frame, Gap
+from liveoct.frame import Event, Frame, Gap
+from liveoct.outputs import check_output
 from liveoct.pipeline import Pipeline
 from liveoct.plugin import Compute
 from liveoct.results import Collect, Results
 from liveoct.runtime.acquisition import Pace
 from liveoct.runtime.run import Run
-from liveoct.sources import open_source
+from liveoct.sources import is_recording, open_source
 from liveoct.system import System
 
+RECORDED, SHOWN = "recorded", "shown"
+"""In place of a pipeline: a recording's own, with its changes; and none, with the pictures that were shown."""
 PathLike = str | Path
 _PROGRESS_PERIOD_S = 0.1
 
@@ -28,7 +36,11 @@ def run(
     system: PathLike | System | None = None,
     settings: Mapping[str, Any] | None = None,
     compute: Compute = "cpu",
+    plugins: Sequence[PathLike] = (),
+    keys: PathLike | None = None,
     record: PathLike | None = None,
+    case: PathLike | None = None,
+    watch: bool = False,
     line_rate: float | Literal["max"] | None = None,
     loop: bool = False,
     frames: int | None = None,
@@ -39,14 +51,21 @@ def run(
 ) -> Run:
     """Start a live run, and return while it goes on. `settings` are named `STAGE.KEY`, as with `--set`."""
     _check_positive(line_rate=None if line_rate == "max" else line_rate, frames=frames, seconds=seconds)
-    pipeline = Pipeline.load(pipeline).on(compute)
-    if not headless:
-        pipeline = pipeline.with_sink("console", settings={"port": port})
-    if record:
-        path = check_output(record, force, source)
-        pipeline = pipeline.with_sink("mcap", "recorder", settings={"path": path, "overwrite": force})
-    feed, pipeline = _configured(source, pipeline, system, settings)
-    return Run(feed, pipeline, Pace(line_rate, loop or feed.plugin.endless, frames, seconds))
+    if record and case:
+        raise InputError("--case names its recordings by itself; leave out --record")
+    path = check_output(record, force, source) if record else None
+    folder: Case | None = None
+
+    def with_sinks(chain: Pipeline, _: Feed) -> Pipeline:
+        nonlocal folder
+        chain = chain if headless else chain.with_sink("console", CONSOLE, settings={"port": port})
+        folder = Case(case) if case else None
+        file = {"path": folder.next_recording() if folder else path, "overwrite": force and not folder}
+        return chain.with_sink("mcap", RECORDER, settings=file) if file["path"] else chain
+
+    feed, chain, follows = _configured(source, pipeline, with_sinks, system, settings, plugins)
+    options = Options(False, compute, watch, folder, Path(keys) if keys else None, follows)
+    return Run(feed, chain, Pace(line_rate, loop or feed.plugin.endless, frames, seconds), options)
 
 
 def process(
@@ -57,6 +76,8 @@ def process(
     system: PathLike | System | None = None,
     settings: Mapping[str, Any] | None = None,
     compute: Compute = "cpu",
+    plugins: Sequence[PathLike] = (),
+    keys: PathLike | None = None,
     frames: int | None = None,
     force: bool = False,
     progress: Callable[[int, int | None], object] | None = None,
@@ -66,27 +87,29 @@ def process(
     `progress` is told the frames done, and their total if it is known.
     """
     _check_positive(frames=frames)
-    pipeline = Pipeline.load(pipeline).on(compute)
-    if out:
-        kind = Path(out).suffix.lower().lstrip(".")
-        writers = discovery.installed("sinks").keys() - {"console"}
-        if kind not in writers:
-            remedy = suggest(f".{kind}", (f".{name}" for name in writers))
-            raise InputError(f"{out}: liveoct can't write this kind of file; {remedy}")
-        output = {"path": check_output(out, force, source), "overwrite": force}
-        pipeline = pipeline.with_sink(kind, "output", settings=output, takes="all" if kind == "mcap" else None)
-    feed, pipeline = _configured(source, pipeline, system, settings)
-    results = Results(feed.description)
-    if not out:
-        pipeline = pipeline.with_sink(Collect, "output", settings={"into": results})
+    kind, writers = Path(out or "").suffix.lower().lstrip("."), loading.installed("sinks").keys() - {CONSOLE}
+    if out and kind not in writers:
+        remedy = suggest(f".{kind}", (f".{name}" for name in writers))
+        raise InputError(f"{out}: liveoct can't write this kind of file; {remedy}")
+    file = {"path": check_output(out, force, source), "overwrite": force} if out else None
+    results = Results(Description(lines=0, samples=0, dtype=""))
+
+    def with_sinks(chain: Pipeline, feed: Feed) -> Pipeline:
+        results.description = feed.description
+        if file:
+            return chain.with_sink(kind, OUTPUT, settings=file, takes="all" if kind == "mcap" else None)
+        return chain.with_sink(Collect, OUTPUT, settings={"into": results})
+
+    feed, chain, follows = _configured(source, pipeline, with_sinks, system, settings, plugins)
+    options = Options(True, compute, keys=Path(keys) if keys else None, follows=follows)
     loop = feed.plugin.endless and frames is not None
     total = frames if loop else min(filter(None, (frames, feed.description.frames)), default=None)
-    with Run(feed, pipeline, Pace("max", loop, frames), strict=True) as running:
+    with Run(feed, chain, Pace("max", loop, frames), options) as running:
         done = False
         while not done:
             done = running.wait(_PROGRESS_PERIOD_S)
             if progress:
-                progress(running.report()["sinks"]["output"]["processed"], total)
+                progress(running.report()["sinks"][OUTPUT]["processed"], total)
     results.report = running.report()
     return results
 
@@ -101,6 +124,7 @@ def info(path: PathLike, system: PathLike | System | None = None) -> dict[str, A
             frames += isinstance(event, Frame)
             if isinstance(event, Gap):
                 gaps.append(event._asdict())
+        events: list[Event] = getattr(feed.source, "events", list)()
     carried = description.system.model_dump(exclude={"version", "source"})
     return {
         "frames": frames,
@@ -115,34 +139,39 @@ def info(path: PathLike, system: PathLike | System | None = None) -> dict[str, A
         "reference_lines": 0 if description.reference_lines is None else len(description.reference_lines),
         "system": {key: _brief(value) for key, value in carried.items() if value is not None},
         "pipeline": description.pipeline,
+        "events": [{"kind": event.kind, "seq": event.seq, "utc_ns": event.utc_ns, **event.data} for event in events],
     }
 
 
-def check_output(path: PathLike, force: bool, source: Any = None) -> Path:
-    """Refuse an output that can't be written, or would destroy something, before any work is done."""
-    path = Path(path)
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: the folder {path.parent} does not exist; make it first")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name a file")
-    if path.exists() and isinstance(source, str | Path) and Path(source).exists() and path.samefile(source):
-        raise InputError(f"{path} is also the source; choose another name for the output")
-    if path.exists() and not force:
-        raise InputError(f"{path} exists; choose another name, or overwrite it with --force")
-    return path
-
-
 def _configured(
-    source: Any, pipeline: Pipeline, system: PathLike | System | None, settings: Mapping[str, Any] | None
-) -> tuple[Feed, Pipeline]:
-    settings = settings or {}
-    of_source = {k: v for k, v in settings.items() if k.lower().startswith(("source.", "system."))}
-    pipeline = pipeline.with_settings({k: v for k, v in settings.items() if k not in of_source})
-    if not isinstance(source, Feed):
-        return open_source(source, system, of_source), pipeline
-    if system or of_source:
+    source: Any,
+    pipeline: PathLike | Pipeline,
+    sinks: Callable[[Pipeline, Feed], Pipeline],
+    system: PathLike | System | None,
+    settings: Mapping[str, Any] | None,
+    plugins: Sequence[PathLike],
+) -> tuple[Feed, Pipeline, tuple[Path, ...] | None]:
+    """Also the plugin files with which to follow a recording's changes, if that is asked for."""
+    settings, mode = dict(settings or {}), str(pipeline).lower()
+    of_source = {k: settings.pop(k) for k in list(settings) if k.lower().startswith(("source.", "system."))}
+    if plugins and mode != RECORDED:
+        raise InputError(f"--plugin is for --pipeline {RECORDED}; name other stages in a pipeline file")
+    if mode in (RECORDED, SHOWN) and not (isinstance(source, str | Path) and is_recording(Path(source))):
+        raise InputError(f"--pipeline {mode} needs a recording as the source; give one, or another pipeline")
+    if isinstance(source, Feed) and (system or of_source):
         raise InputError(f"{source.name} is already open; give its system and settings to liveoct.open")
-    return source, pipeline
+    chain = Pipeline(mode) if mode in (RECORDED, SHOWN) else Pipeline.load(pipeline)
+    of_source |= {"source.shown": True} if mode == SHOWN else {}
+    files = tuple(Path(file).absolute() for file in plugins) if mode == RECORDED else None
+    with ExitStack() as undo:
+        feed = undo.enter_context(source if isinstance(source, Feed) else open_source(source, system, of_source))
+        if files is not None:
+            chain = recorded_pipeline(feed.description.pipeline, files, feed.name)
+            if fixed := next((key for key in settings if key.partition(".")[0].lower() in chain.steps), None):
+                raise InputError(f"--set {fixed}: the recording gives the settings; to change one, give a pipeline")
+        chain = sinks(chain, feed).with_settings(settings)
+        undo.pop_all()
+    return feed, chain, files
 
 
 def _check_positive(**values: float | None) -> None:

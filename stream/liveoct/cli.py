@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import webbrowser
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -16,10 +17,15 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from liveoct import api, discovery
+from liveoct import api, loading
+from liveoct.authoring import cli as plugins_cli
+from liveoct.control import cli as ctl_cli
 from liveoct.errors import InputError, LiveOCTError, one_line
+from liveoct.outputs import check_output
 from liveoct.pipeline import Pipeline
 from liveoct.plugin import Compute
+from liveoct.runtime.host import DEFAULT_PORT
+from liveoct.runtime.keys import make_keys
 from liveoct.runtime.run import Run
 from liveoct.settings import parse_assignments
 
@@ -31,9 +37,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(ctl_cli.app, name="ctl")
+app.add_typer(plugins_cli.app, name="plugins")
 
+_REPEAT_S = 1.0
 
-PipelineOption = Annotated[str, typer.Option(metavar="PRESET|FILE", help="structure, attenuation or a TOML file.")]
+PipelineOption = Annotated[
+    str,
+    typer.Option(metavar="PRESET|FILE", help="structure, attenuation or a TOML file. To replay: recorded or shown."),
+]
+PluginOption = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE.py", help="A plugin file that --pipeline recorded may run.")
+]
+KeysOption = Annotated[Path | None, typer.Option(metavar="FILE", help="For a link to another computer.")]
 SystemOption = Annotated[Path | None, typer.Option(metavar="FILE", help="The instrument's system file.")]
 ModelOption = Annotated[Path | None, typer.Option(metavar="FILE", help="For the stages that take a model.")]
 SetOption = Annotated[
@@ -73,7 +89,11 @@ def run(
     assignments: SetOption = None,
     frames: FramesOption = None,
     compute: ComputeOption = "cpu",
+    plugin: PluginOption = None,
+    keys: KeysOption = None,
     record: Annotated[Path | None, typer.Option(metavar="FILE.mcap", help="Record the raw frames.")] = None,
+    case: Annotated[Path | None, typer.Option(metavar="ID", help="Record into this folder's next file.")] = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Reload a plugin when its file is saved.")] = False,
     line_rate: Annotated[str | None, typer.Option(metavar="HZ|max", help="The pace of a file or simulator.")] = None,
     loop: Annotated[bool, typer.Option("--loop", help="Start the source again when it ends.")] = False,
     seconds: SecondsOption = None,
@@ -94,7 +114,11 @@ def run(
         system=system,
         settings=parse_assignments(assignments or ()),
         compute=compute,
+        plugins=plugin or (),
+        keys=keys,
         record=record,
+        case=case,
+        watch=watch,
         line_rate=rate_hz,
         loop=loop,
         frames=frames,
@@ -116,6 +140,8 @@ def process(
     assignments: SetOption = None,
     frames: FramesOption = None,
     compute: ComputeOption = "cpu",
+    plugin: PluginOption = None,
+    keys: KeysOption = None,
     report: ReportOption = None,
     force: ForceOption = False,
 ) -> None:
@@ -138,12 +164,14 @@ def process(
                     system=system,
                     settings=settings,
                     compute=compute,
+                    plugins=plugin or (),
+                    keys=keys,
                     frames=frames,
                     force=force,
                     progress=lambda done, total, task=task: bar.update(task, completed=done, total=total),  # type: ignore[misc]
                 )
         except (LiveOCTError, OSError) as error:
-            log.error("%s", one_line(error))
+            log.error("%s", _told(error))
             continue
         reports[source] = results.report
         print(f"{output}: {_summary(results.report)}")
@@ -165,12 +193,52 @@ def info(
         return
     gaps = [f"{gap['frames']} from frame {gap['first_seq']}, {gap['cause']}" for gap in facts["gaps"]]
     facts |= {"gaps": "; ".join(gaps) or "none", "pipeline": ", ".join(facts["pipeline"]), **facts.pop("system")}
+    events = facts.pop("events")
     for key, value in facts.items():
         if value not in (None, "", ()):
-            print(f"{key:<18} {value:.6g}" if isinstance(value, float) else f"{key:<18} {value}")
+            print(f"{key:<18} {value:.6g}" if isinstance(value, float) else f"{key:<18} {_printable(value)}")
+    for event in events:
+        what = event.get("text", event.get("step", event.get("locked", "")))
+        print(_printable(f"{event['kind']:<18} at frame {event['seq']}: {what}"))
 
 
-def _pipeline(reference: str, model: Path | None) -> Pipeline:
+@app.command()
+def worker(
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Any but loopback needs keys.")
+    ] = f"127.0.0.1:{DEFAULT_PORT}",
+    keys: KeysOption = None,
+) -> None:
+    """Run stages for a scanner on another computer, until Ctrl-C."""
+    from liveoct.runtime.host_server import serve  # imports asyncio, which a run can do without
+
+    with suppress(KeyboardInterrupt):
+        serve(listen, keys, lambda address: print(f"Listening on {address}", flush=True))
+
+
+@app.command("keys")
+def keys_command(
+    folder: Annotated[Path | None, typer.Argument(help="Default: where run and worker look for them.")] = None,
+    force: ForceOption = False,
+) -> None:
+    """Make the keys for a link between two computers."""
+    scanner, worker = make_keys(folder, force)
+    print(f"{scanner} stays on the scanner's computer.\nCopy {worker} to the worker's, and give it there with --keys.")
+
+
+def _printable(value: object) -> str:
+    """A file's text must not steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in str(value))
+
+
+def _told(error: BaseException) -> str:
+    """One line, but for the traceback of a plugin."""
+    return str(error) if isinstance(error, LiveOCTError) and "\nTraceback" in str(error) else one_line(error)
+
+
+def _pipeline(reference: str, model: Path | None) -> Pipeline | str:
+    if reference.lower() in (api.RECORDED, api.SHOWN) and not model:
+        return reference
     pipeline = Pipeline.load(reference)
     takers = [name for name, step in pipeline.steps.items() if "model" in step.plugin.settings.model_fields]
     if model and not takers:
@@ -204,38 +272,47 @@ def _summary(report: dict[str, Any]) -> str:
 def _report_saver(path: Path | None, force: bool, source: str | None = None) -> Callable[[Any], object]:
     def save(report: Any) -> None:
         if path:
-            api.check_output(path, force, source).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+            check_output(path, force, source).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
 
     if path:
-        api.check_output(path, force, source)  # now too, so that no run is made in vain
+        check_output(path, force, source)  # now too, so that no run is made in vain
     return save
 
 
 def _log_to_terminal() -> None:
     """Each message once, although each copy of a stage sends it."""
-    seen: set[str] = set()
+    recent: deque[tuple[str, float]] = deque(maxlen=64)
 
     def is_new(record: logging.LogRecord) -> bool:
-        repeated = record.getMessage() in seen
-        seen.add(record.getMessage())
+        repeated = any(text == record.getMessage() and record.created - at_s < _REPEAT_S for text, at_s in recent)
+        recent.append((record.getMessage(), record.created))
         record.levelname = record.levelname.lower()
         return not repeated
 
     logging.basicConfig(format="%(levelname)s: %(message)s")
     logging.getLogger().handlers[0].addFilter(is_new)
+    log.setLevel(logging.INFO)
+
+
+def _add_other_commands(wanted: str) -> None:
+    """Only the one that is asked for is imported, so a run starts quickly, and a broken package stops no other."""
+    for name, point in loading.installed("commands").items():
+        if name == wanted or (wanted in ("", "--help") and loading.is_ours(point)):
+            try:
+                app.command(name)(point.load())
+            except Exception as error:
+                raise InputError(f"the command {name} can't be loaded: {one_line(error)}; reinstall it") from None
+        elif not loading.is_ours(point):
+            app.command(name, help=f"From the package {point.dist and point.dist.name}.")(lambda: None)
 
 
 def main() -> None:
     _log_to_terminal()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    wanted = set(sys.argv[1:2]) - {"demo", "run", "process", "info"}
-    # Other packages' commands are imported only when they may be needed, so that a run starts quickly.
-    for name, command in discovery.installed("commands").items():
-        if wanted or not sys.argv[1:]:
-            app.command(name)(command.load())
     try:
+        _add_other_commands("".join(sys.argv[1:2]))
         app(prog_name="liveoct")
     except (LiveOCTError, OSError) as error:
-        log.error("%s", one_line(error))
+        log.error("%s", _told(error))
         sys.exit(1)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from liveoct import wire
 from liveoct.errors import InputError
 from liveoct.frame import read_only
 from liveoct.system import System
@@ -92,10 +93,15 @@ class Description(BaseModel):
     """Frames in one pass, if the source has an end."""
     frame_period_s: float | None = None
     live: bool = False
+    numbered: bool = False
+    """Its frames and gaps bring their own sequence numbers."""
     arrays: dict[str, ArraySpec] = Field(default_factory=dict)
 
     source: str = ""
     version: int = 0
+    config_version: int = 0
+    carried_system: System | None = Field(default=None, exclude=True)
+    """The source's own calibration, before the user's system file."""
     decoded: bool = False
     """Skipped lines are gone and images are linear, so a replay must not do either again."""
     pipeline: dict[str, Any] = Field(default_factory=dict)
@@ -156,6 +162,12 @@ class Description(BaseModel):
         classes = Axis(name="class", size=len(spec.class_names), unit="")
         axes = (a if isinstance(a, Axis) else classes if a == "class" else self.axis(a) for a in spec.axes)
         return spec.model_copy(update={"axes": tuple(axes)})
+
+    def same_stream_as(self, other: "Description") -> bool:
+        """Whether they differ at most in their versions and their pipeline."""
+        unimportant = {"version", "config_version", "pipeline"}
+        mine, theirs = ([*map(bytes, wire.encode(one.model_dump(exclude=unimportant)))] for one in (self, other))
+        return mine == theirs
 
     def changed(self, **fields: Any) -> "Description":
         return self.model_copy(update=fields)

@@ -1,72 +1,123 @@
-"""Finding plugins: by entry point, by `file.py:name` or by `package.module:name`."""
+"""Finding plugins. Other people's code is looked at in a process of its own, since importing it can crash or hang."""
 
-import hashlib
-import importlib
-import sys
-import traceback
-from functools import cache
-from importlib import metadata
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from liveoct.errors import InputError, one_line, suggest
-from liveoct.plugin import Kind, Plugin, plugin_of
+from pydantic import BaseModel, create_model
+
+from liveoct import loading
+from liveoct.description import ArraySpec
+from liveoct.errors import InputError
+from liveoct.plugin import Kind, Parameter, Plugin, plugin_of
+from liveoct.runtime.child import Child, ChildError
 from liveoct.settings import beside
 
+LOOK_TIMEOUT_S = 60.0
+MAX_FILE_BYTES = 4_000_000
 
-@cache
-def installed(group: str) -> dict[str, metadata.EntryPoint]:
-    """The entry points of `liveoct.<group>` by name. Listing them imports nothing."""
-    return {point.name: point for point in metadata.entry_points(group=f"liveoct.{group}")}
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Foreign(Plugin):
+    """Stands for a plugin that this process has not imported. Its own process checks the settings' values."""
+
+    reference: str
+    text: bytes | None
+    """Its file as it was, so that a restart runs the same code."""
+    files: tuple[str, ...]
+    declared: dict[str, Any] = field(repr=False)
+
+    @property
+    def code(self) -> str:
+        return str(self.declared["code"])
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return dict(self.declared["schema"])
+
+    @property
+    def summary(self) -> str:
+        return str(self.declared["summary"])
+
+    @cached_property
+    def hooks(self) -> frozenset[str]:
+        return frozenset(self.declared["hooks"])
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return tuple(Parameter(*parameter) for parameter in self.declared["parameters"])
+
+    def code_on_disk(self) -> str:
+        path = loading.file_of(self.reference)
+        return loading.digest(path.read_bytes() if path and path.is_file() else None, self.files)
+
+    def _settings_model(self, no_default: Any) -> type[BaseModel]:
+        fields: dict[str, Any] = {}
+        for name, setting in self.schema["properties"].items():
+            formats = [option.get("format", "") for option in setting.get("anyOf", [setting])]
+            kind = Path | None if any(text.endswith("path") for text in formats) else Any
+            fields[name] = (kind, no_default if name in self.schema.get("required", ()) else setting.get("default"))
+        return create_model("Settings", __config__={"protected_namespaces": ()}, **fields)
+
+
+_seen: dict[tuple[str, Kind], Foreign] = {}
 
 
 def anchored(reference: str, folder: Path) -> str:
     """The reference with its file, if it names one, made absolute."""
-    place, _, name = reference.rpartition(":")
-    return f"{beside(folder, place).absolute()}:{name}" if place.lower().endswith(".py") else reference
+    path = loading.file_of(reference)
+    return f"{beside(folder, path).absolute()}:{reference.rpartition(':')[2]}" if path else reference
 
 
 def find(reference: Any, kind: Kind) -> Plugin:
     """The plugin that a string names, or that an object is."""
     if not isinstance(reference, str):
         return plugin_of(reference, kind, f"'{getattr(reference, '__name__', reference)}'")
-    place, colon, name = reference.rpartition(":")
     if reference.lower().endswith(".py"):
         raise InputError(f"'{reference}' names no {kind}; write {reference}:NAME")
-    known = installed(f"{kind}s")
-    if not colon and name.lower() not in known and name not in known:
-        raise InputError(f"no {kind} called '{name}' is installed; {suggest(name, known)}")
+    if ":" not in reference and loading.is_ours(loading.entry_point(reference, kind)):
+        return loading.load(reference, kind)
+    known = _seen.get((reference, kind))
+    if known is None or known.code_on_disk() != known.code:
+        known = _seen[reference, kind] = _look_at(reference, kind)
+    return known
+
+
+def declaration(reference: str, kind: Kind, text: bytes | None) -> dict[str, Any]:
+    """What `Foreign` is made from. This runs in the other process."""
+    plugin = loading.load(reference, kind, text)
+    files = loading.own_modules(plugin, reference)
+    plain = ("memory", "cuda", "takes", "link", "run_in", "lingers", "self_paced", "endless")
+    return {
+        "fields": {key: getattr(plugin, key) for key in plain},
+        "gives": {name: spec.model_dump(exclude_unset=True) for name, spec in plugin.gives.items()},
+        "parameters": plugin.parameters if kind == "stage" else (),
+        "hooks": sorted(plugin.hooks),
+        "schema": plugin.schema,
+        "summary": plugin.summary,
+        "files": files,
+        "code": loading.digest(text, files),
+    }
+
+
+def _look_at(reference: str, kind: Kind) -> Foreign:
+    path, text = loading.file_of(reference), None
+    if path:
+        if not path.is_file():
+            raise InputError(f"{path}: no such file; paths are relative to the file that names them")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB; keep data in other files")
+        text = path.read_bytes()
     try:
-        if not colon:
-            return plugin_of((known.get(name) or known[name.lower()]).load(), kind, f"'{name}'")
-        module = _load_file(Path(place)) if place.lower().endswith(".py") else importlib.import_module(place)
-    except InputError:
-        raise
-    except Exception as error:
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == place]
-        at = f", line {lines[-1]}" if lines else ""
-        raise InputError(f"{place or name}{at} can't be loaded: {one_line(error)}; correct it") from error
-    if not hasattr(module, name):
-        public = (key for key in vars(module) if not key.startswith("_"))
-        raise InputError(f"{place} has no '{name}'; {suggest(name, public)}")
-    return plugin_of(getattr(module, name), kind, f"{place}: '{name}'")
-
-
-def _load_file(path: Path) -> ModuleType:
-    """The file as a module. It is named by its content, so that an edited file is never served from a cache."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file; paths are relative to the file that names them")
-    code = path.read_bytes()
-    name = f"liveoct_file_{hashlib.sha256(bytes(path) + code).hexdigest()[:16]}"
-    if name not in sys.modules:
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # for the modules beside it
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path)
-        try:
-            exec(compile(code, str(path), "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+        with Child() as child:
+            request = {"type": "look", "use": reference, "kind": kind, **Child.carrying(text)}
+            declared = child.ask(request, LOOK_TIMEOUT_S)[0]
+    except ChildError as error:
+        raise InputError(f"{path or reference} can't be loaded: {error.with_place()}; correct it") from None
+    fields: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value for key, value in declared["fields"].items()
+    }
+    gives = {name: ArraySpec.model_validate(spec) for name, spec in declared["gives"].items()}
+    files = tuple(declared["files"])
+    return Foreign(kind, Foreign, gives, **fields, reference=reference, text=text, files=files, declared=declared)

@@ -16,6 +16,10 @@ class RunError(LiveOCTError):
     """A run that started, but failed or lost data."""
 
 
+class FrameError(RunError):
+    """Raised by a sink that has lost this frame, but can take the next."""
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """The remedy for an unknown name: the nearest choice, else all of them."""
     known = sorted(choices)
@@ -27,7 +31,7 @@ def suggest(name: str, choices: Iterable[str]) -> str:
 def one_line(error: BaseException) -> str:
     """An exception as a single line for a user."""
     if isinstance(error, LiveOCTError):
-        text = str(error)
+        text = str(error).partition("\nTraceback")[0]
     elif isinstance(error, OSError) and error.filename:
         text = f"{error.filename}: {error.strerror}; check the path and its permissions"
     else:

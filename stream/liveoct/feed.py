@@ -7,22 +7,24 @@ from types import TracebackType
 import numpy as np
 
 from liveoct.buffers import copy_of
-from liveoct.description import STANDARD_ARRAYS, Description
+from liveoct.description import STANDARD_ARRAYS, Axis, Description
 from liveoct.errors import InputError
-from liveoct.frame import Frame, Gap, Header, Place, read_only
+from liveoct.frame import Event, Frame, Gap, Header, Place, read_only
 from liveoct.plugin import Plugin, Source
 from liveoct.system import System
 
 MIN_SAMPLES = 16
 MAX_SAMPLES = 65_536
 MAX_FRAME_BYTES = 256_000_000
+FIXED_KEYS = ("content", "db_per_count", "scan", "source")
+"""Keys of a system file that can't change while the source runs."""
 
 
 class Feed:
     """What `liveoct.open` returns. Iterating gives the frames of one pass, as fast as they can be read."""
 
     def __init__(self, name: str, plugin: Plugin, source: Source, system: System) -> None:
-        self.name, self.plugin, self.source, self._user_system = name, plugin, source, system
+        self.name, self.plugin, self.source, self.user_system = name, plugin, source, system
         self._carried = source.open(system)
         try:
             self.description = self._describe(self._carried, version=0)
@@ -39,15 +41,19 @@ class Feed:
                 yield Frame(event.header._replace(gaps=tuple(gaps)), event.arrays)
                 gaps.clear()
 
-    def events(self, *, loop: bool = False) -> Iterator[Frame | Gap | Description | None]:
+    def events(self, *, loop: bool = False) -> Iterator[Frame | Gap | Description | Event | None]:
         """Frames and gaps, each change of description before its frames, and None while a device waits."""
         carried, description = self._carried, self.description
-        seq = first_volume = 0
+        seq = first_volume = shift = 0
         while True:
             first_seq, last_volume = seq, None
             for item in self.source.frames():
-                if item is None:
-                    yield None
+                if carried.numbered and isinstance(item, Frame | Gap):
+                    own = item.header.seq if isinstance(item, Frame) else item.first_seq
+                    shift = max(shift, seq - own)  # numbers go on rising when a pass, or a file of a case, ends
+                    seq = own + shift
+                if item is None or isinstance(item, Event):
+                    yield item
                 elif isinstance(item, Description):
                     carried = item
                     yield (description := self._describe(carried, description.version + 1))
@@ -86,7 +92,7 @@ class Feed:
         return f"Feed({self.name}: {d.frames} frames of {d.lines} lines by {d.samples} samples)"
 
     def _describe(self, carried: Description, version: int) -> Description:
-        system = carried.system.overridden_by(self._user_system)
+        system = carried.system.overridden_by(self.user_system)
         if carried.decoded:
             system = system.model_copy(update={"content": carried.system.content})
         lines = carried.lines - (0 if carried.decoded else system.scan.skip_lines)
@@ -104,8 +110,10 @@ class Feed:
             )
         system.check_fits(carried.samples, self.name)
         description = carried.changed(system=system, lines=lines, source=self.name, version=version, decoded=True)
+        description = description.changed(carried_system=carried.system, config_version=0)
         raw = STANDARD_ARRAYS[description.raw_name]
-        specs = {description.raw_name: raw.model_copy(update={"dtype": raw.dtype or carried.dtype})}
+        own = {"dtype": raw.dtype or carried.dtype, "attrs": carried.arrays.get(description.raw_name, raw).attrs}
+        specs = {description.raw_name: raw.model_copy(update=own)}
         return description.changed(arrays={n: description.complete(s) for n, s in (carried.arrays | specs).items()})
 
     def _as_frame(
@@ -120,8 +128,26 @@ class Feed:
         place = item.header.place if scan == carried.system.scan else place
         header = item.header._replace(place=place, utc_ns=item.header.utc_ns or time.time_ns(), gaps=())
         # Someone else's driver may fill the same buffer again while this frame is on its way.
-        arrays = item.arrays if self.plugin.built_in else {n: copy_of(a) for n, a in item.arrays.items()}
+        arrays = (
+            item.arrays if self.plugin.built_in or self.plugin.code else {n: copy_of(a) for n, a in item.arrays.items()}
+        )
         return Frame(header, {name: read_only(array) for name, array in arrays.items()})
+
+
+def recalibrated(description: Description, user_system: System) -> Description:
+    """As if the source had been opened with this system file. What shapes its frames stays as it is."""
+    now = description.system
+    fixed = {key: getattr(now, key) for key in FIXED_KEYS} | {"simulated": now.simulated or user_system.simulated}
+    system = (description.carried_system or now).overridden_by(user_system).model_copy(update=fixed)
+    changed = description.changed(system=system)
+    pairs = [(description.axis(name), changed.axis(name)) for name in ("line", "depth", "bscan")]
+    rescaled: dict[Axis | str, Axis] = dict(pairs)
+    return changed.changed(
+        arrays={
+            name: spec.model_copy(update={"axes": spec.axes and tuple(rescaled.get(a, a) for a in spec.axes)})
+            for name, spec in description.arrays.items()
+        }
+    )
 
 
 def _decoded(header: Header, frame: Frame, description: Description) -> Frame:

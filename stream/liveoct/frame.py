@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntFlag
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,16 @@ class Gap(NamedTuple):
     frames: int
     cause: str
     first_seq: int = 0
+
+
+class Event(NamedTuple):
+    """Something that happened during a run, such as a bookmark, a change or a fault."""
+
+    kind: str
+    data: Mapping[str, Any]
+    seq: int = 0
+    """The latest frame at that time."""
+    utc_ns: int = 0
 
 
 class Header(NamedTuple):

@@ -1,14 +1,16 @@
 """Pipelines: named stages and sinks with their settings, from a preset, a file or Python."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
+from pydantic_core import to_jsonable_python
 
-from liveoct import discovery
-from liveoct.errors import InputError, suggest
+from liveoct import discovery, loading
+from liveoct.errors import InputError, one_line, suggest
 from liveoct.plugin import Compute, Link, Plugin, RunIn, Takes
 from liveoct.settings import beside, read_toml, validate
 
@@ -31,6 +33,9 @@ class _Entry(BaseModel):
     run_in: RunIn | None = None
     copies: int | None = Field(default=None, ge=1, le=256)
     link: Link | None = None
+    host: str | None = None
+    timeout_s: float | None = Field(default=None, gt=0)
+    max_memory_mb: float | None = Field(default=None, gt=0)
 
 
 class _File(BaseModel):
@@ -56,7 +61,19 @@ class Step:
     run_in: RunIn | None = None
     copies: int | None = None
     link: Link | None = None
+    host: str | None = None
+    timeout_s: float | None = None
+    max_memory_mb: float | None = None
     compute: Compute = "cpu"
+
+    @property
+    def records(self) -> bool:
+        return self.plugin.kind == "sink" and str(self.use).lower() == "mcap"
+
+    def reloaded(self) -> "Step":
+        """With the code that is on disk now, and the same settings."""
+        step = replace(self, plugin=discovery.find(self.use, self.plugin.kind), settings={})
+        return step.with_settings(self.settings, self.where)
 
     def checked_settings(self) -> BaseModel:
         return validate(self.plugin.settings, self.settings, self.where)
@@ -77,36 +94,37 @@ class Pipeline:
     steps: Mapping[str, Step] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, preset_or_path: "str | Path | Pipeline") -> "Pipeline":
+    def load(cls, preset_or_path: "str | Path | Pipeline", folder: Path = Path()) -> "Pipeline":
         if isinstance(preset_or_path, Pipeline):
             return preset_or_path
-        return replace(_load(str(preset_or_path), Path(), ()), name=str(preset_or_path))
+        return replace(_load(str(preset_or_path), folder, ()), name=str(preset_or_path))
 
     def with_stage(self, use: str | Callable[..., Any], name: str | None = None, **table: Any) -> "Pipeline":
         """Add a stage, or replace the one of that name. `table` has the keys of `[stages.NAME]`."""
-        return self._with("stage", name or _default_name(use), {"use": use, **table}, self.name, Path())
+        return self.with_table("stage", name or default_name(use), {"use": use, **table}, self.name, Path())
 
     def with_sink(self, use: str | Callable[..., Any], name: str | None = None, **table: Any) -> "Pipeline":
-        return self._with("sink", name or _default_name(use), {"use": use, **table}, self.name, Path())
+        return self.with_table("sink", name or default_name(use), {"use": use, **table}, self.name, Path())
 
     def without(self, name: str) -> "Pipeline":
-        self._step(name, self.name)
+        name = self.step(name, self.name).name
         return replace(self, steps={key: step for key, step in self.steps.items() if key != name})
 
-    def with_settings(self, values: Mapping[str, Any]) -> "Pipeline":
+    def with_settings(self, values: Mapping[str, Any], folder: Path = Path()) -> "Pipeline":
         """Change settings, named as `STAGE.KEY`."""
         steps = dict(self.steps)
         for dotted, value in values.items():
             name, _, key = dotted.partition(".")
-            name = self._step(name, f"--set {dotted}").name
-            steps[name] = steps[name].with_settings({key: value}, f"--set {dotted}")
+            name = self.step(name, f"--set {dotted}").name
+            steps[name] = steps[name].with_settings({key: value}, f"--set {dotted}", folder)
         return replace(self, steps=steps)
 
     def on(self, compute: Compute) -> "Pipeline":
         """With each stage that has an implementation for that processor set to use it."""
-        steps = {
-            name: replace(step, compute=compute if step.plugin.cuda else "cpu") for name, step in self.steps.items()
+        changed = {
+            n: replace(s, compute=compute) for n, s in self.steps.items() if s.plugin.cuda and s.compute != compute
         }
+        steps = {**self.steps, **changed}
         if compute != "cpu" and all(step.compute != compute for step in steps.values()):
             raise InputError(f"--compute {compute}: no stage of {self.name} can run there; leave the option out")
         return replace(self, steps=steps)
@@ -115,8 +133,9 @@ class Pipeline:
         """The stages with all their settings, defaults included, as plain data."""
         return {
             name: {
-                "use": step.use if isinstance(step.use, str) else _default_name(step.use),
-                "settings": step.checked_settings().model_dump(mode="json", fallback=repr),
+                "use": step.use if isinstance(step.use, str) else f"object:{default_name(step.use)}",
+                "code": step.plugin.code,
+                "settings": to_jsonable_python(dict(step.checked_settings()), fallback=repr),
                 "inputs": dict(step.inputs),
                 "outputs": dict(step.outputs),
                 "compute": step.compute,
@@ -128,18 +147,21 @@ class Pipeline:
     def __repr__(self) -> str:
         return f"Pipeline({self.name}: {', '.join(self.steps)})"
 
-    def _step(self, name: str, where: str) -> Step:
+    def step(self, name: str, where: str) -> Step:
         if step := self.steps.get(name) or self.steps.get(name.lower()):
             return step
         raise InputError(f"{where}: there is no stage '{name}'; {suggest(name, self.steps)}")
 
-    def _with(self, kind: StepKind, name: str, table: Mapping[str, Any], file: str, folder: Path) -> "Pipeline":
+    def with_table(self, kind: StepKind, name: str, table: Mapping[str, Any], file: str, folder: Path) -> "Pipeline":
+        """With a `[stages.NAME]` or `[sinks.NAME]` table applied. Its paths start at `folder`."""
         where = f"{file}, {kind} '{name}'"
+        if not re.fullmatch(r"[\w-]+", name):
+            raise InputError(f"{where}: a name has only letters, digits, _ and -; choose another")
         entry = validate(_Entry, table, where)
         if name in ("source", "system"):
             raise InputError(f"{where}: --set uses this name; choose another")
         if not entry.enabled:
-            return self.without(self._step(name, where).name)
+            return self.without(self.step(name, where).name)
         step = self.steps.get(name)
         if step and step.plugin.kind != kind:
             raise InputError(f"{where}: a {step.plugin.kind} has this name; choose another")
@@ -159,13 +181,18 @@ class Pipeline:
         return replace(self, steps={**self.steps, name: step})
 
 
-def _default_name(use: str | Callable[..., Any]) -> str:
-    return use.rpartition(":")[2] if isinstance(use, str) else getattr(use, "__name__", "stage").lower()
+def default_name(use: str | Callable[..., Any]) -> str:
+    return (
+        use.rpartition(":")[2] if isinstance(use, str) else re.sub(r"\W", "", getattr(use, "__name__", "stage").lower())
+    )
 
 
 def _load(reference: str, folder: Path, children: tuple[Path, ...]) -> Pipeline:
-    presets = discovery.installed("presets")
-    path = presets[reference.lower()].load() if reference.lower() in presets else beside(folder, reference)
+    presets = loading.installed("presets")
+    try:
+        path = presets[reference.lower()].load() if reference.lower() in presets else beside(folder, reference)
+    except Exception as error:
+        raise InputError(f"the preset {reference} can't be loaded: {one_line(error)}; reinstall it") from None
     named_in = f"{children[-1]}: " if children else ""
     if not path.is_file() and not path.suffix:
         raise InputError(f"{named_in}'{reference}' is no preset and no file; {suggest(reference, presets)}")
@@ -175,7 +202,7 @@ def _load(reference: str, folder: Path, children: tuple[Path, ...]) -> Pipeline:
     pipeline = _load(file.extends, path.parent, (*children, path.resolve())) if file.extends else Pipeline()
     label = f"preset {reference}" if reference.lower() in presets else str(path)
     for name, table in file.stages.items():
-        pipeline = pipeline._with("stage", name, table, label, path.parent)
+        pipeline = pipeline.with_table("stage", name, table, label, path.parent)
     for name, table in file.sinks.items():
-        pipeline = pipeline._with("sink", name, table, label, path.parent)
+        pipeline = pipeline.with_table("sink", name, table, label, path.parent)
     return pipeline

@@ -9,10 +9,11 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar, get_args
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, create_model
+from pydantic.json_schema import GenerateJsonSchema
 
 from liveoct.description import ArraySpec, Description
 from liveoct.errors import InputError, suggest
-from liveoct.frame import Frame, Gap, Header
+from liveoct.frame import Event, Frame, Gap, Header
 from liveoct.system import System
 
 Target = TypeVar("Target", bound=Callable[..., Any])
@@ -22,9 +23,10 @@ Link = Literal["every", "fresh", "newest"]
 Compute = Literal["cpu", "cuda"]
 RunIn = Literal["thread", "process"]
 Takes = Literal["raw", "results", "all"] | tuple[str, ...]
-SourceItem = np.ndarray | Mapping[str, np.ndarray] | Frame | Gap | Description | None
+SourceItem = np.ndarray | Mapping[str, np.ndarray] | Frame | Gap | Description | Event | None
 
 _ATTRIBUTE = "__liveoct__"
+_HOOKS = ("on_status", "on_event")
 
 
 class Source(Protocol):
@@ -44,13 +46,13 @@ class Source(Protocol):
 
 
 class Sink(Protocol):
-    """What `@sink` classes provide. They may also have `on_gap(gap)`, `on_status(status)` and `address`."""
+    """What `@sink` classes provide. docs/plugins.md lists the optional methods."""
 
     def prepare(self, description: Description) -> None:
         """Called before the first frame and at each change. At the start, an exception stops the run."""
 
     def write(self, frame: Frame) -> None:
-        """Called in the order of acquisition. After an exception the sink gets no more frames."""
+        """Called in the order of acquisition. After any exception but `FrameError`, it gets no more frames."""
 
     def close(self, complete: bool) -> None:
         """Called once, on every way out. `complete` is false if the run failed or was abandoned."""
@@ -62,6 +64,15 @@ class Parameter(NamedTuple):
     name: str
     role: Literal["array", "description", "header"]
     optional: bool
+
+
+class _LenientSchema(GenerateJsonSchema):
+    """A setting of a type that JSON lacks is listed, with nothing said about it."""
+
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +95,26 @@ class Plugin:
     @property
     def built_in(self) -> bool:
         return self.target.__module__.startswith(("liveoct_plugins.", "liveoct_drivers."))
+
+    @property
+    def code(self) -> str:
+        """Names the version of the code, where that is a file or a package of someone else's."""
+        return ""
+
+    @property
+    def summary(self) -> str:
+        own = vars(self.target).get("__doc__") if inspect.isclass(self.target) else self.target.__doc__
+        return inspect.cleandoc(own or "")
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The settings as a JSON schema."""
+        return self.settings.model_json_schema(schema_generator=_LenientSchema)
+
+    @cached_property
+    def hooks(self) -> frozenset[str]:
+        """The optional methods for which a sink is sent messages."""
+        return frozenset(name for name in _HOOKS if self.kind == "sink" and hasattr(self.target, name))
 
     @cached_property
     def settings(self) -> type[BaseModel]:

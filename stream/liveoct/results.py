@@ -41,12 +41,21 @@ class Stacker:
     def __init__(self) -> None:
         self._layout: dict[str, str] | None = None
         self._volume: int | None = None
+        self.pipelines: dict[int, dict[str, Any]] = {}
+        """By `config_version`."""
         self._growing: dict[str, np.ndarray] = {}
 
     def describe(self, description: Description) -> None:
-        if taken := description.arrays.keys() & {"seq", *Place._fields, "class_names", "depth_mm", "metadata"}:
+        if taken := description.arrays.keys() & {
+            "seq",
+            "config_version",
+            *Place._fields,
+            "class_names",
+            "depth_mm",
+            "metadata",
+        }:
             raise InputError(f"the output has its own '{taken.pop()}'; rename that array with an outputs table")
-        self.description = description
+        self.description, self.pipelines[description.config_version] = description, description.pipeline
 
     def rows(self, frame: Frame) -> dict[str, np.ndarray]:
         header, specs = frame.header, self.description.arrays
@@ -62,7 +71,7 @@ class Stacker:
         finished = self.last_rows() if header.place.volume != self._volume else {}
         self._volume = header.place.volume
         self._growing = {name: array for name, array in frame.arrays.items() if specs[name].per == "volume"}
-        indices = {"seq": header.seq, **header.place._asdict()}
+        indices = {"seq": header.seq, "config_version": header.config_version, **header.place._asdict()}
         per_frame = {name: array for name, array in frame.arrays.items() if name not in self._growing}
         return {name: np.asarray(value, np.int64) for name, value in indices.items()} | per_frame | finished
 

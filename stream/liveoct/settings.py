@@ -38,13 +38,14 @@ def read_toml(path: Path) -> dict[str, Any]:
     return table
 
 
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+def parse_assignments(assignments: Iterable[str], *, bare_keys: bool = False) -> dict[str, Any]:
     """`STAGE.KEY=VALUE` strings as a mapping. A value is TOML, or else plain text."""
     values = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals or "." not in key:
-            raise InputError(f"--set {assignment}: write STAGE.KEY=VALUE, as in reconstruct.window=hann")
+        if not equals or not ("." in key or bare_keys):
+            form = "KEY=VALUE, as in window=hann" if bare_keys else "STAGE.KEY=VALUE, as in reconstruct.window=hann"
+            raise InputError(f"setting '{assignment}': write {form}")
         try:
             values[key] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:

@@ -3,15 +3,16 @@
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from liveoct import discovery
+from liveoct import discovery, loading
 from liveoct.description import Description
-from liveoct.errors import InputError, suggest
+from liveoct.errors import InputError, one_line, suggest
 from liveoct.feed import Feed
-from liveoct.plugin import Plugin, plugin_of, source
+from liveoct.isolated_source import IsolatedSource
+from liveoct.plugin import Plugin, Source, plugin_of, source
 from liveoct.settings import validate
 from liveoct.system import System
 
@@ -49,14 +50,8 @@ def open_source(
     `settings` are named `source.KEY` and `system.KEY`, as with `--set`.
     """
     given = System.load(system) if isinstance(system, str | Path) else system or System()
-    overrides: dict[str, Any] = {}
-    for dotted, value in (settings or {}).items():
-        group, _, key = dotted.partition(".")
-        if group.lower() not in ("source", "system"):
-            raise InputError(f"setting '{dotted}': only source.KEY and system.KEY apply to a source")
-        *tables, key = key.split(".") if group.lower() == "system" else ("source", key)
-        (overrides.setdefault(tables[0], {}) if tables else overrides)[key] = value
-    given = given.overridden_by(System.from_values(overrides, "--set system"))
+    overrides = system_overrides(settings or {})
+    given = given.overridden_by(overrides)
 
     if isinstance(source, np.ndarray):
         return Feed("the array", plugin_of(_InMemory, "source", ""), _InMemory(source), given)
@@ -64,36 +59,57 @@ def open_source(
         name = type(source).__name__
         return Feed(name, plugin_of(type(source), "source", name), source, given)
     name, path = str(source), Path(source)
-    if name.lower() in discovery.installed("sources") or ".py:" in name.lower():
+    if name.lower() in loading.installed("sources") or ".py:" in name.lower():
         plugin = discovery.find(discovery.anchored(name, Path()), "source")
-        values = validate(plugin.settings, given.source, f"source {name}")
-        return Feed(name, plugin, plugin.target(**dict(values)), given)
+        return Feed(name, plugin, _made(plugin, given.source, f"source {name}"), given)
     plugin = _reader_for(path)
     # A system file's [source] table is for its driver, and may come along to replay that driver's files.
-    values = validate(plugin.settings, overrides.get("source", {}), name)
-    return Feed(name, plugin, plugin.target(path, **dict(values)), given)
+    return Feed(name, plugin, _made(plugin, overrides.source, name, path), given)
+
+
+def system_overrides(settings: Mapping[str, Any], folder: Path = Path()) -> System:
+    """From settings named `source.KEY` and `system.KEY`."""
+    overrides: dict[str, Any] = {}
+    for dotted, value in settings.items():
+        group, _, key = dotted.partition(".")
+        if group.lower() not in ("source", "system"):
+            raise InputError(f"setting '{dotted}': only source.KEY and system.KEY apply to a source")
+        *tables, key = key.split(".") if group.lower() == "system" else ("source", key)
+        (overrides.setdefault(tables[0], {}) if tables else overrides)[key] = value
+    return System.from_values(overrides, "--set system", folder)
+
+
+def _made(plugin: Plugin, settings: Mapping[str, Any], where: str, *path: Path) -> Source:
+    values = validate(plugin.settings, settings, where)
+    if isinstance(plugin, discovery.Foreign):
+        return IsolatedSource(plugin, values.model_dump(exclude_unset=True), where, *path)
+    return cast(Source, plugin.target(*path, **dict(values)))
+
+
+def is_recording(path: Path) -> bool:
+    return path.exists() and _reader_for(path) is discovery.find("mcap", "reader")
 
 
 def _reader_for(path: Path) -> Plugin:
     if not path.exists():
         if path.suffix or len(path.parts) > 1:
             raise InputError(f"{path}: no such file or folder; check the path")
-        raise InputError(
-            f"{path}: no such file, folder or driver; {suggest(str(path), discovery.installed('sources'))}"
-        )
+        raise InputError(f"{path}: no such file, folder or driver; {suggest(str(path), loading.installed('sources'))}")
     head = b""
     if not path.is_dir():
         with path.open("rb") as file:
             head = file.read(512)
         if not head:
             raise InputError(f"{path} is empty; copy or record it again")
-    readers = discovery.installed("readers")
+    readers = loading.installed("readers")
     for name in readers:
         try:
             plugin = discovery.find(name, "reader")
+            if isinstance(plugin, discovery.Foreign):
+                if IsolatedSource(plugin, {}, f"reader {name}", path).recognises(head):
+                    return plugin
+            elif plugin.recognises and plugin.recognises(path, head):
+                return plugin
         except InputError as error:
-            log.warning("%s", error)
-            continue
-        if plugin.recognises and plugin.recognises(path, head):
-            return plugin
+            log.warning("%s", one_line(error))
     raise InputError(f"{path} is cut, or in no format that liveoct knows; it reads {', '.join(sorted(readers))}")

@@ -4,7 +4,7 @@ Filters make several versions of one array, so each version has a key of its own
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
 from liveoct.errors import InputError, suggest
@@ -20,10 +20,12 @@ class Wired:
     step: Step
     reads: Mapping[str, str]
     writes: Mapping[str, str]
+    spares: Mapping[str, str] = field(default_factory=dict)
+    """For a display: the key of the unfiltered image, which it shows when a filter gives none."""
 
     @property
     def givers(self) -> set[str]:
-        return {key.partition("/")[0] for key in self.reads.values()}
+        return {key.partition("/")[0] for key in (*self.reads.values(), *self.spares.values())}
 
 
 def key_of(giver: str, array: str) -> str:
@@ -46,6 +48,7 @@ def wire(pipeline: Pipeline, source_arrays: Iterable[str]) -> list[Wired]:
                 )
             latest[array] = key_of(step.name, array)
 
+    unfiltered = latest.get("intensity")
     filtered: dict[str, dict[str, str]] = {step.name: {} for step in stages}
     for step in stages:
         for array in _gives(step).values():
@@ -61,7 +64,9 @@ def wire(pipeline: Pipeline, source_arrays: Iterable[str]) -> list[Wired]:
         if step.plugin.kind == "sink":
             takes = step.takes or step.plugin.takes
             named = {name: latest[name] for name in takes if name in latest}
-            sinks.append(Wired(step, choices.get(takes, named), {}))
+            reads, is_display = choices.get(takes, named), (step.link or step.plugin.link) == "newest"
+            needs_spare = is_display and reads.get("intensity", unfiltered) != unfiltered
+            sinks.append(Wired(step, reads, {}, {"intensity": unfiltered} if needs_spare and unfiltered else {}))
     return _in_order(wired, pipeline.name) + sinks
 
 

@@ -7,25 +7,8 @@ import psutil
 import pytest
 
 import liveoct
-from liveoct import Gap, InputError, Pipeline, RunError, sink, stage, wire
-from support import numbered, scripted, system, write
-
-FAULTY = """
-import os
-import liveoct
-
-@liveoct.stage(gives="x")
-def crash(spectra):
-    return os._exit(3) if spectra[0, 0] == 2 else 0
-
-@liveoct.stage(gives="x")
-def fail(spectra):
-    return 1 // int(spectra[0, 0] != 2)
-
-@liveoct.stage(gives="y")
-def after(x):
-    return x
-"""
+from liveoct import Gap, InputError, Pipeline, RunError, sink, stage
+from support import counts, numbered, scripted, system, write
 
 
 @stage(gives="level")
@@ -46,10 +29,6 @@ def finished(source, pipeline, **options):
     with liveoct.run(source, pipeline, headless=True, **options) as running:
         running.wait()
     return running.report()
-
-
-def counts(report, name):
-    return tuple(report["stages"][name][key] for key in ("processed", "skipped", "failed"))
 
 
 def test_the_first_frame_is_always_recorded():
@@ -169,25 +148,6 @@ def test_a_paced_source_is_never_early_and_a_replay_keeps_its_timing():
         assert frames[-1].header.monotonic_ns - frames[0].header.monotonic_ns > 0.2e9
 
 
-@pytest.mark.parametrize(
-    ("name", "own", "downstream"), [("fail", (5, 0, 1), (5, 1, 0)), ("crash", (2, 0, 4), (2, 4, 0))]
-)
-def test_a_faulty_stage_costs_only_its_own_results(name, own, downstream):
-    write("faulty.py", FAULTY)
-    pipeline = Pipeline().with_stage(f"faulty.py:{name}").with_stage("faulty.py:after").with_stage(level)
-    report = finished(numbered(6), pipeline, line_rate="max", record="case.mcap")
-    assert (counts(report, name), counts(report, "after"), counts(report, "level")) == (own, downstream, (6, 0, 0))
-    assert report["recorded"] == 6 and report["faults"][0].startswith(name)
-
-
-@pytest.mark.parametrize(("name", "message"), [("fail", "ZeroDivisionError"), ("crash", "ended with code 3")])
-def test_in_process_a_failed_frame_fails_the_run_and_leaves_no_file(name, message, tmp_path):
-    write("faulty.py", FAULTY)
-    with pytest.raises(RunError, match=message):
-        liveoct.process(numbered(6), Pipeline().with_stage(f"faulty.py:{name}"), out="out.npz")
-    assert [path.name for path in tmp_path.iterdir()] == ["faulty.py"]
-
-
 def test_a_failing_source_ends_the_run_with_its_frames_recorded():
     def script():
         yield from numbered(3)
@@ -227,15 +187,4 @@ def test_a_run_that_cannot_start_leaves_an_old_recording_alone():
 def test_a_run_leaves_no_process_behind():
     with liveoct.run(numbered(2), Pipeline().with_stage(level)):
         children = psutil.Process().children()
-    assert len(children) == 1 and not children[0].is_running()
-
-
-def test_arrays_cross_the_wire_in_any_layout_and_objects_do_not():
-    base = np.arange(24.0).reshape(4, 6)
-    arrays = {"fortran": np.asfortranarray(base), "sliced": base[::2, 1::2], "scalar": np.array(True), "none": base[:0]}
-    message, decoded = wire.decode([bytes(part) for part in wire.encode({"table": base}, arrays)])
-    assert all(np.array_equal(decoded[name], array) for name, array in arrays.items())
-    assert np.array_equal(message["table"], base)
-    for layout in (["x", "|O", [1]], ["x", "<f4", [3]]):
-        with pytest.raises(ValueError, match="not an array"):
-            wire.decode([wire.pack({"arrays": [layout]}), bytes(8)])
+    assert children and not any(child.is_running() for child in children)

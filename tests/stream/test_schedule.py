@@ -4,16 +4,19 @@ import heapq
 from collections import defaultdict
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liveoct import Gap, Header, Pipeline, Place, sink, stage
+from liveoct import Description, Gap, Header, Pipeline, Place, sink, stage
+from liveoct.runtime.link import Link, routes_of
 from liveoct.runtime.plan import plan_workers
 from liveoct.runtime.schedule import Schedule
 from liveoct.runtime.tally import Tally
 from liveoct.wiring import wire
 
 MS = 1_000_000
+DESCRIPTION = Description(lines=1, samples=1000, dtype="uint8")
 ARRAY = np.zeros(1000, np.uint8)
 
 
@@ -38,11 +41,24 @@ def chain(*stages):
     return pipeline
 
 
+def configure(schedule, pipeline):
+    """New workers for all stages. Sinks are kept, as in a run."""
+    sinks = {link.worker.name: link for link in schedule.links if link.worker.is_sink}
+    workers = plan_workers(wire(pipeline, ["spectra"]), 1)
+    links = {worker: sinks.get(worker.name) or Link(worker, schedule.lossless) for worker in workers}
+    schedule.switch(routes_of(links, schedule.lossless))
+    for worker, link in links.items():
+        for copy in range(worker.copies * (worker.name not in sinks)):
+            schedule.admit(link, copy)
+
+
 class Play:
     """Feeds a schedule with frames, and lets each worker take the time that `cost_ms(name, seq)` says."""
 
-    def __init__(self, pipeline, frames, period_ms, cost_ms, repeats=1, lossless=False, **limits):
-        self.schedule = schedule = Schedule(plan_workers(wire(pipeline, ["spectra"]), 1), lossless, **limits)
+    def __init__(self, pipeline, frames, period_ms, cost_ms, repeats=1, lossless=False, swaps=()):
+        self.schedule = schedule = Schedule(lossless)
+        configure(schedule, pipeline)
+        self.arrays, self.versions = defaultdict(list), defaultdict(list)
         self.taken, self.ages_ms, self.copies = defaultdict(list), defaultdict(list), defaultdict(list)
         self.gaps, self.most_bytes, free_ns = defaultdict(list), 0, defaultdict(int)
         events = [(seq * period_ms * MS, seq, None) for seq in range(frames)]
@@ -51,24 +67,29 @@ class Play:
                 break
             now, seq, done = heapq.heappop(events)
             if done is None:
+                if seq in swaps:
+                    configure(schedule, swaps[seq])
                 header = Header(seq, now, place=Place(0, *divmod(seq, repeats)))
-                schedule.acquire(header, {"source/spectra": ARRAY}, now)
+                schedule.acquire(header, {"source/spectra": ARRAY}, DESCRIPTION, now)
             else:
                 link, copy, seq = done
                 name = link.worker.name
-                schedule.finish(link, copy, seq, {name: ("processed", now)}, {f"{name}/{name}": ARRAY}, now)
-            for index, (link, copy, header, arrays) in enumerate(schedule.dispatch(now)):
+                schedule.finish(link, copy, seq, [("processed", now, 0)], {f"{name}/{name}": ARRAY}, now)
+            for index, (copy, entry, arrays) in enumerate(schedule.dispatch(now)):
+                link, header = entry.route.link, entry.header
                 name = link.worker.name
-                assert set(arrays) == link.needs
+                assert set(arrays) == entry.route.needs or link.is_display or link.worker.keeps_raw
+                self.arrays[name].append({key.partition("/")[2] for key in arrays})
+                self.versions[name].append(link)
                 self.taken[name].append(header.seq)
                 self.copies[name].append(copy)
                 self.gaps[name] += header.gaps
                 self.ages_ms[name].append((now - header.monotonic_ns) / MS)
                 free_ns[link, copy] = max(now, free_ns[link, copy]) + cost_ms(name, header.seq) * MS
                 heapq.heappush(events, (free_ns[link, copy], order + index / 1000, (link, copy, header.seq)))
-            self.most_bytes = max(self.most_bytes, *(link.nbytes for link in schedule.links.values()))
-        assert not any(link.backlog or link.nbytes or link.pinned for link in schedule.links.values())
-        assert all(t.processed + t.skipped + t.failed == frames for t in schedule.tallies.values())
+            self.most_bytes = max(self.most_bytes, *(link.nbytes for link in schedule.links))
+        assert not any(link.backlog or link.nbytes or link.pinned for link in schedule.links)
+        assert all(t.processed + t.skipped + t.failed == t.offered for t in schedule.tallies.values())
 
 
 def test_a_stage_a_tenth_too_slow_stays_current():
@@ -94,8 +115,9 @@ def test_two_viewers_are_current_and_the_recording_is_whole():
     assert len(play.taken["fast"]) > 280
 
 
-def test_every_is_bounded_in_bytes_and_reports_what_it_had_to_drop():
-    play = Play(Pipeline().with_sink(Raw, "disk"), 200, 10, lambda _, seq: 1000 * (seq == 0), max_link_bytes=60_000)
+def test_every_is_bounded_in_bytes_and_reports_what_it_had_to_drop(monkeypatch):
+    monkeypatch.setattr("liveoct.runtime.schedule.MAX_LINK_BYTES", 60_000)
+    play = Play(Pipeline().with_sink(Raw, "disk"), 200, 10, lambda _, seq: 1000 * (seq == 0))
     assert play.most_bytes <= 60_000
     missing = sorted(set(range(200)) - set(play.taken["disk"]))
     assert play.gaps["disk"] == [Gap(len(missing), "disk could not keep up", missing[0])]
@@ -111,6 +133,49 @@ def test_branches_that_rejoin_skip_the_same_frames():
 def test_a_slow_side_branch_costs_the_others_nothing():
     pipeline = chain(("a", ["spectra"], {}), ("slow", ["a"], {}), ("b", ["a"], {}))
     assert Play(pipeline, 200, 10, lambda name, _: 300 if name == "slow" else 3).taken["b"] == list(range(200))
+
+
+@pytest.mark.parametrize("cost_ms", [300, 5000])
+def test_a_slow_or_hung_stage_does_not_hold_up_the_picture(cost_ms):
+    pipeline = chain(("image", ["spectra"], {}), ("slow", ["image"], {}), ("after", ["slow"], {}))
+    pipeline = pipeline.with_sink(Raw, "view", takes="results", link="newest")
+    play = Play(pipeline, 400, 10, lambda name, seq: cost_ms if name == "slow" and seq >= 100 else 2)
+    assert play.arrays["view"][:100] == [{"image", "slow", "after"}] * 100
+    assert play.arrays["view"][-200:] == [{"image"}] * 200
+    assert max(np.diff(play.taken["view"])) * 10 < 200 and play.taken["view"][-1] == 399
+
+
+def test_a_hung_branch_does_not_hold_up_the_one_that_it_rejoins():
+    pipeline = chain(("a", ["spectra"], {}), ("hung", ["spectra"], {}), ("join", ["a", "hung"], {}))
+    play = Play(pipeline, 400, 10, lambda name, seq: 5000 if (name, seq) == ("hung", 100) else 2)
+    assert len(play.taken["a"]) > 380
+
+
+def test_a_recorder_of_results_keeps_the_frames_that_a_stage_skips():
+    pipeline = chain(("slow", ["spectra"], {})).with_sink(Raw, "disk", takes="all")
+    play = Play(pipeline, 100, 10, lambda name, _: 70 if name == "slow" else 1)
+    assert play.taken["disk"] == list(range(100)) and len(play.taken["slow"]) < 20
+
+
+@given(st.lists(st.integers(0, 150), min_size=7, max_size=23), st.sets(st.integers(1, 59)), st.booleans())
+def test_swaps_fall_between_two_frames_whatever_the_timing(costs_ms, swap_at, lossless):
+    def version(seq):
+        stages = [("a", ["spectra"], {"copies": 1 + seq % 3}), ("b", ["a"], {})][: 1 + seq % 2]
+        return chain(*stages).with_sink(Raw, "disk").with_sink(Raw, "results", takes="results")
+
+    def cost_ms(name, seq):
+        return costs_ms[(seq * 4 + len(name)) % len(costs_ms)]
+
+    play = Play(version(0), 60, 10, cost_ms, lossless=lossless, swaps={seq: version(seq) for seq in swap_at})
+    assert play.taken["disk"] == list(range(60))
+    assert len(set(play.taken["a"])) == len(play.taken["a"]) == play.schedule.tallies["a"].processed
+    assert play.schedule.tallies["a"].offered == 60
+    assert play.taken["results"] == sorted(set(play.taken["results"]))
+    assert not lossless or len(play.taken["results"]) == 60
+    eras = defaultdict(set)
+    for seq, link in zip(play.taken["a"], play.versions["a"], strict=True):
+        eras[link].add(sum(seq >= at for at in swap_at))
+    assert all(len(era) == 1 for era in eras.values())
 
 
 def test_repeats_stay_with_one_copy_and_copies_still_share_the_work():

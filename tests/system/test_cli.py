@@ -67,31 +67,9 @@ def test_after_a_kill_the_recording_opens_and_no_child_is_left():
     process, children = run_with_a_hung_stage()
     process.kill()
     process.communicate()  # returns once the children, which share its pipes, have gone
-    assert len(children) == 2
+    assert len(children) == 4  # the console and the stage, each with its watchdog
     facts = liveoct.info("case.mcap")
     assert facts["frames"] >= 1 and not facts["complete"]
-
-
-@posix_only
-def test_a_disk_that_fills_up_fails_the_run_but_not_the_stages_or_the_file():
-    import resource
-    import subprocess
-
-    from support import COMMAND
-
-    np.save("scan.npy", numbered(40, 64, 1024))
-    liveoct.process("scan.npy")  # so that the limit doesn't meet the compiler's cache
-    arguments = ["run", "scan.npy", "--headless", "--line-rate", "max", "--record", "case.mcap", "--report", "r.json"]
-    ran = subprocess.run(
-        [*COMMAND, *arguments],
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000)),
-    )
-    assert ran.returncode == 1 and "case.mcap" in ran.stderr and "Traceback" not in ran.stderr
-    report = json.loads(Path("r.json").read_text())
-    assert (report["recorded"], report["lost"], report["stages"]["surface"]["processed"]) == (7, 33, 40)
-    assert liveoct.info("case.mcap")["frames"] == 7
 
 
 @pytest.mark.parametrize(
@@ -154,5 +132,6 @@ def test_the_benchmark_states_what_it_measured():
     ran = cli("bench", "--samples", 256, "--lines", 32, "--rounds", 1, "--seconds", 0.02, "--report", "bench.json")
     assert ran.returncode == 0, ran.stderr
     assert all(word in ran.stdout for word in ("Hardware", "simulator", "32 lines by 256", "NumPy", "posterior"))
+    assert all(value >= 0 for value in json.loads(Path("bench.json").read_text())["runtime"].values())
     rates = json.loads(Path("bench.json").read_text())["throughput"][0]["rates"]
     assert len(rates) == 4 and all(row["lines_per_s"] > 0 and row["fftw_lines_per_s"] > 0 for row in rates)

@@ -3,10 +3,12 @@
 import asyncio
 import base64
 import io
+import json
 import os
 import shutil
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import aiohttp
@@ -102,7 +104,7 @@ def test_an_ended_source_is_stale_and_loses_its_overlay(watch):
 def test_the_page_goes_stale_by_itself_when_the_server_freezes(watch):
     with watch(numbered(2), loop=True, line_rate=4 * FRAMES_PER_S) as page:
         expect(page.locator("#cover")).to_be_hidden()
-        (server,) = [child for child in psutil.Process().children() if "liveoct" in child.cmdline()[-1]]
+        (server,) = [child for child in psutil.Process().children() if "child_main" in child.cmdline()[-1]]
         server.suspend()
         try:
             expect(page.locator("#verdict")).to_have_text("STALE")
@@ -151,7 +153,7 @@ def test_pictures_need_the_token_and_the_port_is_on_loopback():
         thread = threading.Thread(target=lambda: statuses.extend(asyncio.run(status(u)) for u in (url, url[:-1])))
         thread.start()
         thread.join()
-        (server,) = [child for child in psutil.Process().children() if "liveoct" in child.cmdline()[-1]]
+        (server,) = [child for child in psutil.Process().children() if "child_main" in child.cmdline()[-1]]
         assert {c.laddr.ip for c in server.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
     assert statuses == [101, 403]
 
@@ -159,3 +161,47 @@ def test_pictures_need_the_token_and_the_port_is_on_loopback():
 def test_a_port_in_use_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(liveoct.InputError, match="--port"):
         liveoct.run(numbered(1), port=taken.getsockname()[1])
+
+
+def test_the_page_comes_back_by_itself_after_its_server_has_crashed(watch):
+    with watch(numbered(2), loop=True, line_rate=4 * FRAMES_PER_S) as page:
+        expect(page.locator("#cover")).to_be_hidden()
+        (server,) = [child for child in psutil.Process().children() if "child_main" in child.cmdline()[-1]]
+        server.kill()
+        expect(page.locator("#alarms")).to_contain_text("console: its process ended")
+        expect(page.locator("#cover")).to_be_hidden()
+
+
+def test_a_replay_shows_the_very_pixels_that_the_page_was_sent():
+    async def pictures(address):
+        """By frame number, until a few have come during the recording, or the source has ended."""
+        seen = {}
+        async with aiohttp.ClientSession() as session, session.ws_connect(address.replace("/?", "/pictures?")) as link:
+            while len(seen) < 25:
+                await link.send_str("next")
+                data = await link.receive_bytes()
+                end = 4 + int.from_bytes(data[:4], "little")
+                message = json.loads(data[4:end])
+                if picture := message["picture"]:
+                    seen[picture["seq"]] = (picture["layers"], picture["surface"], data[end:])
+                elif message["status"].get("ended"):
+                    break
+        return seen
+
+    def watched(*arguments, **options):
+        with liveoct.run(*arguments, **options) as running, ThreadPoolExecutor() as pool:
+            return pool.submit(asyncio.run, pictures(running.address)).result()
+
+    live = watched("simulator", "attenuation", settings=source_settings(bscans=3, lines=64), record="case.mcap")
+    recorded = {frame.header.seq for _, frame in liveoct.Recording("case.mcap").shown()}
+    assert len(recorded & live.keys()) >= 5
+    replayed = watched("case.mcap", "shown", line_rate=64 * 5)
+    common = live.keys() & replayed.keys()
+    assert len(common) >= 2
+    for seq in common:
+        (layers, *content), (layers_again, *content_again) = live[seq], replayed[seq]
+        assert content == content_again and layers.keys() == {"image", "overlay", "map"}
+        for role, layer in layers.items():
+            assert layer["y"] == pytest.approx(layers_again[role].pop("y"))
+            assert layer["x"] == pytest.approx(layers_again[role].pop("x"))
+            assert layers_again[role].items() <= layer.items()

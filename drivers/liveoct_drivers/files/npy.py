@@ -56,7 +56,7 @@ class NpyFile:
             yield from group
 
 
-@reader(recognises=lambda path, head: path.is_dir())
+@reader(recognises=lambda path, head: path.is_dir() and (any(path.glob("*.npy")) or not any(path.glob("*.mcap"))))
 class NpyFolder:
     """The folder's `.npy` files, in the order of the numbers in their names, as one volume."""
 

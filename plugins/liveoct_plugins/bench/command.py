@@ -14,6 +14,13 @@ _PACED = (
     "  latency at {lines_per_s:,} lines/s, a frame each {frame_period_ms} ms: "
     "p50 {p50} ms, p99 {p99} ms, max {max} ms; {skipped} of {frames:,} frames skipped"
 )
+_RUNTIME = """
+With frames of 2 MB
+  median empty hop: {hop_thread_ms} ms between threads, {hop_process_ms} ms between processes
+  recorder: {recorder_mb_per_s:,} MB/s, or {recorder_ratio} of plain writes ({plain_mb_per_s:,} MB/s), fsync included
+At {swap_lines_per_s:,} lines/s, from acquisition to the map
+  without swaps: p50 {calm_p50_ms} ms, max {calm_max_ms} ms
+  during {swaps} swaps: max {swap_max_ms} ms, or {swap_delay_ms} ms over that p50; {swap_skipped} frames skipped"""
 
 
 def bench(
@@ -24,6 +31,7 @@ def bench(
     rounds: Annotated[int, typer.Option(min=1, metavar="N")] = 5,
     seconds: Annotated[float, typer.Option(min=0.01, metavar="S", help="Of one measurement.")] = 0.4,
     compute: Annotated[Literal["cpu", "cuda"], typer.Option(help="The processor for the stages.")] = "cpu",
+    folder: Annotated[Path, typer.Option(metavar="PATH", help="On the disk to measure the recorder on.")] = Path(),
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures as JSON.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite an existing report.")] = False,
 ) -> None:
@@ -37,10 +45,12 @@ def bench(
     measure = _on_cpu if compute == "cpu" else _on_gpu
     figures["throughput"] = [measure(length, lines, rounds, seconds) for length in samples or (1024, 2048)]
     if compute == "cpu":
-        from liveoct_plugins.bench import speed
+        from liveoct_plugins.bench import runtime, speed
 
         figures["first_picture_s"] = speed.first_picture_s()
-        print(f"\nFirst picture after {figures['first_picture_s']} s")
+        print(f"\nFirst picture after {figures['first_picture_s']} s", flush=True)
+        figures["runtime"] = runtime.measure(folder, rounds, seconds)
+        print(_RUNTIME.format(**figures["runtime"]))
     if report:
         report.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
 

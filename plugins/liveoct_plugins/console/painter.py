@@ -6,37 +6,47 @@ from typing import Any
 
 import numpy as np
 
-from liveoct import ArraySpec, Description, Frame, LineFlag
+from liveoct import ArraySpec, Description, Frame, Layer, LineFlag
 from liveoct_plugins import picture
 
 SHOWN = ("intensity", "line_flags", "surface", "attenuation", "attenuation_mean", "en_face")
 MAX_LINES = 2048
 
+Drawn = dict[str, Layer | np.ndarray]
+
 
 class Painter:
     """A frame's layers go in one message, so that a result can't be drawn on another frame."""
 
-    def __init__(self, description: Description) -> None:
-        self._description = description
+    def __init__(self, description: Description, earlier: "Painter | None" = None) -> None:
+        self.description = description
         self._grey_db: tuple[float, float] | None = None
+        if spec := description.arrays.get("intensity"):
+            self._grey_db = spec.attrs.get("shown_range")
+        if earlier and not self._grey_db and earlier.description.version == description.version:
+            self._grey_db = earlier._grey_db  # so that the effect of a change on brightness can be seen
         self._stride = -(-description.lines // MAX_LINES)
 
-    def paint(self, frame: Frame) -> tuple[dict[str, Any], bytes]:
-        description, stride = self._description, self._stride
+    def paint(self, frame: Frame) -> tuple[dict[str, Any], bytes, Drawn]:
+        description, stride = self.description, self._stride
         if self._grey_db is None and "intensity" in frame:
             self._grey_db = picture.grey_range_db(frame["intensity"])  # once, so that contrast doesn't pump
         shown = {"image": "intensity", "overlay": picture.overlay_name(description.arrays), "map": "en_face"}
         layers, pixels = {}, []
+        drawn: Drawn = {name: frame[name] for name in ("surface", "line_flags") if name in frame}
         for role, name in shown.items():
             if name and name in frame and (spec := description.arrays[name]).axes:
                 # The first axis of a B-scan is drawn across, and that of a map downward.
                 values = frame[name][:, ::stride] if role == "map" else frame[name][::stride].T
                 layers[role], codes = self._layer(values, spec, across=int(role == "map"))
                 pixels.append(codes.tobytes())
+                low, high, unit = (layers[role][key] for key in ("low", "high", "unit"))
+                drawn[name] = Layer(codes if role == "map" else codes.T, low, high, unit == "dB", stride)
         flags = frame.arrays.get("line_flags", np.zeros(0, np.uint8))
         surface = np.nan_to_num(frame.arrays.get("surface", np.zeros(0))[::stride], nan=-1, posinf=-1, neginf=-1)
         head = {
             "seq": frame.header.seq,
+            "config_version": frame.header.config_version,
             "place": frame.header.place._asdict(),
             "origin": description.origin,
             "source": description.source,
@@ -48,7 +58,7 @@ class Painter:
             "surface_colour": picture.SURFACE_COLOUR,
             "flagged": {flag.name: int(np.count_nonzero(flags & flag)) for flag in LineFlag},
         }
-        return head, b"".join(pixels)
+        return head, b"".join(pixels), drawn
 
     def _layer(self, values: np.ndarray, spec: ArraySpec, across: int) -> tuple[dict[str, Any], np.ndarray]:
         """Code 0 is unknown, and 1 to 255 span the range."""

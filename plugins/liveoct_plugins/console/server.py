@@ -5,17 +5,19 @@ import secrets
 import socket
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from aiohttp import web
 
-from liveoct import Frame, InputError
-from liveoct_plugins.console.painter import Painter, as_message
+from liveoct import Description, Frame, Header, InputError
+from liveoct_plugins.console.painter import Drawn, Painter, as_message
 
 HOST = "127.0.0.1"
 STATUS_PERIOD_S = 0.2
+MAX_UNRECORDED = 64
 _STATIC = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {
@@ -28,15 +30,18 @@ _HEADERS = {
 class Server:
     """Runs in a thread of its own. Only those who know the token in `address` get any data."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, token: str) -> None:
         try:
             listener = socket.create_server((HOST, port))
         except OSError as error:
             raise InputError(f"can't listen on port {port} ({error.strerror}); choose another with --port") from None
-        self._token = secrets.token_urlsafe(16)
+        self._token = token or secrets.token_urlsafe(16)
         self.address = f"http://{HOST}:{listener.getsockname()[1]}/?token={self._token}"
         self._latest: tuple[Painter, Frame] | None = None
         self._status: dict[str, Any] = {}
+        self._last_sent: Frame | None = None
+        self.sent: deque[tuple[Header, Description, Drawn]] = deque(maxlen=MAX_UNRECORDED)
+        """Each picture that has gone to a page during a recording, once."""
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._loop = self._runner.get_loop()
         self._changed, self._closing = asyncio.Event(), asyncio.Event()
@@ -89,7 +94,10 @@ class Server:
             head, pixels = None, b""
             if (latest := self._latest) and latest is not sent:
                 painter, frame = sent = latest
-                head, pixels = painter.paint(frame)
+                head, pixels, drawn = painter.paint(frame)
+                if self._status.get("recording") and frame is not self._last_sent:
+                    self.sent.append((frame.header, painter.description, drawn))
+                self._last_sent = frame
                 # Relative to the request, whose time the page knows: no delay can make a picture look newer.
                 head["acquired_after_request_ms"] = (frame.header.monotonic_ns - asked_ns) / 1e6
             with suppress(ConnectionError):

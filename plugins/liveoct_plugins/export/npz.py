@@ -50,7 +50,7 @@ class Npz:
             if not complete:
                 return
             self._spool(self._stacker.last_rows())
-            constants = self._stacker.constants() | {"metadata": np.array(_metadata(self._stacker.description))}
+            constants = self._stacker.constants() | {"metadata": np.array(_metadata(self._stacker))}
             with whole_file(self._path, self._overwrite) as partial, zipfile.ZipFile(partial, "w") as archive:
                 for name, spool in self._spools.items():
                     header = {"descr": spool.dtype.str, "fortran_order": False, "shape": (spool.rows, *spool.shape)}
@@ -71,7 +71,8 @@ class Npz:
             self._spools[name].rows += 1
 
 
-def _metadata(description: Description) -> str:
+def _metadata(stacker: Stacker) -> str:
+    description = stacker.description
     return json.dumps(
         {
             "format": FORMAT_VERSION,
@@ -79,6 +80,7 @@ def _metadata(description: Description) -> str:
             "simulated": description.simulated,
             "refractive_index": description.system.refractive_index,
             "pipeline": description.pipeline,
+            "pipeline_by_config_version": stacker.pipelines,
             "arrays": {name: spec.model_dump(exclude={"attrs"}) for name, spec in description.arrays.items()},
         }
     )

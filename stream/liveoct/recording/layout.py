@@ -3,6 +3,8 @@
 import struct
 from enum import IntEnum
 
+import numpy as np
+
 FORMAT_VERSION = 1
 MAGIC = b"\x89MCAP0\r\n"
 PROFILE = "liveoct"
@@ -15,6 +17,7 @@ class Topic(IntEnum):
     DESCRIPTION = 1
     FRAME = 2
     EVENT = 3
+    SHOWN = 4
 
 
 RECORD = struct.Struct("<BQ")
@@ -27,3 +30,17 @@ MESSAGE_INDEX = struct.Struct("<BQHIQQ")
 """Opcode, length, channel, size of the one entry, its time and its offset in the chunk."""
 PART = struct.Struct("<Q")
 """The length before each part of a message."""
+FOOTER = struct.Struct("<BQQQI")
+"""Opcode, length, start of the summary, start of its offsets (none), and the CRC from the summary's start to here."""
+CHUNK_INDEX = struct.Struct("<BQQQQQIHQQIQQ")
+"""Opcode, length, first and last time, the chunk's offset and length, size of the one entry, its channel and the
+offset of its message index, that index's length, empty compression name, and the size of the records twice."""
+CHUNK_INDEX_FIELDS = np.dtype(
+    {
+        "names": ["opcode", "time_ns", "offset", "topic", "size"],
+        "formats": ["u1", "<u8", "<u8", "<u2", "<u8"],
+        "offsets": [0, 9, 25, 45, 75],
+        "itemsize": CHUNK_INDEX.size,
+    }
+)
+"""The same record, to read a million of them at once."""

@@ -1,32 +1,27 @@
 """Reading a recording, finished or not, past any damage in it."""
 
-import mmap
-from collections.abc import Iterator
-from io import BufferedReader
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from mcap.opcode import Opcode
-from zlib_ng import zlib_ng
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
-from liveoct import buffers, wire
+from liveoct import wire
 from liveoct.description import Description
 from liveoct.errors import InputError
-from liveoct.frame import Frame, Gap
-from liveoct.recording import layout
+from liveoct.frame import Event, Frame, Gap, Header
+from liveoct.recording import layout, shown
+from liveoct.recording.index import find_chunks, read_chunk
 from liveoct.recording.layout import Topic
 
-MAX_CHUNK_BYTES = 2_000_000_000
-
-# In each chunk's channel record: the id, then the schema and the topic's length, then the topic.
-_ID_AT = layout.CHUNK.size + layout.RECORD.size
-_TOPIC_AT = _ID_AT + 8
-_MARK = layout.TOPIC_PREFIX.encode()
+_GAP, _EVENT = TypeAdapter(Gap), TypeAdapter(Event)
 
 
 class Recording:
     """A recording on disk. Iterating gives its descriptions, frames and gaps in order, one at a time.
 
-    Opening walks the chunks' heads, so it needs no index, and an unfinished file needs no repair.
+    An unfinished file needs no repair. Nothing in a file is ever run or imported.
     """
 
     DAMAGED = "damaged in the recording"
@@ -34,90 +29,122 @@ class Recording:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        self.frames = 0
-        """Frames that are there at full length. Their CRCs are checked when they are read."""
-        descriptions: list[Description] = []
-        ended, first_ns, last_ns = False, 0, 0
         with self.path.open("rb") as file:
-            for topic, offset, size, crc, time_ns in self._chunks(file):
-                if topic == Topic.FRAME:
-                    self.frames += 1
-                    first_ns, last_ns = first_ns or time_ns, time_ns
-                elif content := self._read(file, offset, size, crc):
-                    ended = content[0].get("event") == "end"
-                    if "description" in content[0] and not descriptions:
-                        descriptions.append(self._description(content[0]))
-            file.seek(max(self.path.stat().st_size - len(layout.MAGIC), 0))
-            self.complete = ended and file.read() == layout.MAGIC
-        if not descriptions:
+            self._chunks, ended = find_chunks(file, self.path.stat().st_size)
+        self._frames = self._of(Topic.FRAME)
+        self.frames = len(self._frames)
+        """Frames that are there at full length. Their CRCs are checked when they are read."""
+        last = next(self._messages(self._of(Topic.EVENT)[-1:]), ({}, {}))[0]
+        self.complete = ended and last.get("event") == "end"
+        first = next(self._descriptions(self._of(Topic.DESCRIPTION)), None)
+        if first is None:
             raise InputError(f"{path} is cut before its first frame, or is not a liveoct recording; copy it again")
-        self.description = descriptions[0]
-        self.duration_s = (last_ns - first_ns) / 1e9
+        self.description, self._first_seq = first
+        ends = (self._header_from(self._frames), self._header_from(self._frames[::-1]))
+        self._start_ns, end_ns = (header.monotonic_ns if header else 0 for header in ends)
+        self.duration_s = (end_ns - self._start_ns) / 1e9
 
     def __iter__(self) -> Iterator[Description | Frame | Gap]:
-        next_seq, version, damaged = 0, None, 0
+        return self.items()
+
+    def items(self, first_seq: int = 0) -> Iterator[Description | Frame | Gap]:
+        """From the first frame with at least that number. Seeking reads about 20 frames, whatever the size."""
+        places, next_seq = np.flatnonzero(self._chunks["topic"] != Topic.SHOWN), self._first_seq
+        if first_seq > next_seq:
+            rest = self._frames[self._bisect(first_seq, lambda header: header.seq) :]
+            if not (header := self._header_from(rest)):
+                return
+            described = self._of(Topic.DESCRIPTION)
+            places, next_seq = np.append(described[described < rest[0]][-2:], places[places >= rest[0]]), header.seq
+        versions, damaged = None, 0
         with self.path.open("rb") as file:
-            for topic, offset, size, crc, _ in self._chunks(file):
-                if not (content := self._read(file, offset, size, crc)):
-                    damaged += topic == Topic.FRAME
+            for chunk in self._chunks[places]:
+                item = self._item(*content) if (content := read_chunk(file, chunk)) else None
+                if isinstance(item, Description):
+                    if (item.version, item.config_version) != versions:
+                        versions = (item.version, item.config_version)
+                        yield item
                     continue
-                message, arrays = content
-                item: Frame | Gap
-                if "description" in message:
-                    if message["description"]["version"] != version:
-                        version = message["description"]["version"]
-                        yield self._description(message)
-                    continue
-                if "header" in message:
-                    item = Frame(wire.header_from(message["header"]), arrays)
+                # A frame whose description is lost would be shown with the wrong calibration.
+                if (
+                    isinstance(item, Frame)
+                    and (item.header.description_version, item.header.config_version) == versions
+                ):
                     seq, count = item.header.seq, 1
-                elif message["event"] == "gap":
-                    item = Gap(message["frames"], message["cause"], message["first_seq"])
+                elif isinstance(item, Gap):
                     seq, count = item.first_seq, item.frames
                 else:
+                    damaged += chunk["topic"] == Topic.FRAME
                     continue
                 if seq > next_seq:
                     yield Gap(seq - next_seq, self.DAMAGED, next_seq)
                 yield item
                 next_seq, damaged = seq + count, 0
         if damaged:
-            yield Gap(damaged, self.DAMAGED, next_seq)
+            yield Gap(int(damaged), self.DAMAGED, next_seq)
 
-    def _description(self, message: wire.Message) -> Description:
-        if message["format"] > layout.FORMAT_VERSION:
-            raise InputError(f"{self.path} has format {message['format']}, from a later liveoct; upgrade to open it")
-        return Description.model_validate(message["description"])
+    def seq_at(self, seconds: float) -> int | None:
+        """The number of the first frame from that time on, counted from the recording's start."""
+        place = self._bisect(self._start_ns + seconds * 1e9, lambda header: header.monotonic_ns)
+        return header.seq if (header := self._header_from(self._frames[place:])) else None
 
-    def _chunks(self, file: BufferedReader) -> Iterator[tuple[int, int, int, int, int]]:
-        """Topic, offset, size, CRC and time of each chunk's records."""
-        end, offset = self.path.stat().st_size, 0
-        while offset + _TOPIC_AT <= end:
-            file.seek(offset)
-            head = file.read(_TOPIC_AT)
-            opcode, length, time_ns, _, size, crc, _, size_again = layout.CHUNK.unpack_from(head)
-            start = offset + layout.CHUNK.size
-            # The size stands three times, so a damaged one can't lead the walk astray.
-            agrees = size == size_again == length + layout.RECORD.size - layout.CHUNK.size
-            if opcode == Opcode.CHUNK and agrees and 0 < size <= min(end - start, MAX_CHUNK_BYTES):
-                yield head[_ID_AT], start, size, crc, time_ns
-                offset = start + size + layout.MESSAGE_INDEX.size
-                continue
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as whole:
-                offset = whole.find(_MARK, offset + _TOPIC_AT + 1) - _TOPIC_AT
-            if offset < 0:
-                return
+    def events(self) -> list[Event]:
+        """Bookmarks, changes, locks, faults and recoveries."""
+        events = (self._event(message) for message, _ in self._messages(self._of(Topic.EVENT)))
+        return [event for event in events if event]
+
+    def shown(self, first_seq: int = 0) -> Iterator[tuple[Description, Frame]]:
+        """The pictures that the console sent to a page, each with a description of images to match."""
+        described, description, latest = self._of(Topic.DESCRIPTION), self.description, -1
+        with self.path.open("rb") as file:
+            for place in self._of(Topic.SHOWN):
+                event = self._event(content[0]) if (content := read_chunk(file, self._chunks[place])) else None
+                if event is None or event.seq < first_seq:
+                    continue
+                if len(before := described[described < place][-2:]) and before[-1] != latest:
+                    description, latest = next(self._descriptions(before), (description,))[0], before[-1]
+                if picture := shown.decode(event, description):
+                    yield picture
+
+    def _of(self, topic: Topic) -> np.ndarray:
+        return np.flatnonzero(self._chunks["topic"] == topic)
+
+    def _messages(self, places: np.ndarray) -> Iterator[tuple[wire.Message, wire.Arrays]]:
+        with self.path.open("rb") as file:
+            yield from filter(None, (read_chunk(file, self._chunks[place]) for place in places))
+
+    def _descriptions(self, places: np.ndarray) -> Iterator[tuple[Description, int]]:
+        for message, arrays in self._messages(places):
+            if isinstance(item := self._item(message, arrays), Description):
+                yield item, message["first_seq"]
+
+    def _header_from(self, places: np.ndarray) -> Header | None:
+        """Of the first frame among them that is not damaged."""
+        return next((message["header"] for message, _ in self._messages(places) if "header" in message), None)
+
+    def _bisect(self, value: float, key: Callable[[Header], int]) -> int:
+        def key_at(index: int) -> float:
+            return key(header) if (header := self._header_from(self._frames[index:])) else float("inf")
+
+        return bisect_left(range(self.frames), value, key=key_at)
+
+    def _item(self, message: wire.Message, arrays: wire.Arrays) -> Description | Frame | Gap | None:
+        if "header" in message:
+            return Frame(message["header"], arrays)
+        if isinstance(version := message.get("format"), int) and version > layout.FORMAT_VERSION:
+            raise InputError(f"{self.path} has format {version}, from a later liveoct; upgrade to open it")
+        try:
+            if "description" in message and isinstance(message.get("first_seq"), int):
+                return Description.model_validate(message["description"])
+            if message.get("event") == "gap":
+                return _GAP.validate_python({key: message.get(key) for key in Gap._fields})
+        except ValidationError:
+            pass
+        return None
 
     @staticmethod
-    def _read(file: BufferedReader, offset: int, size: int, crc: int) -> tuple[wire.Message, wire.Arrays] | None:
-        """The chunk's message, or None if it is damaged."""
-        data = buffers.empty(size, "uint8").data
-        file.seek(offset)
-        if file.readinto(data) != size or zlib_ng.crc32(data) != crc:
+    def _event(message: wire.Message) -> Event | None:
+        try:
+            return _EVENT.validate_python([message.get(key) for key in ("event", "data", "seq", "utc_ns")])
+        except ValidationError:
             return None
-        at = layout.RECORD.size + layout.RECORD.unpack_from(data)[1] + layout.MESSAGE.size
-        parts = []
-        while at < size:
-            start = at + layout.PART.size
-            at = start + layout.PART.unpack_from(data, at)[0]
-            parts.append(data[start:at])
-        return wire.decode(parts)

@@ -1,149 +1,102 @@
 """Writing a recording, so that whatever has been written can be read after a crash."""
 
-import os
-import tempfile
-import time
-from collections.abc import Mapping
-from importlib import metadata
+from collections import deque
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from mcap import records
-from mcap.data_stream import RecordBuilder
-from mcap.opcode import Opcode
-from zlib_ng import zlib_ng
-
 from liveoct import wire
 from liveoct.description import Description
-from liveoct.frame import Frame, Gap
+from liveoct.frame import Event, Frame, Gap
 from liveoct.recording import layout
+from liveoct.recording.chunks import ChunkFile
 from liveoct.recording.layout import Topic
 
-SYNC_PERIOD_S = 1.0
-
-
-def _bytes_of(record: records.McapRecord) -> bytes:
-    builder = RecordBuilder()
-    record.write(builder)
-    return bytes(builder.end())  # type: ignore[no-untyped-call]
-
-
-_CHANNELS = {
-    topic: _bytes_of(
-        records.Channel(
-            id=topic,
-            topic=layout.TOPIC_PREFIX + topic.name.lower(),
-            message_encoding=layout.PROFILE,
-            metadata={},
-            schema_id=0,
-        )
-    )
-    for topic in Topic
-}
+MAX_WAITING = 10_000
 
 
 class RecordingWriter:
-    """One message to a chunk, each with its CRC and its channel.
-
-    The `mcap` library's writer would copy each frame several times, name each channel only once, and keep
-    its index in memory, which grows for as long as the operation lasts.
-    """
+    """A frame that the disk refuses becomes a gap. Gaps, events and descriptions wait until it has room again."""
 
     def __init__(self, path: Path, *, overwrite: bool = False) -> None:
-        self._file = path.open("wb" if overwrite else "xb", buffering=0)
-        self._index = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
-        self._offset = 0
-        self._counts = dict.fromkeys(Topic, 0)
-        self._first_ns = self._last_ns = 0
-        self._synced_s = time.monotonic()
-        library = f"liveoct {metadata.version('liveoct')}"
-        self._header = layout.MAGIC + _bytes_of(records.Header(profile=layout.PROFILE, library=library))
+        self._file = ChunkFile(path, overwrite)
+        self._description: Description | None = None
+        self._first_seq: int | None = None
+        self._is_full = False
+        self._waiting: deque[tuple[Topic, wire.Message]] = deque(maxlen=MAX_WAITING)
+
+    @property
+    def size_bytes(self) -> int:
+        return self._file.size
 
     def describe(self, description: Description) -> None:
-        """Before the first frame, and at each change."""
-        if not self._offset:
-            self._write(self._header)
-        # Twice: no frame can be used without it, and one damaged chunk must not cost them all.
-        for _ in range(2):
-            self._message(Topic.DESCRIPTION, {"format": layout.FORMAT_VERSION, "description": description.model_dump()})
+        """Before the first frame, and at each change. It is written with the first frame that it applies to."""
+        self._description = description
 
     def write(self, frame: Frame) -> None:
-        header = wire.header_fields(frame.header) | {"gaps": ()}
-        self._message(Topic.FRAME, {"header": header}, frame.arrays, frame.header.seq)
+        """Raises OSError if the frame is lost."""
+        header = frame.header._replace(gaps=())
+        try:
+            self._describe_from(header.seq)
+            self._catch_up((Topic.FRAME, wire.encode({"header": header}, frame.arrays), header.seq))
+        except OSError as error:
+            self._is_full = True
+            self._note(Gap(1, f"not written: {error.strerror}", header.seq))
+            raise
+        self._is_full = False
 
     def mark_gap(self, gap: Gap) -> None:
-        self._message(Topic.EVENT, {"event": "gap", **gap._asdict()})
+        self._describe_from(gap.first_seq)
+        self._note(gap)
+        self._try_writing()
+
+    def add_event(self, event: Event) -> None:
+        message = {"event": event.kind, "seq": event.seq, "utc_ns": event.utc_ns, "data": dict(event.data)}
+        if event.kind == "shown":
+            self._try_writing((Topic.SHOWN, wire.encode(message), event.seq))
+        else:
+            self._waiting.append((Topic.EVENT, message))
+            self._try_writing()
 
     def close(self, complete: bool = True) -> None:
         """Without `complete`, the file stays unfinished, and says so when it is opened."""
-        with self._file, self._index:
+        try:
+            self._file.use_reserve()
+            if self._first_seq is None:
+                self._describe_from(0)
             if complete:
-                self._message(Topic.EVENT, {"event": "end"})
-                self._write_summary()
-            os.fsync(self._file.fileno())
+                self._waiting.append((Topic.EVENT, {"event": "end"}))
+            try:
+                self._catch_up()
+            except OSError:  # descriptions are large, and no frame follows these
+                self._waiting = deque(item for item in self._waiting if item[0] != Topic.DESCRIPTION)
+                self._catch_up()
+            if complete:
+                self._file.finish()
+        finally:
+            self._file.close()
 
-    def _message(
-        self, topic: Topic, message: wire.Message, arrays: Mapping[str, np.ndarray] | None = None, seq: int = 0
-    ) -> None:
-        # MCAP readers sort by this time, so it must not step back when the clock does.
-        self._last_ns = now_ns = max(time.time_ns(), self._last_ns + 1)
-        self._first_ns = self._first_ns or now_ns
-        parts = wire.encode(message, arrays or {})
-        data: list[Any] = [piece for part in parts for piece in (layout.PART.pack(len(part)), part)]
-        length = layout.MESSAGE.size - layout.RECORD.size + sum(map(len, data))
-        channel = _CHANNELS[topic]
-        body = [channel + layout.MESSAGE.pack(Opcode.MESSAGE, length, topic, seq % 2**32, now_ns, now_ns), *data]
-        size, crc = sum(map(len, body)), 0
-        for piece in body:
-            crc = zlib_ng.crc32(piece, crc)
-        start, chunk_length = self._offset, layout.CHUNK.size + size
-        head = layout.CHUNK.pack(Opcode.CHUNK, chunk_length - layout.RECORD.size, now_ns, now_ns, size, crc, 0, size)
-        index_length = layout.MESSAGE_INDEX.size - layout.RECORD.size
-        index = layout.MESSAGE_INDEX.pack(Opcode.MESSAGE_INDEX, index_length, topic, 16, now_ns, len(channel))
-        self._write(head + b"".join(body[:3]), *body[3:], index)
-        self._counts[topic] += 1
-        chunk_index = records.ChunkIndex(
-            message_start_time=now_ns,
-            message_end_time=now_ns,
-            chunk_start_offset=start,
-            chunk_length=chunk_length,
-            message_index_offsets={topic: start + chunk_length},
-            message_index_length=len(index),
-            compression="",
-            compressed_size=size,
-            uncompressed_size=size,
-        )
-        self._index.write(_bytes_of(chunk_index))
-        if time.monotonic() - self._synced_s > SYNC_PERIOD_S:
-            os.fsync(self._file.fileno())
-            self._synced_s = time.monotonic()
+    def _describe_from(self, seq: int) -> None:
+        self._first_seq = seq if self._first_seq is None else self._first_seq
+        if description := self._description:
+            self._description = None
+            message = {"format": layout.FORMAT_VERSION, "first_seq": self._first_seq}
+            # Twice: no frame can be used without it, and one damaged chunk must not cost them all.
+            self._waiting += [(Topic.DESCRIPTION, message | {"description": description.model_dump()})] * 2
 
-    def _write_summary(self) -> None:
-        self._write(_bytes_of(records.DataEnd(data_section_crc=0)))
-        summary_start, messages = self._offset, sum(self._counts.values())
-        statistics = records.Statistics(
-            attachment_count=0,
-            channel_count=len(Topic),
-            channel_message_counts={int(topic): count for topic, count in self._counts.items()},
-            chunk_count=messages,
-            message_count=messages,
-            message_end_time=self._last_ns,
-            message_start_time=self._first_ns,
-            metadata_count=0,
-            schema_count=0,
-        )
-        self._write(*_CHANNELS.values(), _bytes_of(statistics))
-        self._index.seek(0)
-        while block := self._index.read(1 << 20):
-            self._write(block)
-        footer = records.Footer(summary_start=summary_start, summary_offset_start=0, summary_crc=0)
-        self._write(_bytes_of(footer) + layout.MAGIC)
+    def _note(self, gap: Gap) -> None:
+        last = next((message for _, message in reversed(self._waiting) if "data" not in message), {})
+        if last.get("cause") == gap.cause and last["first_seq"] + last["frames"] == gap.first_seq:
+            last["frames"] += gap.frames
+        else:
+            self._waiting.append((Topic.EVENT, {"event": "gap", **gap._asdict()}))
 
-    def _write(self, *pieces: Any) -> None:
-        for piece in pieces:
-            rest = memoryview(piece)
-            while rest:  # a nearly full disk takes only a part
-                written = self._file.write(rest)
-                self._offset += written
-                rest = rest[written:]
+    def _try_writing(self, *more: tuple[Topic, list[Any], int]) -> None:
+        """On a full disk, what little room there is stays for ending the file."""
+        if not self._is_full:
+            with suppress(OSError):
+                self._catch_up(*more)
+
+    def _catch_up(self, *more: tuple[Topic, list[Any], int]) -> None:
+        self._file.write(*((topic, wire.encode(message), 0) for topic, message in self._waiting), *more)
+        self._waiting.clear()

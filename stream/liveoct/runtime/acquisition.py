@@ -2,16 +2,15 @@
 
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import zmq
 
 from liveoct.description import Description
 from liveoct.feed import Feed
-from liveoct.frame import Frame, Gap
+from liveoct.frame import Event, Frame, Gap
 from liveoct.runtime.channel import Channel
 from liveoct.runtime.worker import fault_message
 from liveoct.wiring import SOURCE, key_of
@@ -37,6 +36,8 @@ class Acquisition:
         self.room = threading.Semaphore(0)
         """In a lossless run, the hub gives one permit for each frame that it has room for."""
         self._due_s = self._recorded_ns = 0.0
+        self.on_event: Callable[[Event], object] = lambda _: None
+        self._following = False
 
     def paced(self, description: Description) -> Description:
         """The description with the frame period at which this run plays it."""
@@ -47,19 +48,18 @@ class Acquisition:
         return description.changed(frame_period_s=period_s)
 
     def serve(self, channel: Channel) -> None:
-        with suppress(zmq.ContextTerminated), channel.socket:
-            try:
-                with self.feed:
-                    if not self.lossless:
-                        period_s = self.paced(self.feed.description).frame_period_s
-                        getattr(self.feed.source, "warm_up", lambda _: None)(period_s)
-                    channel.tell({"type": "hello"})
-                    self.go.wait()
-                    if not self.stop.is_set():
-                        self._acquire(channel)
-            except (Exception, SystemExit) as error:
+        try:
+            with self.feed:
+                if not self.lossless:
+                    period_s = self.paced(self.feed.description).frame_period_s
+                    getattr(self.feed.source, "warm_up", lambda _: None)(period_s)
+                channel.tell({"type": "hello"})
+                self.go.wait()
+                if not self.stop.is_set():
+                    self._acquire(channel)
+        except (Exception, SystemExit) as error:
+            if not (self.stop.is_set() and self._following):
                 channel.tell(fault_message(SOURCE, error))
-            channel.tell({"type": "end"})
 
     def _acquire(self, channel: Channel) -> None:
         description, count, previous = self.paced(self.feed.description), 0, None
@@ -68,7 +68,11 @@ class Acquisition:
         for event in self.feed.events(loop=self._pace.loop):
             if isinstance(event, Description):
                 description = self.paced(event)
-                channel.tell({"type": "describe", "description": description.model_dump()})
+                channel.tell({"type": "describe", "description": description})
+            elif isinstance(event, Event):
+                self._following = True  # a stop in the middle of it is no fault
+                self.on_event(event)
+                self._following = False
             elif isinstance(event, Gap):
                 channel.tell({"type": "gap", "gap": event})
             elif isinstance(event, Frame) and self._wait_for_turn(event, description, count, deadline_s):

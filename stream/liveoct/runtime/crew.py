@@ -1,106 +1,94 @@
-"""The threads and processes of a run, and the socket that they all connect to."""
+"""The threads of a run, and the socket that they all connect to. Each process and each host has a thread here too."""
 
-import secrets
-import subprocess
-import tempfile
+import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
 
 import zmq
 
 from liveoct import wire
-from liveoct.runtime import child
-from liveoct.runtime.channel import ByReference, ByValue, Channel, Letter, Socket, connect, open_socket
-from liveoct.runtime.plan import WorkerPlan
-from liveoct.runtime.worker import Worker
+from liveoct.runtime.channel import Channel, Letter, Socket
 
-_INPROC = "inproc://hub"
-_EXIT_WAIT_S = 0.3
+_ENDPOINT = "inproc://hub"
+_EXIT_WAIT_S = 0.5
 _MAX_RECEIVED = 64
 
 
 class Crew:
-    """Each member is known by a random identity, which no stranger on loopback can guess."""
+    """For one thread, except for `wake`."""
 
     def __init__(self) -> None:
         self._context: zmq.Context[Socket] = zmq.Context()
-        self._socket = open_socket(self._context, zmq.ROUTER)
-        self._socket.router_mandatory = True
-        self._socket.bind(_INPROC)
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self._endpoint = ""
+        self._context.setsockopt(zmq.LINGER, 0)
+        self.socket = self._context.socket(zmq.ROUTER)
+        self.socket.router_mandatory = True
+        self.socket.bind(_ENDPOINT)
+        self._numbers = itertools.count()
         self._channels: dict[bytes, Channel] = {}
-        self._threads: dict[bytes, threading.Thread] = {}
-        self._processes: dict[bytes, subprocess.Popen[bytes]] = {}
+        self.threads: dict[bytes, threading.Thread] = {}
+        self._awaited: list[threading.Thread] = []
+        self._bell, self._ringing = self._connect(b"bell"), threading.Lock()
 
-    def start_worker(self, plan: WorkerPlan) -> bytes:
-        if plan.run_in == "thread":
-            return self.start_thread(
-                plan.name, lambda channel: Worker(channel, plan.returns, plan.batch).serve(plan.steps)
-            )
-        identity = secrets.token_hex(16).encode()
-        self._channels[identity] = Channel(self._socket, ByValue(), identity)
-        self._processes[identity] = child.start(plan, self._endpoint_for_processes(), identity)
-        return identity
+    def start(self, name: str, serve: Callable[[Channel], object], *, can_hang: bool) -> bytes:
+        """The new member's identity. Its last message is `gone`."""
 
-    def start_thread(self, name: str, serve: Callable[[Channel], Any]) -> bytes:
-        identity = secrets.token_hex(16).encode()
-        codec = ByReference()
-        self._channels[identity] = Channel(self._socket, codec, identity)
-        channel = Channel(connect(self._context, _INPROC, identity), codec.other_end)
-        self._threads[identity] = threading.Thread(target=serve, args=(channel,), name=name, daemon=True)
-        self._threads[identity].start()
-        return identity
+        def main() -> None:
+            with suppress(zmq.ContextTerminated), channel.socket:
+                try:
+                    serve(channel)
+                finally:
+                    channel.tell({"type": "gone"})
+                    while True:  # closing first could lose that message
+                        if any(message["type"] == "bye" for message, _ in channel.receive()):
+                            break
 
-    def send(self, identity: bytes, letters: list[Letter]) -> None:
-        try:
-            self._channels[identity].send(letters)
-        except zmq.ZMQError as error:
-            # It has died. `departed` tells the hub, which counts what it had in hand as failed.
-            if error.errno != zmq.EHOSTUNREACH:
-                raise
+        member = b"member %d" % next(self._numbers)
+        channel = self._channels[member] = Channel(self._connect(member))
+        thread = self.threads[member] = threading.Thread(target=main, name=name, daemon=True)
+        self._awaited = [t for t in self._awaited if t.is_alive()] + [thread] * (not can_hang)
+        thread.start()
+        return member
+
+    def send(self, member: bytes, letters: list[Letter]) -> None:
+        if (channel := self._channels.get(member)) and channel.inbox.put(letters):
+            self.socket.send_multipart((member, b""))
 
     def receive(self, timeout_ms: int) -> Iterator[tuple[bytes, wire.Message, wire.Arrays]]:
         """What has come, by sender. Only so much, that a fast source can't keep the hub from sending."""
-        self._socket.rcvtimeo = timeout_ms
+        self.socket.rcvtimeo = timeout_ms
         with suppress(zmq.Again):
             for count in range(_MAX_RECEIVED):
-                sender, *parts = self._socket.recv_multipart(zmq.DONTWAIT if count else 0, copy=False)
-                if channel := self._channels.get(sender.bytes):
-                    for message, arrays in channel.codec.unpack(parts):
-                        yield sender.bytes, message, arrays
+                member = self.socket.recv(zmq.DONTWAIT if count else 0)
+                self.socket.recv()
+                for message, arrays in self._channels[member].outbox.take() if member in self._channels else ():
+                    if message["type"] == "gone":
+                        self.send(member, [({"type": "bye"}, {})])
+                        del self._channels[member], self.threads[member]
+                    yield member, message, arrays
 
-    def departed(self) -> Iterator[tuple[bytes, str]]:
-        for identity, process in self._processes.items():
-            if (code := process.poll()) is not None:
-                yield identity, f"its process ended with code {code}"
-        for identity, thread in self._threads.items():
-            if not thread.is_alive():
-                yield identity, "its thread ended"
+    def wake(self) -> None:
+        """End the wait in `receive`."""
+        with self._ringing, suppress(zmq.Again):
+            if not self._bell.closed:
+                self._bell.send(b"", zmq.DONTWAIT)
 
     def close(self) -> None:
-        deadline_s = time.monotonic() + _EXIT_WAIT_S
-        for process in self._processes.values():
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(max(deadline_s - time.monotonic(), 0))
-            with process:
-                process.kill()
-        self._socket.close(linger=0)
+        with self._ringing:
+            self._bell.close()
+        self.socket.close()
         # This wakes idle threads, but would wait for ever on one that hangs in a stage.
         terminating = threading.Thread(target=self._context.term, daemon=True)
         terminating.start()
-        terminating.join(max(deadline_s - time.monotonic(), 0.05))
-        if self._folder:
-            self._folder.cleanup()
+        deadline_s = time.monotonic() + _EXIT_WAIT_S
+        for thread in self._awaited:
+            thread.join(max(deadline_s - time.monotonic(), 0))
+        terminating.join(0.05)
 
-    def _endpoint_for_processes(self) -> str:
-        if not self._endpoint:
-            self._folder = tempfile.TemporaryDirectory(prefix="liveoct-")  # only this user may enter it
-            path = f"{self._folder.name}/hub"
-            has_ipc = zmq.has("ipc") and len(path.encode()) < zmq.IPC_PATH_MAX_LEN
-            self._socket.bind(f"ipc://{path}" if has_ipc else "tcp://127.0.0.1:*")
-            self._endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
-        return self._endpoint
+    def _connect(self, identity: bytes) -> Socket:
+        socket = self._context.socket(zmq.DEALER)
+        socket.identity = identity
+        socket.connect(_ENDPOINT)
+        self.socket.get(zmq.EVENTS)  # makes the router learn of it now, or it would drop the first message
+        return socket

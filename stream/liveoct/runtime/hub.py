@@ -2,251 +2,250 @@
 
 import threading
 import time
-from dataclasses import dataclass, field
-from typing import Any
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
 
 from liveoct import wire
-from liveoct.errors import one_line
-from liveoct.frame import Gap
+from liveoct.errors import RunError
+from liveoct.frame import Event, Header
 from liveoct.runtime.acquisition import Acquisition
-from liveoct.runtime.channel import Letter
+from liveoct.runtime.config import Config
 from liveoct.runtime.crew import Crew
+from liveoct.runtime.link import Link
 from liveoct.runtime.monitor import Monitor
-from liveoct.runtime.plan import WorkerPlan
-from liveoct.runtime.schedule import Link, Schedule
-from liveoct.wiring import SOURCE, key_of
+from liveoct.runtime.ring import Ring
+from liveoct.runtime.schedule import Schedule
+from liveoct.runtime.supervisor import Peer, Supervisor
+from liveoct.wiring import SOURCE
 
 TICK_NS = 100_000_000
 STOP_GRACE_NS = 700_000_000
 WINDOW_SAMPLES_PER_COPY = 8_000_000
+MAX_UNWRITTEN_PICTURES = 100
+SIGNAL_CHECK_S = 0.1  # on Windows, an endless wait can't be interrupted
 
-
-@dataclass(eq=False)
-class _Peer:
-    """One copy of a worker."""
-
-    link: Link
-    copy: int
-    identity: bytes
-    connected: bool = False
-    version_sent: int | None = None
-    prepared: bool = False
-    owes_status: bool = False
-    told_to_end: bool = False
-    gone: bool = False
-    heard_ns: int = 0
-
-
-@dataclass
-class _Version:
-    """One description, and the specs of the arrays that follow from it, by key."""
-
-    description: dict[str, Any]
-    specs: dict[str, Any] = field(default_factory=dict)
+Result = TypeVar("Result")
 
 
 class Hub:
-    """With `strict`, the first fault ends the run, and sinks are told that it is incomplete."""
+    """Other threads act on it through `call`. With `strict`, the first fault ends the run, as incomplete."""
 
-    def __init__(
-        self, acquisition: Acquisition, workers: list[WorkerPlan], record: dict[str, Any], strict: bool
-    ) -> None:
-        self._acquisition, self._record, self._strict = acquisition, record, strict
-        self._schedule = Schedule(workers, acquisition.lossless)
-        self.monitor = Monitor([wired.step for w in workers for wired in w.steps], self._schedule.tallies)
-        self.started, self.drained = threading.Event(), threading.Event()
-        """Frames flow, or never will; and only displays are still open."""
-        self.addresses: dict[str, str] = {}
-        self._versions: dict[int, _Version] = {}
-        description = acquisition.paced(acquisition.feed.description)
-        self._add_version(description.model_dump())
-        # Enough frames on their way to keep each copy busy with a whole group of repeats, or the next batch.
-        at_once = max((worker.copies * worker.batch for worker in workers), default=1)
-        affordable = at_once * WINDOW_SAMPLES_PER_COPY // (description.lines * description.samples)
-        self._window = max(min(at_once * (description.system.scan.repeats + 1) + 2, affordable), 2)
-        self._permits = self._stopped_ns = 0
-        self._source_ready = False
-        self._outbox: dict[_Peer, list[Letter]] = {}
+    def __init__(self, acquisition: Acquisition, strict: bool, keys: Path | None) -> None:
+        self._acquisition, self._strict = acquisition, strict
+        self._crew, self.schedule = Crew(), Schedule(acquisition.lossless)
+        self.monitor = Monitor(self.schedule)
+        self.supervisor = Supervisor(self._crew, self.schedule, self.monitor, self._fault, keys)
+        self.supervisor.restarts = not strict
+        self.config = Config()
+        self.described = acquisition.paced(acquisition.feed.description)
+        """As the source gave it, without the configuration."""
+        self.latest: tuple[Header, wire.Arrays] | None = None
+        self.source_ready: Future[None] = Future()
+        self.drained, self.ended = threading.Event(), threading.Event()
+        """Only displays are still open; and nothing is."""
+        self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._ring: Ring | None = None
+        self._window = self._permits = self._stopped_ns = 0
+        self.thread = threading.Thread(target=self._serve, name="hub", daemon=True)
 
-    def serve(self) -> None:
-        self._crew = Crew()
-        try:
-            peers = [
-                _Peer(link, copy, self._crew.start_worker(worker))
-                for worker, link in self._schedule.links.items()
-                for copy in range(worker.copies)
-            ]
-            self._peers = {peer.identity: peer for peer in peers}
-            self._copies = {(peer.link, peer.copy): peer for peer in peers}
-            self._source = self._crew.start_thread(SOURCE, self._acquisition.serve)
-            self._loop(peers)
-        except Exception as error:
-            self.monitor.fault(SOURCE, f"the runtime failed: {error!r}", "", announce=False)
-            raise
-        finally:
-            self.stop()
-            self._crew.close()
-            self.started.set()
-            self.drained.set()
+    def call(self, action: Callable[[], Result]) -> Result:
+        """Run it in the hub's thread, between two frames."""
+        self._calls.append((action, future := Future[Result]()))
+        self._crew.wake()
+        return self.result_of(future)
+
+    def result_of(self, future: Future[Result]) -> Result:
+        while True:
+            ended = self.ended.is_set()
+            try:
+                return future.result(0 if ended else SIGNAL_CHECK_S)
+            except TimeoutError:
+                if ended:
+                    raise RunError(next(iter(self.monitor.losses()), "the run has ended")) from None
 
     def stop(self) -> None:
         self._stopped_ns = self._stopped_ns or time.monotonic_ns()
         self._acquisition.stop.set()
         self._acquisition.go.set()
+        self._crew.wake()
 
-    def _loop(self, peers: list[_Peer]) -> None:
-        next_tick_ns = 0
-        while not (self.monitor.source_ended and all(peer.gone for peer in peers)):
-            self._receive(TICK_NS // 1_000_000)
-            now_ns = time.monotonic_ns()
-            if now_ns >= next_tick_ns:
-                next_tick_ns = now_ns + TICK_NS
-                self._look_after(peers, now_ns)
-            if not self.monitor.started_ns and not self._stopped_ns:
-                self._start_up(peers, now_ns)
-            self._dispatch(now_ns)
-            if self.monitor.source_ended:
-                self._wind_down(peers, now_ns)
-            self._flush()
-
-    def _start_up(self, peers: list[_Peer], now_ns: int) -> None:
-        """Prepare one worker after another, so that no sink makes its file for a run that can't start."""
-        if waiting := next((peer for peer in peers if not peer.prepared), None):
-            if waiting.connected:
-                self._describe(waiting, 0)
-        elif self._source_ready:
+    def switch(self, config: Config, seconds_before: float) -> None:
+        """From the next frame on. A new recorder also gets the frames of the last `seconds_before`."""
+        if self.monitor.source_ended or self._stopped_ns:
+            raise RunError(next(iter(self.monitor.losses()), "the source has ended, so nothing can be changed"))
+        new = [route for route in config.routes if route.link not in self.schedule.links]
+        peers, now_ns = [peer for route in new for peer in self.supervisor.peers[route.link]], time.monotonic_ns()
+        if lost := next((peer for peer in peers if peer.state == "gone"), None):
+            raise RunError(lost.fault)
+        self.config, self.supervisor.description = config, config.describe(self.described)
+        self.schedule.switch(config.routes)
+        self.monitor.configure(config, [name for route in new for name in route.link.names])
+        for peer in peers:
+            self.supervisor.admit(peer)
+        recorder = next((route for route in config.routes if route.worker.records), None)
+        if recorder and self._ring:
+            for kept in self._ring.since(now_ns - seconds_before * 1e9):
+                recorder.link.gaps += kept.gaps
+                self.schedule.acquire(kept.header, kept.arrays, kept.description, now_ns, only=recorder)
+            recorder.link.gaps += self._ring.gaps if recorder.link.queue else []
+        self._ring = None if recorder or self.schedule.lossless else self._ring or Ring()
+        # Enough frames on their way to keep each copy busy with a whole group of repeats, or the next batch.
+        at_once = max((route.worker.copies * route.worker.batch for route in config.routes), default=1)
+        affordable = at_once * WINDOW_SAMPLES_PER_COPY // (self.described.lines * self.described.samples)
+        self._window = max(min(at_once * (self.described.system.scan.repeats + 1) + 2, affordable), 2)
+        if not self.monitor.started_ns:
             self.monitor.started_ns = now_ns
             self._acquisition.go.set()
-            self.started.set()
 
-    def _dispatch(self, now_ns: int) -> None:
-        for link, copy, header, arrays in self._schedule.dispatch(now_ns):
-            peer = self._copies[link, copy]
-            self._describe(peer, header.description_version)
-            self._send(peer, {"type": "frame", "header": header}, arrays)
-        if self._acquisition.lossless and (room := self._window - self._schedule.backlog - self._permits) > 0:
-            self._permits += room
-            self._acquisition.room.release(room)
+    def announce(self, kind: str, **data: Any) -> Event:
+        """Tell the sinks, and so the recording, of something that has happened after the latest frame."""
+        event = Event(kind, data, self.latest[0].seq if self.latest else 0, time.time_ns())
+        self._pass_on(event)
+        return event
 
-    def _wind_down(self, peers: list[_Peer], now_ns: int) -> None:
-        lingering = [peer for peer in peers if peer.link.worker.steps[0].step.plugin.lingers]
-        busy = any(link.backlog for link in self._schedule.links.values())
-        complete = bool(self.monitor.started_ns) and not (self._strict and self._stopped_ns)
-        for peer in peers:
-            stays = (peer in lingering and not self._stopped_ns) or (self._strict and busy)
-            if peer.connected and not (stays or peer.told_to_end or peer.gone or peer.link.backlog):
-                peer.told_to_end = True
-                gaps = peer.link.gaps_before(float("inf"))
-                self._send(peer, {"type": "end", "gaps": gaps, "complete": complete})
-        if not busy and all(peer.gone or peer in lingering for peer in peers):
-            self.monitor.ended_ns = self.monitor.ended_ns or now_ns
+    def _pass_on(self, event: Event) -> None:
+        for peer in self._listening("on_event"):
+            if event.kind != "shown" or peer.owed < MAX_UNWRITTEN_PICTURES:
+                self.supervisor.send(peer, {"type": "event", "event": event})
+
+    def _listening(self, hook: str) -> list[Peer]:
+        links = [route.link for route in self.schedule.routes if hook in route.worker.steps[0].step.plugin.hooks]
+        return [peer for link in links for peer in self.supervisor.peers[link] if peer.state == "running"]
+
+    def _serve(self) -> None:
+        try:
+            self._source = self._crew.start(SOURCE, self._acquisition.serve, can_hang=True)
+            self._loop()
+        except Exception as error:
+            self.monitor.fault(SOURCE, f"the runtime failed: {error!r}")
+            raise
+        finally:
+            self.stop()
+            self._crew.close()
+            self.monitor.ended_ns = self.monitor.ended_ns or time.monotonic_ns()
             self.drained.set()
+            self.ended.set()
 
-    def _look_after(self, peers: list[_Peer], now_ns: int) -> None:
-        """Notice deaths, give up on what holds up a stop, and keep displays informed."""
-        departed = list(self._crew.departed())
-        self._receive(0)  # their last words come first
-        for identity, how in departed:
-            if (peer := self._peers.get(identity)) and not peer.gone:
-                self._fault(peer.link.worker.name, how)
-                self._give_up(peer.link, "failed", now_ns)
-        overdue = self._stopped_ns and now_ns - self._stopped_ns > STOP_GRACE_NS
-        self.monitor.source_ended |= bool(overdue)
-        status = self.monitor.status(now_ns)
-        for peer in peers:
-            plugin = peer.link.worker.steps[0].step.plugin
-            # Our own file sinks get all the time that the disk needs, and anyone's while it makes progress.
-            at_work = plugin.built_in or now_ns - peer.heard_ns < STOP_GRACE_NS
-            if overdue and not peer.gone and not (plugin.kind == "sink" and peer.link.kind == "every" and at_work):
-                self._give_up(peer.link, "skipped", now_ns)
-            can_listen = peer.prepared and not (peer.owes_status or peer.told_to_end or peer.gone)
-            if can_listen and hasattr(plugin.target, "on_status"):
-                peer.owes_status = True
-                self._send(peer, {"type": "status", "status": status})
-
-    def _give_up(self, link: Link, outcome: str, now_ns: int) -> None:
-        self._schedule.close(link, outcome, now_ns)
-        for copy in range(link.worker.copies):
-            self._copies[link, copy].gone = True
-
-    def _receive(self, timeout_ms: int) -> None:
-        for sender, message, arrays in self._crew.receive(timeout_ms):
-            peer = self._peers.get(sender)
-            if peer and peer.gone:
-                continue
-            if message["type"] == "fault":
-                self._fault(message["step"], message["text"], message["traceback"])
-            elif peer:
-                self._from_worker(peer, message, arrays)
-            elif not self.monitor.source_ended:
-                self._from_source(message, arrays)
+    def _loop(self) -> None:
+        next_tick_ns, supervisor = 0, self.supervisor
+        while not self.monitor.source_ended or any(map(self._is_alive, supervisor.peers)):
+            for member, message, arrays in self._crew.receive(TICK_NS // 1_000_000):
+                if member == self._source:
+                    self._from_source(message, arrays)
+                elif (peer := supervisor.receive(member, message, arrays, time.monotonic_ns())) and "facts" in message:
+                    self.monitor.facts[peer.link] = message["facts"]
+                    for event in message["events"]:
+                        self._pass_on(event)
+            while self._calls:
+                action, future = self._calls.popleft()
+                try:
+                    future.set_result(action())
+                except Exception as error:
+                    future.set_exception(error)
+            now_ns = time.monotonic_ns()
+            self._dispatch(now_ns)
+            if tick := now_ns >= next_tick_ns:
+                next_tick_ns = now_ns + TICK_NS
+                self._look_after(now_ns)
+            if tick or self.monitor.source_ended:
+                self._wind_down(now_ns)
+            supervisor.flush()
 
     def _from_source(self, message: wire.Message, arrays: wire.Arrays) -> None:
         monitor = self.monitor
         match message["type"]:
-            case "hello":
-                self._source_ready = True
-            case "describe":
-                self._add_version(message["description"])
-            case "gap":
-                gap = Gap(*message["gap"])
-                monitor.lost_at_source += gap.frames
-                self._schedule.lose(gap)
+            case _ if monitor.source_ended:
+                pass
             case "frame":
+                header, description = message["header"], self.supervisor.description
+                if header.config_version != description.config_version:
+                    header = header._replace(config_version=description.config_version)
                 monitor.acquired += 1
                 monitor.lines += message["lines"]
                 monitor.stuck = message["stuck"]
                 self._permits -= 1
-                self._schedule.acquire(message["header"], arrays, time.monotonic_ns())
-            case "end":
+                self.latest = (header, arrays)
+                self.schedule.acquire(header, arrays, description, time.monotonic_ns())
+                if self._ring:
+                    self._ring.add(header, arrays, description)
+            case "gap":
+                monitor.lost_at_source += message["gap"].frames
+                self.schedule.lose(message["gap"])
+                if self._ring:
+                    self._ring.gaps.append(message["gap"])
+            case "describe":
+                self.described = message["description"]
+                self.supervisor.description = self.config.describe(self.described)
+            case "hello":
+                self.source_ready.set_result(None)
+            case "fault":
+                self._fault(SOURCE, message["text"], message["traceback"])
+            case "gone":
                 monitor.source_ended = True
 
-    def _from_worker(self, peer: _Peer, message: wire.Message, arrays: wire.Arrays) -> None:
-        peer.heard_ns = time.monotonic_ns()
-        match message["type"]:
-            case "hello":
-                peer.connected = True
-            case "describe":
-                peer.prepared = True
-                self._versions[message["version"]].specs |= message["specs"]
-                if message["address"]:
-                    self.addresses[peer.link.worker.name] = message["address"]
-            case "frame":
-                self._schedule.finish(peer.link, peer.copy, message["seq"], message["outcomes"], arrays, peer.heard_ns)
-            case "status":
-                peer.owes_status = False
-            case "end":
-                peer.gone = True
+    def _dispatch(self, now_ns: int) -> None:
+        supervisor = self.supervisor
+        for copy, entry, arrays in self.schedule.dispatch(now_ns):
+            link = entry.route.link
+            peer = supervisor.peers[link][copy]
+            supervisor.brief(peer, entry.route, entry.description)
+            supervisor.send(peer, {"type": "frame", "header": entry.header, "returns": link.returns}, arrays)
+        if self.schedule.lossless and (room := self._window - self.schedule.backlog - self._permits) > 0:
+            self._permits += room
+            self._acquisition.room.release(room)
 
-    def _fault(self, step: str, text: str, traceback: str = "") -> None:
+    def _look_after(self, now_ns: int) -> None:
+        """Notice hangs, give up on what holds up a stop, and keep sinks informed."""
+        self.supervisor.look_after(self.monitor.source_ended)
+        if self._stopped_ns and now_ns - self._stopped_ns > STOP_GRACE_NS:
+            self.monitor.source_ended = True
+            for link, peers in self.supervisor.peers.items():
+                for peer in peers:
+                    # Our own file sinks get all the time that the disk needs, and anyone's while it makes progress.
+                    at_work = not link.worker.is_watched or now_ns - peer.heard_s * 1e9 < STOP_GRACE_NS
+                    if peer.state != "gone" and not (link.worker.is_sink and link.kind == "every" and at_work):
+                        self.supervisor.abandon(peer, "skipped")
+        for step in self.monitor.recovered(now_ns):
+            self.announce("recovery", step=step)
+        status = self.monitor.status(now_ns)
+        for peer in self._listening("on_status"):
+            if peer.owed <= peer.link.credits:
+                self.supervisor.send(peer, {"type": "status", "status": status})
+
+    def _wind_down(self, now_ns: int) -> None:
+        """End each worker that has had its last frame: after a change, or at the source's end."""
+        supervisor, ended = self.supervisor, self.monitor.source_ended
+        current = {route.link for route in self.config.routes}
+        busy = any(link.backlog for link in self.schedule.links)
+        complete = not (self._strict and self._stopped_ns)
+        for link in list(supervisor.peers):
+            on_trial = link not in self.schedule.links
+            if ended:
+                stays = (self._lingers(link) and not self._stopped_ns) or (self._strict and busy)
+            else:
+                stays = link in current or on_trial
+            if not (stays or link.backlog):
+                supervisor.dismiss(link, complete and not on_trial)
+            if link not in current and not (self._is_alive(link) or link.backlog) and (ended or link.closed_as):
+                del supervisor.peers[link]
+                self.monitor.facts.pop(link, None)
+                self.schedule.links = [other for other in self.schedule.links if other is not link]
+        if ended and not busy and all(self._lingers(link) or not self._is_alive(link) for link in supervisor.peers):
+            self.monitor.ended_ns = self.monitor.ended_ns or now_ns
+            self.drained.set()
+
+    def _lingers(self, link: Link) -> bool:
+        return link.worker.steps[0].step.plugin.lingers and any(route.link is link for route in self.config.routes)
+
+    def _is_alive(self, link: Link) -> bool:
+        return any(peer.state != "gone" for peer in self.supervisor.peers[link])
+
+    def _fault(self, step: str, text: str, traceback: str) -> None:
         fatal = self._strict or not self.monitor.started_ns
-        self.monitor.fault(step, text, traceback, announce=not fatal)
+        if self.monitor.fault(step, text, traceback, logged=not fatal):
+            self.announce("fault", step=step, text=text, traceback=traceback)
         if fatal:
             self.stop()
-
-    def _add_version(self, description: dict[str, Any]) -> None:
-        links = self._schedule.links.values()
-        in_use = {entry.header.description_version for link in links for entry in link.queue.values()}
-        in_use |= {header.description_version for link in links for held in link.in_hand for header in held.values()}
-        self._versions = {number: version for number, version in self._versions.items() if number in in_use}
-        specs = {key_of(SOURCE, name): spec for name, spec in description["arrays"].items()}
-        self._versions[description["version"]] = _Version(description | {"pipeline": self._record}, specs)
-
-    def _describe(self, peer: _Peer, number: int) -> None:
-        if peer.version_sent != number:
-            peer.version_sent, version = number, self._versions[number]
-            specs = {key: spec for key, spec in version.specs.items() if key in peer.link.needs}
-            self._send(peer, {"type": "describe", "description": version.description, "specs": specs})
-
-    def _send(self, peer: _Peer, message: wire.Message, arrays: wire.Arrays | None = None) -> None:
-        self._outbox.setdefault(peer, []).append((message, arrays or {}))
-
-    def _flush(self) -> None:
-        """Each peer's messages go together, so that its frames make a batch."""
-        while self._outbox:
-            peer, letters = self._outbox.popitem()
-            try:
-                self._crew.send(peer.identity, letters)
-            except RuntimeError as error:  # an array could not be brought back from the GPU
-                self._fault(peer.link.worker.name, one_line(error))
-                self._give_up(peer.link, "failed", time.monotonic_ns())

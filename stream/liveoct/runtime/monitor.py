@@ -3,81 +3,160 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from liveoct.pipeline import Step
+from liveoct.runtime.config import Config
+from liveoct.runtime.link import Link
+from liveoct.runtime.schedule import Schedule
 from liveoct.runtime.tally import Tally
 from liveoct.wiring import SOURCE
 
 log = logging.getLogger("liveoct")
 
-_RATE_WINDOW_NS = 1_000_000_000
+ALARM_NS = 3_000_000_000
+"""An alarm stays at least this long, so that it is seen."""
+LOW_DISK_MINUTES = 10
+_SECOND_NS = 1_000_000_000
+
+
+@dataclass
+class _Alarm:
+    text: str
+    at_ns: int
+    processed: int
+    """The step's count at its last fault. The alarm ends only when that has risen."""
 
 
 class Monitor:
-    """Written by the hub's thread, and read by any."""
+    """Written by the hub's thread. Any may read the report."""
 
-    def __init__(self, steps: list[Step], tallies: Mapping[str, Tally]) -> None:
-        self._steps, self._tallies = steps, tallies
-        self._recorder = next((tallies[step.name] for step in steps if step.use == "mcap"), None)
-        self.acquired = self.lost_at_source = self.lines = 0
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule, self._tallies = schedule, schedule.tallies
+        self._config = Config()
+        self._steps: dict[str, Step] = {}
+        """All that the run has had."""
+        self.acquired = self.lost_at_source = self.lines = self.dropped_messages = self.dropped_requests = 0
         self.started_ns = self.ended_ns = 0
-        self.source_ended = self.stuck = False
+        self.source_ended = self.stuck = self.locked = False
         self.faults: dict[str, str] = {}
         """The first fault of each step."""
+        self.facts: dict[Link, dict[str, Any]] = {}
+        """What sinks add to the status."""
+        self.notice = ""
+        """An alarm that is no step's fault."""
+        self._alarms: dict[str, _Alarm] = {}
+        self._missed_before = 0
         self._history: deque[tuple[int, int]] = deque(maxlen=64)
 
-    def fault(self, step: str, text: str, traceback: str, announce: bool) -> None:
-        if step in self.faults:
-            return
-        self.faults[step] = text if step == SOURCE else f"{step}: {text}"
-        if announce or traceback:
-            log.error("%s", f"{self.faults[step]}\n{traceback}".rstrip())
+    def configure(self, config: Config, new_steps: list[str]) -> None:
+        steps = {wired.step.name: wired.step for route in config.routes for wired in route.worker.steps}
+        self._tallies.update({name: self._tallies[name] for name in steps})
+        self._config, self._steps = config, self._steps | steps
+        self._alarms = {n: a for n, a in self._alarms.items() if n == SOURCE or (n in steps and n not in new_steps)}
+        if any(steps[name].records for name in new_steps):
+            self._missed_before = self._missed()
+
+    def fault(self, step: str, text: str, traceback: str = "", logged: bool = False) -> bool:
+        """Whether it is news. A stage that fails on frame after frame is reported once."""
+        self.faults.setdefault(step, text)
+        known = self._alarms.get(step)
+        self._alarms[step] = _Alarm(known.text if known else text, time.monotonic_ns(), self._tallies[step].processed)
+        if not known and (logged or traceback):
+            log.error("%s", f"{text}\n{traceback}".rstrip())
+        return not known
+
+    def forget_alarm(self, step: str, unless: str) -> None:
+        """So that the next fault is news, unless it says the same."""
+        if step in self._alarms and self._alarms[step].text != unless:
+            del self._alarms[step]
+
+    def recovered(self, now_ns: int) -> list[str]:
+        """End the alarms of the steps that work again."""
+        quiet = [step for step, alarm in self._alarms.items() if now_ns - alarm.at_ns > ALARM_NS]
+        steps = [step for step in quiet if self._tallies[step].processed > self._alarms[step].processed]
+        for step in steps:
+            del self._alarms[step]
+            log.warning("%s works again", step)
+        return steps
+
+    def restarted(self, steps: list[str]) -> None:
+        for step in steps:
+            self._tallies[step].restarts += 1
 
     def losses(self) -> list[str]:
-        """Why the run must not end as a success. A failed stage costs only its own results, so it is not here."""
+        """Why the run must not end as a success. A stage or a display that failed has lost no data."""
         losses = [self.faults[SOURCE]] if SOURCE in self.faults else []
-        for step in self._steps:
-            if step.plugin.kind != "sink":
-                continue
-            if step.name in self.faults:
-                losses.append(self.faults[step.name])
-            elif step.use == "mcap" and (missed := self._tallies[step.name].skipped):
-                losses.append(f"{step.name}: {missed} frames are missing from the recording; use a faster disk")
+        for name, step in self._steps.items():
+            if step.plugin.kind == "sink" and name in self.faults and (step.link or step.plugin.link) != "newest":
+                losses.append(self.faults[name])
+            elif step.records and self._tallies[name].skipped:
+                losses.append(self._missing(name))
         return losses
 
     def report(self) -> dict[str, Any]:
-        recorder = self._recorder or Tally()
         seconds = ((self.ended_ns or time.monotonic_ns()) - self.started_ns) / 1e9 if self.started_ns else 0.0
         return {
             "acquired": self.acquired,
-            "recorded": recorder.processed,
-            "lost": self.lost_at_source + recorder.skipped + recorder.failed,
+            "recorded": sum(tally.processed for tally in self._recorders()),
+            "lost": self.lost_at_source + self._missed(),
             "seconds": round(seconds, 6),
             "lines_per_s": round(self.lines / seconds) if seconds else 0,
             **{
-                f"{kind}s": {s.name: self._tallies[s.name].report() for s in self._steps if s.plugin.kind == kind}
+                f"{kind}s": {
+                    name: self._tallies[name].report(self.acquired)
+                    for name, step in self._steps.items()
+                    if step.plugin.kind == kind
+                }
                 for kind in ("stage", "sink")
             },
             "faults": list(self.faults.values()),
+            "dropped_messages": self.dropped_messages + self.dropped_requests,
+            "config_version": self._config.version,
         }
 
     def status(self, now_ns: int) -> dict[str, Any]:
         history = self._history
         history.append((now_ns, self.lines))
-        while len(history) > 2 and now_ns - history[1][0] >= _RATE_WINDOW_NS:
+        while len(history) > 2 and now_ns - history[1][0] >= _SECOND_NS:
             history.popleft()
         then_ns, then_lines = history[0]
-        stages = [self._tallies[step.name] for step in self._steps if step.plugin.kind == "stage"]
-        alarms = list(dict.fromkeys([*self.faults.values(), *self.losses()]))
-        recorder = self._recorder
-        return {
+        routes = self._config.routes
+        stages = [self._tallies[name] for route in routes if not route.worker.is_sink for name in route.link.names]
+        facts = {key: value for route in routes for key, value in self.facts.get(route.link, {}).items()}
+        recording = any(route.worker.records for route in routes) and not self.ended_ns
+        return facts | {
             "lines_per_s": (self.lines - then_lines) * 1e9 / max(now_ns - then_ns, 1),
             "skipped": max((tally.skipped for tally in stages), default=0),
-            "lost": self.lost_at_source + (recorder.skipped + recorder.failed if recorder else 0),
-            "recording": recorder and ("failed" if recorder.skipped + recorder.failed else "on"),
+            "lost": self.lost_at_source + self._missed(),
+            "recording": "failed" if self._missed() > self._missed_before else "on" if recording else None,
             "ended": self.source_ended,
             "stuck": self.stuck,
-            "alarms": alarms,
+            "locked": self.locked,
+            "alarms": self._alarm_texts(facts.get("disk_minutes_left"), now_ns),
         }
+
+    def _alarm_texts(self, disk_minutes_left: float | None, now_ns: int) -> list[str]:
+        texts = [alarm.text for alarm in self._alarms.values()] + [self.notice] * bool(self.notice)
+        for route in self._config.routes:
+            link, name = route.link, route.worker.name
+            if link.bypassed_ns and now_ns - link.bypassed_ns < ALARM_NS and name not in self._alarms:
+                texts.append(f"{name}: too slow for the live view, which is shown without it")
+            if route.worker.records and self._missed() > self._missed_before:
+                texts.append(self._missing(name))
+            elif route.worker.records and link.queue and not self._schedule.lossless:
+                behind_s = (now_ns - next(iter(link.queue.values())).ready_ns) // _SECOND_NS
+                texts += [f"{name}: the disk is {behind_s} s behind"] * (behind_s > 0)
+        if disk_minutes_left is not None and disk_minutes_left < LOW_DISK_MINUTES:
+            texts.append(f"The disk has room for {disk_minutes_left:.0f} more minutes")
+        return texts
+
+    def _recorders(self) -> list[Tally]:
+        return [self._tallies[name] for name, step in self._steps.items() if step.records]
+
+    def _missed(self) -> int:
+        return sum(tally.skipped + tally.failed for tally in self._recorders())
+
+    def _missing(self, name: str) -> str:
+        return f"{name}: {self._missed()} frames are missing from the recording; use a faster disk with more room"

@@ -22,6 +22,9 @@ class WorkerPlan:
     compute: Compute
     batch: int
     """The most frames that a copy takes at once."""
+    host: str | None = None
+    timeout_s: float | None = None
+    max_memory_mb: float | None = None
     steps: list[Wired] = field(default_factory=list)
     upstream: set["WorkerPlan"] = field(default_factory=set)
     returns: set[str] = field(default_factory=set)
@@ -36,8 +39,23 @@ class WorkerPlan:
         return self.steps[0].step.plugin.kind == "sink"
 
     @property
+    def records(self) -> bool:
+        return self.steps[0].step.records
+
+    @property
+    def keeps_raw(self) -> bool:
+        """It stores raw frames beside the results, so it takes a frame even if a stage has skipped it."""
+        step = self.steps[0].step
+        return self.is_sink and self.link == "every" and (step.takes or step.plugin.takes) == "all"
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether it is ended when it hangs. Our own threads wait only for the disk, which must get its time."""
+        return self.run_in == "process" or not self.steps[0].step.plugin.built_in
+
+    @property
     def needs(self) -> set[str]:
-        reads = {key for wired in self.steps for key in wired.reads.values()}
+        reads = {key for wired in self.steps for key in (*wired.reads.values(), *wired.spares.values())}
         return reads - {key for wired in self.steps for key in wired.writes.values()}
 
     @property
@@ -74,6 +92,9 @@ def _placed(step: Step, cores: int, frame_samples: int) -> WorkerPlan:
     plugin = step.plugin
     is_object = not isinstance(step.use, str)
     run_in = step.run_in or plugin.run_in or ("thread" if plugin.built_in or is_object else "process")
+    if step.host and (step.run_in == "thread" or plugin.kind == "sink"):
+        raise InputError(f"{step.where}: only a stage in a process can run on a host; remove host")
+    run_in = "process" if step.host else run_in
     if run_in == "process" and is_object:
         raise InputError(f"{step.where}: a Python object runs in a thread; for a process, name it as 'file.py:name'")
     divisible = plugin.memory in ("none", "repeat")
@@ -82,12 +103,14 @@ def _placed(step: Step, cores: int, frame_samples: int) -> WorkerPlan:
     batch = 1
     if step.compute == "cuda":
         cores, batch = CUDA_COPIES, min(max(CUDA_BATCH_SAMPLES // frame_samples, 1), CUDA_BATCH_FRAMES)
-    copies = step.copies or (cores if plugin.built_in and divisible else 1)
-    return WorkerPlan(run_in, copies, step.link or plugin.link or "fresh", step.compute, batch)
+    copies = step.copies or (cores if plugin.built_in and divisible and not step.host else 1)
+    link = step.link or plugin.link or "fresh"
+    return WorkerPlan(run_in, copies, link, step.compute, batch, step.host, step.timeout_s, step.max_memory_mb)
 
 
 def _can_join(worker: WorkerPlan, own: WorkerPlan, step: Step, upstream: set[WorkerPlan]) -> bool:
     """Whether `step` may be added to `worker` without making it wait for anyone new."""
-    alike = all(getattr(worker, key) == getattr(own, key) for key in ("run_in", "copies", "link", "compute"))
+    keys = ("run_in", "copies", "link", "compute", "host", "timeout_s", "max_memory_mb")
+    alike = all(getattr(worker, key) == getattr(own, key) for key in keys)
     ours = step.plugin.built_in and worker.steps[0].step.plugin.built_in
     return alike and ours and step.plugin.kind == "stage" and upstream <= {worker, *worker.ancestors}

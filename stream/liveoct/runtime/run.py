@@ -5,59 +5,59 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
+from pathlib import Path
 from types import TracebackType
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from liveoct.control.commands import Controls
+from liveoct.control.controller import Controller, Options
+from liveoct.control.server import ControlServer
+from liveoct.control.watch import Watcher
 from liveoct.description import Description
-from liveoct.errors import InputError, RunError
+from liveoct.errors import RunError
 from liveoct.feed import Feed
 from liveoct.pipeline import Pipeline
 from liveoct.runtime.acquisition import Acquisition, Pace
-from liveoct.runtime.hub import Hub
-from liveoct.runtime.plan import plan_workers
-from liveoct.threads import thread_budget
-from liveoct.wiring import wire
+from liveoct.runtime.hub import SIGNAL_CHECK_S, Hub
 
-_SIGNAL_CHECK_S = 0.1  # on Windows, an endless wait can't be interrupted
 _SWITCH_INTERVAL_S = 0.0002  # kernels need the GIL briefly but often, and by default wait 5 ms for it
 
 
-class Run:
+class Run(Controls):
     """Acquiring from the moment that it is made. As a context manager, it closes on the way out."""
 
-    def __init__(self, feed: Feed, pipeline: Pipeline, pace: Pace, *, strict: bool = False) -> None:
-        self._strict = strict
-        with ExitStack() as undo:
-            undo.enter_context(feed)
-            steps = wire(pipeline, feed.description.arrays)
-            workers = plan_workers(steps, thread_budget(), feed.description.lines * feed.description.samples)
-            for step in pipeline.steps.values():
-                step.checked_settings()
-            self._hub = Hub(Acquisition(feed, pace), workers, pipeline.record(), strict)
-            undo.pop_all()  # from here on, the source's thread closes it
+    def __init__(self, feed: Feed, pipeline: Pipeline, pace: Pace, options: Options) -> None:
+        self._strict = options.strict
         self.description: Description = feed.description
-        self._tuning = ExitStack()
-        self._thread = threading.Thread(target=self._hub.serve, name="hub", daemon=True)
-        self._thread.start()
+        self.id: str | None = None
+        """Its name for `liveoct ctl --run` and `liveoct.connect`."""
+        acquisition = Acquisition(feed, pace)
+        self._hub = Hub(acquisition, options.strict, options.keys)
+        self._controller = Controller(self._hub, feed, options)
+        acquisition.on_event = self._controller.follow
+        self._extras = ExitStack()
+        self._hub.thread.start()  # from here on, the source's thread closes the feed
         try:
-            self._tuning.enter_context(threadpool_limits(1))
-            _wait_for(self._hub.started, None)
-            if not self._hub.monitor.started_ns:
-                raise InputError(next(iter(self._hub.monitor.faults.values())))
+            self._extras.enter_context(threadpool_limits(1))
+            self._controller.start(pipeline)
+            if not options.strict:
+                self.id = self._extras.enter_context(ControlServer(self._controller, feed.name)).id
+            if options.watch:
+                self._extras.enter_context(Watcher(self._controller))
         except BaseException:
             self._stop()
             raise
-        self._tuning.callback(sys.setswitchinterval, sys.getswitchinterval())
+        self._extras.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
-        self._tuning.callback(gc.unfreeze)
+        self._extras.callback(gc.unfreeze)
         gc.freeze()  # a full collection over everything imported would stall all threads for 0.1 s
 
     @property
     def address(self) -> str | None:
         """Of the console, if there is one."""
-        return self._hub.addresses.get("console")
+        return self._controller.address
 
     def wait(self, timeout_s: float | None = None) -> bool:
         """Until the source has ended, all its frames are through, and files are closed. False on time-out."""
@@ -83,16 +83,18 @@ class Run:
         else:
             self._stop()
 
+    def _command(self, command: str, **arguments: Any) -> Any:
+        return self._controller.execute(command, arguments, Path.cwd())
+
     def _stop(self) -> None:
         self._hub.stop()
-        with self._tuning:
-            while self._thread.is_alive():
-                self._thread.join(_SIGNAL_CHECK_S)
+        with self._extras:
+            _wait_for(self._hub.ended, None)
 
 
 def _wait_for(event: threading.Event, timeout_s: float | None) -> bool:
     deadline_s = float("inf") if timeout_s is None else time.monotonic() + timeout_s
-    while not event.wait(max(min(_SIGNAL_CHECK_S, deadline_s - time.monotonic()), 0)):
+    while not event.wait(max(min(SIGNAL_CHECK_S, deadline_s - time.monotonic()), 0)):
         if time.monotonic() >= deadline_s:
             return False
     return True

@@ -28,6 +28,7 @@ class Runner:
         self.instance: Any = target(**settings) if inspect.isclass(target) else partial(target, **settings)
         self.description: Description | None = None
         self._specs: dict[str, ArraySpec] = {}
+        self._spares: dict[str, str] = {}
 
     def hook(self, name: str) -> Callable[..., Any]:
         """An optional method of the plugin."""
@@ -36,12 +37,16 @@ class Runner:
     def can_use(self, available: Mapping[str, Any]) -> bool:
         """A stage needs all its arrays. A sink takes what a failure upstream has left."""
         present = [key in available for key in self.wired.reads.values()]
-        return all(present) or (self.plugin.kind == "sink" and any(present))
+        if self.plugin.kind == "sink":
+            return any(present) or any(key in available for key in self._spares.values())
+        return all(present)
 
     def prepare(self, description: Description, specs: Mapping[str, ArraySpec]) -> dict[str, ArraySpec]:
         """The specs of what the step gives."""
         reads, writes = self.wired.reads, self.wired.writes
-        own = description.changed(arrays={name: specs[key] for name, key in reads.items() if key in specs})
+        spare = {name: specs[key] for name, key in self.wired.spares.items() if key in specs}
+        own = description.changed(arrays=spare | {name: specs[key] for name, key in reads.items() if key in specs})
+        self._spares = {name: self.wired.spares[name] for name in spare if spare[name].axes == own.arrays[name].axes}
         exact = self.hook("prepare")(own) or {}
         self._specs = {name: own.complete(exact.get(name) or self._spec(name, specs)) for name in writes}
         self._shapes = {name: spec.shape for name, spec in self._specs.items() if spec.axes is not None}
@@ -51,7 +56,8 @@ class Runner:
     def run(self, headers: Sequence[Header], columns: Columns) -> None:
         """Add the results to `columns`. On the CPU, a batch is one frame."""
         (header,) = headers
-        own = {name: np.asarray(columns[key][0]) for name, key in self.wired.reads.items() if key in columns}
+        keys = (*self._spares.items(), *self.wired.reads.items())
+        own = {name: np.asarray(columns[key][0]) for name, key in keys if key in columns}
         if self.plugin.kind == "sink":
             self.instance.write(Frame(header, own))
             return

@@ -3,124 +3,173 @@
 import time
 import traceback
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
+from types import TracebackType
 from typing import Any
 
-import zmq
-
-from liveoct import wire
+from liveoct import loading, wire
 from liveoct.description import ArraySpec, Description
-from liveoct.errors import InputError, LiveOCTError, one_line
-from liveoct.frame import Gap
-from liveoct.runtime.channel import Channel, Letter
+from liveoct.discovery import Foreign
+from liveoct.errors import FrameError, InputError, LiveOCTError, one_line
+from liveoct.frame import Event, Gap
+from liveoct.pipeline import Step
+from liveoct.runtime.channel import Connection, Letter
+from liveoct.runtime.child import Child
 from liveoct.runtime.runner import Columns, Runner
 from liveoct.wiring import Wired
+
+_MAX_FAULT_CHARACTERS = 20_000
 
 
 class Worker:
     """Answers each message from the hub. The answer is also its request for the next."""
 
-    def __init__(self, channel: Channel, returns: Iterable[str], batch: int) -> None:
-        self._channel, self._returns, self._batch = channel, set(returns), batch
+    def __init__(self, hub: Connection) -> None:
+        self._hub, self._batch = hub, 1
         self._runners: list[Runner] = []
         self._broken: set[str] = set()
         self._ended = False
 
-    def serve(self, steps: list[Wired]) -> None:
-        with suppress(zmq.ContextTerminated), self._channel.socket:
-            for wired in steps:
-                self._guarded(wired.step.name, lambda wired=wired: self._runners.append(_runner_for(wired)))
-            self._channel.tell({"type": "hello"})
-            while not self._ended:
-                self._answer(self._channel.receive())
+    def serve(self) -> None:
+        while not self._ended:
+            # Frames that are waiting make a batch, if an earlier failure hasn't left them different arrays.
+            for (kind, _), group in groupby(self._hub.receive(), lambda letter: (letter[0]["type"], letter[1].keys())):
+                alike = list(group)
+                if kind == "frame":
+                    for first in range(0, len(alike), self._batch):
+                        self._hub.send(self._frames(alike[first : first + self._batch]))
+                else:
+                    answers = (getattr(self, f"_{kind}")(message) or {} for message, _ in alike)
+                    self._hub.send([({"type": kind, **answer}, {}) for answer in answers])
 
-    def _answer(self, letters: list[Letter]) -> None:
-        handlers = {"describe": self._describe, "status": self._status, "end": self._end}
-        # Frames that are waiting make a batch, if an earlier failure hasn't left them different arrays.
-        for (kind, _), group in groupby(letters, lambda letter: (letter[0]["type"], letter[1].keys())):
-            alike = list(group)
-            if kind == "frame":
-                for first in range(0, len(alike), self._batch):
-                    self._channel.send(self._frames(alike[first : first + self._batch]))
-            else:
-                self._channel.send([({"type": kind, **handlers[kind](message)}, {}) for message, _ in alike])
+    def _load(self, message: wire.Message) -> None:
+        def load(step: Wired | wire.Message) -> None:
+            self._runners.append(_runner_for(_loaded(step)))
+            if message["address"]:  # of the copy that this one replaces, where its viewers are still looking
+                self._runners[-1].instance.address = message["address"]
+
+        self._batch = message["batch"]
+        for name, step in message["steps"].items():
+            self._guarded(name, load, step)
 
     def _describe(self, message: wire.Message) -> wire.Message:
         description = Description.model_validate(message["description"])
         specs = {key: ArraySpec.model_validate(spec) for key, spec in message["specs"].items()}
+        given: dict[str, Any] = {}
 
         def prepare(runner: Runner) -> None:
-            given = runner.prepare(description, specs)
-            wire.pack([spec.attrs for spec in given.values()])  # fails here, and not later in the hub
-            specs.update(given)
+            own = runner.prepare(description, specs)
+            wire.encode(dumped := {key: spec.model_dump() for key, spec in own.items()})  # fails here, not in a relay
+            specs.update(own)
+            given.update(dumped)
 
         for runner in self._runners:
             if runner.plugin.kind == "stage":
                 self._broken.discard(runner.name)
-            if runner.can_use(specs) and not self._call(runner, prepare, runner):
+            else:
+                runner.wired = replace(runner.wired, reads=message["reads"], spares=message["spares"])
+            if (runner.plugin.kind == "sink" or runner.can_use(specs)) and not self._call(runner, prepare, runner):
                 self._broken.add(runner.name)
-        return {
-            "version": description.version,
-            "specs": {key: spec.model_dump() for key, spec in specs.items() if key in self._returns},
-            "address": getattr(self._runners[0].instance, "address", None),
-        }
+        address = next((getattr(r.instance, "address", None) for r in self._runners if r.plugin.kind == "sink"), None)
+        return {"version": description.version, "specs": given, "address": address}
 
     def _frames(self, letters: list[Letter]) -> list[Letter]:
         headers = [message["header"] for message, _ in letters]
         columns: Columns = {key: [arrays[key] for _, arrays in letters] for key in letters[0][1]}
-        gaps, outcomes = [gap for header in headers for gap in header.gaps], {}
+        gaps, outcomes = [gap for header in headers for gap in header.gaps], []
         for runner in self._runners:
+            start_ns = time.monotonic_ns()
             self._tell(runner, gaps)
             if runner.can_use(columns):
                 outcome = "processed" if self._call(runner, runner.run, headers, columns) else "failed"
             else:
                 outcome = "skipped"
                 self._tell(runner, [Gap(1, "an earlier stage failed", header.seq) for header in headers])
-            outcomes[runner.name] = (outcome, time.monotonic_ns())
+            outcomes.append((outcome, now_ns := time.monotonic_ns(), (now_ns - start_ns) // len(headers)))
         settled = self._guarded(self._runners[-1].name, self._runners[-1].settle)
         if self._runners[-1].wired.step.compute == "cuda":  # until now, the card had only been given its orders
-            outcomes = {
-                name: (was if settled else "failed", time.monotonic_ns()) for name, (was, _) in outcomes.items()
-            }
-        keys = self._returns & columns.keys() if settled else ()
+            outcomes = [(was if settled else "failed", time.monotonic_ns(), cost_ns) for was, _, cost_ns in outcomes]
+        keys = columns.keys() & letters[-1][0]["returns"] if settled else ()
         return [
             ({"type": "frame", "seq": header.seq, "outcomes": outcomes}, {key: columns[key][index] for key in keys})
             for index, header in enumerate(headers)
         ]
 
     def _status(self, message: wire.Message) -> wire.Message:
-        for runner in self._runners:
-            self._call(runner, runner.hook("on_status"), message["status"])
-        return {}
+        answer: wire.Message = {"facts": {}, "events": []}
 
-    def _end(self, message: wire.Message) -> wire.Message:
+        def exchange(runner: Runner) -> None:
+            answer["facts"] |= runner.hook("on_status")(message["status"]) or {}
+            answer["events"] += [Event(*event) for event in runner.hook("take_events")() or ()]
+
+        for runner in self._runners:
+            self._call(runner, exchange, runner)
+        return answer
+
+    def _event(self, message: wire.Message) -> None:
+        for runner in self._runners:
+            self._call(runner, runner.hook("on_event"), Event(*message["event"]))
+
+    def _end(self, message: wire.Message) -> None:
         for runner in self._runners:
             self._tell(runner, [Gap(*gap) for gap in message["gaps"]])
             if runner.plugin.kind == "sink":
                 complete = message["complete"] and runner.name not in self._broken
                 self._guarded(runner.name, runner.hook("close"), complete)
         self._ended = True
-        return {}
 
     def _tell(self, runner: Runner, gaps: Iterable[Gap]) -> None:
         for gap in gaps:
             self._call(runner, runner.hook("on_gap"), gap)
 
     def _call(self, runner: Runner, action: Callable[..., object], *arguments: Any) -> bool:
-        """A stage that raises gets the next frame. A sink that raises gets no more."""
-        done = runner.name not in self._broken and self._guarded(runner.name, action, *arguments)
-        if not done and runner.plugin.kind == "sink":
+        """A stage that raises gets the next frame. A sink gets no more, unless it raised `FrameError`."""
+        if runner.name in self._broken:
+            return False
+        done = self._guarded(runner.name, action, *arguments)
+        if not done and runner.plugin.kind == "sink" and not self._only_that_frame:
             self._broken.add(runner.name)
         return done
 
     def _guarded(self, step: str, action: Callable[..., object], *arguments: Any) -> bool:
         try:
             action(*arguments)
-        except (Exception, SystemExit) as error:
-            self._channel.tell(fault_message(step, error))
+        except BaseException as error:
+            self._only_that_frame = isinstance(error, FrameError)
+            self._hub.send([(fault_message(step, error), {})])
             return False
         return True
+
+
+def as_order(wired: Wired) -> wire.Message:
+    """A step as plain data, for a worker in another process."""
+    step = wired.step
+    foreign = step.plugin if isinstance(step.plugin, Foreign) else None
+    return {
+        **{key: getattr(step, key) for key in ("name", "use", "where", "compute")},
+        "kind": step.plugin.kind,
+        "settings": dict(step.settings),
+        "reads": dict(wired.reads),
+        "writes": dict(wired.writes),
+        "code": foreign and foreign.code,
+        **Child.carrying(foreign.text if foreign else None),
+    }
+
+
+def _loaded(step: Wired | wire.Message) -> Wired:
+    """With the plugin itself, in the version that the pipeline names."""
+    if isinstance(step, Wired):
+        if isinstance(foreign := step.step.plugin, Foreign):
+            plugin = loading.load(foreign.reference, foreign.kind, foreign.text)
+            return replace(step, step=replace(step.step, plugin=plugin))
+        return step
+    use, text = step["use"], step["text"].tobytes()
+    plugin = loading.load(use, step["kind"], text)
+    if step["code"] and step["code"] != loading.digest(text, loading.own_modules(plugin, use)):
+        raise InputError("its files here differ from those that the run has loaded; reload it, or copy them here")
+    own = Step(step["name"], use, plugin, step["where"], step["settings"], compute=step["compute"])
+    return Wired(own, step["reads"], step["writes"])
 
 
 def _runner_for(wired: Wired) -> Runner:
@@ -141,7 +190,16 @@ def _runner_for(wired: Wired) -> Runner:
 
 
 def fault_message(step: str, error: BaseException) -> wire.Message:
-    """A fault that explains itself goes as one line. A bug goes with its traceback."""
-    explained = isinstance(error, LiveOCTError | OSError)
-    trace = "" if explained else "".join(traceback.format_exception(error))
-    return {"type": "fault", "step": step, "text": one_line(error), "traceback": trace}
+    """A fault that explains itself goes as one line. A bug goes with its traceback, from the plugin's first call on."""
+    calls = error.__traceback__
+    while calls and calls.tb_next and _package_of(calls) == "liveoct":
+        calls = calls.tb_next
+    ours = calls and _package_of(calls) in ("liveoct", "liveoct_plugins", "liveoct_drivers")
+    explained = isinstance(error, LiveOCTError) or (ours and isinstance(error, OSError))
+    trace = "" if explained else "".join(traceback.format_exception(type(error), error, calls))
+    text = one_line(error)[: _MAX_FAULT_CHARACTERS // 20]
+    return {"type": "fault", "step": step, "text": text, "traceback": trace[-_MAX_FAULT_CHARACTERS:]}
+
+
+def _package_of(calls: TracebackType) -> str:
+    return str(calls.tb_frame.f_globals.get("__name__")).partition(".")[0]

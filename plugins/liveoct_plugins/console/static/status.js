@@ -22,7 +22,8 @@ export function showStatus({ picture, status, connected }, ageMs, stale) {
   const failed = status.recording === "failed";
   element("recording").hidden = !(failed || (status.recording && connected && !status.ended));
   element("recording").classList.toggle("failed", failed);
-  write("recording", failed ? "RECORDING FAILED" : "● REC");
+  const left = status.disk_minutes_left === undefined ? "" : `, ${whole(status.disk_minutes_left)} min of disk left`;
+  write("recording", failed ? "RECORDING FAILED" : `● REC${left}`);
 
   element("cover").hidden = !stale;
   write("verdict", picture ? "STALE" : "NO PICTURE");

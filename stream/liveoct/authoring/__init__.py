@@ -1,0 +1,1 @@
+"""`liveoct plugins`: listing plugins, starting a package, and checking one."""

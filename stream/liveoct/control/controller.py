@@ -1,0 +1,280 @@
+"""What each command of the control API does."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from liveoct import discovery
+from liveoct.control.case import Case
+from liveoct.control.commands import Controls, Reply, Use
+from liveoct.control.recorded import recorded_pipeline
+from liveoct.errors import InputError, RunError, suggest
+from liveoct.feed import FIXED_KEYS, Feed, recalibrated
+from liveoct.frame import Event
+from liveoct.outputs import check_output
+from liveoct.pipeline import Pipeline, Step, default_name
+from liveoct.plugin import Compute
+from liveoct.runtime.changeover import Changeover
+from liveoct.runtime.hub import Hub
+from liveoct.runtime.link import Link
+from liveoct.settings import beside
+from liveoct.sources import system_overrides
+from liveoct.system import System
+
+log = logging.getLogger("liveoct")
+
+CONSOLE, RECORDER, OUTPUT = "console", "recorder", "output"
+MAX_BOOKMARK_CHARACTERS = 2000
+_COMMANDS = [name for name in vars(Controls) if not name.startswith("_")]
+_POLL_S = 0.01
+
+
+@dataclass(frozen=True)
+class Options:
+    strict: bool = False
+    compute: Compute = "cpu"
+    watch: bool = False
+    case: Case | None = None
+    keys: Path | None = None
+    follows: tuple[Path, ...] | None = None
+    """To repeat a recording's changes: the plugin files that the user allows for that."""
+
+
+class Controller:
+    """Any thread may call it. Changes come one at a time; recording and bookmarks never wait for one."""
+
+    def __init__(self, hub: Hub, feed: Feed, options: Options) -> None:
+        self._hub, self._feed, self._options = hub, feed, options
+        self._changeover, self._changing = Changeover(hub), threading.Lock()
+        self._recording = threading.Lock()
+        self._followed = feed.description.pipeline
+        self.address: str | None = None
+        self.monitor = hub.monitor
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self._hub.config.pipeline
+
+    def start(self, pipeline: Pipeline) -> None:
+        self._changeover.carry_out(lambda _: (pipeline.on(self._options.compute), None), "")
+        if (link := self._link_of(CONSOLE)) and (peers := self._hub.supervisor.peers.get(link)):
+            self.address = peers[0].address
+        if (case := self._options.case) and (locked := case.locked_as()):
+            self.monitor.locked = True
+            if locked != self._fingerprint():
+                self.monitor.notice = f"Case {case.folder.name} was locked with other stages, settings or calibration"
+                log.warning("%s", self.monitor.notice)
+
+    def execute(self, command: str, arguments: dict[str, Any], folder: Path) -> Reply:
+        """`folder` is where the caller's relative paths start."""
+        if command not in _COMMANDS:
+            raise InputError(f"there is no command '{command}'; {suggest(command, _COMMANDS)}")
+        return dict(getattr(self, f"_{command}")(folder, **arguments))
+
+    def follow(self, event: Event) -> None:
+        """Called by a replay between the two frames at which the recorded pipeline changed."""
+        files = self._options.follows
+        if event.kind == "pipeline" and files is not None and event.data != self._followed:
+            with self._changing:
+                steps = recorded_pipeline(event.data, files, self._feed.name).steps
+                kept = {name for name in steps if event.data[name] == self._followed.get(name)} & {*self.pipeline.steps}
+                steps = {name: self.pipeline.steps[name] if name in kept else step for name, step in steps.items()}
+                self._apply(self._with_own_sinks(Pipeline("recorded", steps)), self._hub.config.system, "as recorded")
+                self._followed = dict(event.data)
+
+    def _status(self, _: Path) -> Reply:
+        return self._gather_status() if self._hub.ended.is_set() else self._hub.call(self._gather_status)
+
+    def _gather_status(self) -> Reply:
+        config, report, recorder = self._hub.config, self.monitor.report(), self.pipeline.steps.get(RECORDER)
+        status: Reply = report | self.monitor.status(time.monotonic_ns()) | {"stages": {}, "sinks": {}}
+        for route in config.routes:
+            group = "sinks" if route.worker.is_sink else "stages"
+            states = {peer.state for peer in self._hub.supervisor.peers[route.link]}
+            state = "running" if "running" in states else "restarting" if states != {"gone"} else "given up"
+            facts = {"state": "ended" if status["ended"] else state, "run_in": route.worker.host or route.worker.run_in}
+            for name in route.link.names:
+                status[group][name] = facts | config.record.get(name, {}) | report[group][name]
+        path = recorder and recorder.records and str(recorder.settings["path"])
+        return status | {"source": self._feed.name, "console": self.address, "recording_path": path}
+
+    def _set(self, folder: Path, values: dict[str, Any]) -> Reply:
+        with self._unlocked():
+            of_system = {key: value for key, value in values.items() if key.lower().startswith(("system.", "source."))}
+            for key in values.keys() - of_system:
+                self._stage(key.partition(".")[0], f"set {key}")
+            pipeline = self.pipeline.with_settings({k: v for k, v in values.items() if k not in of_system}, folder)
+            system = self._hub.config.system
+            if of_system:
+                system = self._fitting(
+                    (system or self._feed.user_system).overridden_by(system_overrides(of_system, folder))
+                )
+            return self._apply(pipeline, system, "set " + ", ".join(f"{k}={v!r:.80}" for k, v in values.items()))
+
+    def _add(self, folder: Path, use: Use, name: str | None, table: dict[str, Any]) -> Reply:
+        with self._unlocked():
+            if (name := name or default_name(use)) in self.pipeline.steps:
+                raise InputError(f"there is a stage '{name}' already; replace it, or give the new one another name")
+            return self._change(
+                self.pipeline.with_table("stage", name, {"use": use, **table}, "add", folder), f"add {name}"
+            )
+
+    def _replace(self, folder: Path, name: str, use: Use, table: dict[str, Any]) -> Reply:
+        with self._unlocked():
+            name = self._stage(name, "replace").name
+            pipeline = self.pipeline.with_table("stage", name, {"use": use, **table}, "replace", folder)
+            return self._change(pipeline, f"replace {name}")
+
+    def _remove(self, _: Path, name: str) -> Reply:
+        with self._unlocked():
+            return self._change(self.pipeline.without(self._stage(name, "remove").name), f"remove {name}")
+
+    def _restart(self, _: Path, name: str) -> Reply:
+        with self._changing:
+            step = self._stage(name, "restart")
+            return self._change(
+                replace(self.pipeline, steps={**self.pipeline.steps, step.name: replace(step)}), f"restart {name}"
+            )
+
+    def _reload(self, _: Path) -> Reply:
+        with self._unlocked():
+            steps = {name: self.pipeline.steps[name].reloaded() for name in self.edited()}
+            if not steps:
+                return {"text": "no plugin file has changed", "config_version": self._hub.config.version}
+            return self._change(
+                replace(self.pipeline, steps={**self.pipeline.steps, **steps}), f"reload {', '.join(steps)}"
+            )
+
+    def edited(self) -> dict[str, str]:
+        """The stages whose files differ from the code that runs, each with the digest of what is there now."""
+        plugins = {name: step.plugin for name, step in self.pipeline.steps.items() if step.plugin.kind == "stage"}
+        codes = {name: p.code_on_disk() for name, p in plugins.items() if isinstance(p, discovery.Foreign)}
+        return {name: code for name, code in codes.items() if code != plugins[name].code}
+
+    def _load_pipeline(self, folder: Path, pipeline: str | Path | Pipeline) -> Reply:
+        with self._unlocked():
+            loaded = Pipeline.load(pipeline, folder)
+            return self._change(self._with_own_sinks(loaded), f"load pipeline {loaded.name}")
+
+    def _load_system(self, folder: Path, system: str | Path | System) -> Reply:
+        with self._unlocked():
+            loaded = system if isinstance(system, System) else System.load(beside(folder, system))
+            name = loaded.name if isinstance(system, System) else system
+            return self._apply(self.pipeline, self._fitting(loaded), f"load system {name}".strip())
+
+    def _start_recording(self, folder: Path, path: str | Path | None, seconds_before: float, force: bool) -> Reply:
+        if not seconds_before >= 0:
+            raise InputError(f"the seconds before are {seconds_before}; give zero or more")
+        with self._recording:
+            if path is None and self._options.case is None:
+                raise InputError("this run has no --case; name the file to record to")
+            path = (
+                self._options.case.next_recording() if self._options.case and not path else beside(folder, path or "")
+            )
+            for step in self.pipeline.steps.values():
+                if step.records and path.exists() and path.samefile(step.settings["path"]):
+                    raise InputError(f"{path} is being recorded now; choose another name")
+            settings = {"path": check_output(path, force, self._feed.name), "overwrite": force}
+            step = Pipeline().with_sink("mcap", RECORDER, settings=settings).steps[RECORDER]
+            return self._set_recorder(step, f"record to {path}", seconds_before) | {"path": str(path)}
+
+    def _stop_recording(self, _: Path) -> Reply:
+        with self._recording:
+            if not (link := self._link_of(RECORDER)):
+                raise InputError("nothing is being recorded")
+            path, peers = self.pipeline.steps[RECORDER].settings["path"], self._hub.supervisor.peers[link]
+            reply = self._set_recorder(None, f"stop recording to {path}")
+        while link in self._hub.supervisor.peers and not self._hub.ended.is_set():
+            time.sleep(_POLL_S)
+        if peers[0].fault:
+            raise RunError(peers[0].fault)
+        return reply | {"path": str(path)}
+
+    def _bookmark(self, _: Path, text: str) -> Reply:
+        if len(text) > MAX_BOOKMARK_CHARACTERS:
+            raise InputError(f"a bookmark takes {MAX_BOOKMARK_CHARACTERS} characters at most; shorten it")
+        if self.monitor.source_ended or not any(step.records for step in self.pipeline.steps.values()):
+            raise InputError("a bookmark needs a recording; start one, which takes in the last seconds too")
+        event = self._hub.call(partial(self._hub.announce, "bookmark", text=text))
+        return {"text": f"bookmark at frame {event.seq}", "seq": event.seq}
+
+    def _lock(self, _: Path) -> Reply:
+        return self._set_locked(True)
+
+    def _unlock(self, _: Path) -> Reply:
+        return self._set_locked(False)
+
+    def _set_locked(self, locked: bool) -> Reply:
+        with self._changing:
+            if case := self._options.case:
+                case.lock_as(self._fingerprint() if locked else None)
+            self.monitor.locked, self.monitor.notice = locked, ""
+            self._hub.call(partial(self._hub.announce, "lock", locked=locked))
+            return {"text": "locked" if locked else "unlocked", "config_version": self._hub.config.version}
+
+    @contextmanager
+    def _unlocked(self) -> Iterator[None]:
+        with self._changing:
+            if self.monitor.locked:
+                raise InputError("the configuration is locked; unlock it first")
+            yield
+
+    def _change(self, pipeline: Pipeline, text: str) -> Reply:
+        return self._apply(pipeline, self._hub.config.system, text)
+
+    def _apply(self, pipeline: Pipeline, system: System | None, text: str) -> Reply:
+        pipeline = pipeline.on(self._options.compute)
+        version = self._changeover.carry_out(
+            lambda now: (_with_recorder(pipeline, now.pipeline.steps.get(RECORDER)), system), text
+        )
+        return {"text": text, "config_version": version}
+
+    def _set_recorder(self, step: Step | None, text: str, seconds_before: float = 0.0) -> Reply:
+        version = self._changeover.carry_out(
+            lambda now: (_with_recorder(now.pipeline, step), now.system), text, seconds_before
+        )
+        return {"text": text, "config_version": version}
+
+    def _stage(self, name: str, where: str) -> Step:
+        """A second copy of a sink would open the file that the first is still writing."""
+        step = self.pipeline.step(name, where)
+        if step.plugin.kind == "sink":
+            raise InputError(f"{where}: '{name}' is a sink; change it with a pipeline file, or with record")
+        return step
+
+    def _fitting(self, system: System) -> System:
+        described = self._hub.described
+        recalibrated(described, system).system.check_fits(described.samples, self._feed.name)
+        wanted = described.system.overridden_by(system)
+        for key in FIXED_KEYS:
+            if getattr(wanted, key) != getattr(described.system, key):
+                raise InputError(f"'{key}' can't change while the source runs; start a new run")
+        return system
+
+    def _with_own_sinks(self, pipeline: Pipeline) -> Pipeline:
+        """Those of the run itself stay, and so do those that write to the same path, or are the same."""
+        kept = {}
+        for name, old in self.pipeline.steps.items():
+            new = pipeline.steps.get(name)
+            same_path = new and "path" in old.settings and old.settings["path"] == new.settings.get("path")
+            same = new and (old.use, repr(old.settings)) == (new.use, repr(new.settings))
+            if old.plugin.kind == "sink" and (name in (CONSOLE, OUTPUT) or same_path or same):
+                kept[name] = old
+        return replace(pipeline, steps={**pipeline.steps, **kept})
+
+    def _link_of(self, name: str) -> Link | None:
+        return next((route.link for route in self._hub.config.routes if name in route.link.names), None)
+
+    def _fingerprint(self) -> str:
+        return Case.fingerprint(self._hub.config.describe(self._hub.described))
+
+
+def _with_recorder(pipeline: Pipeline, recorder: Step | None) -> Pipeline:
+    steps = {name: step for name, step in pipeline.steps.items() if name != RECORDER}
+    return replace(pipeline, steps=steps | ({RECORDER: recorder} if recorder else {}))

@@ -1,0 +1,124 @@
+"""Bringing up a new configuration beside the running one. The caller's thread does the waiting."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from liveoct.description import Description
+from liveoct.errors import RunError
+from liveoct.pipeline import Pipeline
+from liveoct.runtime.channel import Letter
+from liveoct.runtime.config import Config
+from liveoct.runtime.hub import Hub
+from liveoct.runtime.link import Link, Route
+from liveoct.system import System
+from liveoct.wire import Arrays
+
+Edit = Callable[[Config], tuple[Pipeline, System | None]]
+"""Gives the pipeline and the system that are to follow a configuration."""
+
+_INPUT_WAIT_S = 1.0
+_COMPILE_S = 600.0
+_POLL_S = 0.01
+
+
+class Changeover:
+    def __init__(self, hub: Hub) -> None:
+        self._hub, self._supervisor = hub, hub.supervisor
+        self._compiled: set[object] = set()
+
+    def carry_out(self, edit: Edit, text: str, seconds_before: float = 0.0) -> int:
+        """Load, prepare and try the new workers, then switch. On any error, the run goes on as it was."""
+        hub, base = self._hub, self._hub.config
+        config = base.followed_by(*edit(base), hub.described, hub.schedule.lossless)
+        description = config.describe(hub.described)
+        running = {route.link for route in base.routes}
+        new = [route for route in config.routes if route.link not in running]
+        enlisted: list[Link] = []
+        try:
+            loading = [answer for route in new for answer in self._enlist(route.link, enlisted)]
+            self._wait(loading)
+            results: dict[Link, Arrays] = {}
+            # One after another, with sinks last, so that none makes its file for a change that fails.
+            for route in sorted(new, key=lambda route: route.worker.is_sink):
+                if hub.monitor.started_ns:
+                    self._compile_elsewhere(route, description, enlisted)
+                self._prepare(route, description)
+                if not route.worker.is_sink:
+                    results[route.link] = self._try(route, results)
+            self._compiled |= {wired.step.plugin for route in new for wired in route.worker.steps}
+            hub.result_of(hub.source_ready)
+
+            def switch() -> int:
+                final = config
+                if hub.config is not base:  # a recording has started or stopped meanwhile, or the other way round
+                    links = [route.link for route in new]
+                    final = hub.config.followed_by(*edit(hub.config), hub.described, hub.schedule.lossless, links)
+                    for peer in (
+                        peer for link in links if link.worker.is_sink for peer in self._supervisor.peers[link]
+                    ):
+                        peer.checked = peer.briefed = None
+                hub.switch(final, seconds_before)
+                if final.version:
+                    hub.announce("change", text=text, config_version=final.version, pipeline=final.record)
+                return final.version
+
+            return hub.call(switch)
+        finally:
+            with suppress(RunError):
+                hub.call(partial(self._discard, enlisted))
+
+    def _discard(self, links: list[Link]) -> None:
+        for link in links:
+            if link in self._supervisor.peers and link not in self._hub.schedule.links:
+                self._supervisor.dismiss(link, complete=False)
+                link.closed_as = "skipped"
+
+    def _enlist(self, link: Link, enlisted: list[Link]) -> list[Future[Letter]]:
+        enlisted.append(link)
+        return self._hub.call(partial(self._supervisor.enlist, link))
+
+    def _wait(self, answers: list[Future[Letter]]) -> list[Letter]:
+        return [self._hub.result_of(answer) for answer in answers]
+
+    def _prepare(self, route: Route, description: Description) -> None:
+        brief = partial(self._supervisor.brief, route=route, description=description)
+        self._wait(self._hub.call(partial(self._supervisor.ask, route.link, brief)))
+
+    def _compile_elsewhere(self, route: Route, description: Description, enlisted: list[Link]) -> None:
+        """Compiling in this process would stall the picture, so another fills the kernels' cache first."""
+        worker = route.worker
+        steps = [wired.step for wired in worker.steps]
+        unused = any(step.plugin.built_in and step.plugin not in self._compiled for step in steps)
+        if unused and worker.run_in == "thread" and not worker.is_sink and all(isinstance(s.use, str) for s in steps):
+            stand_in = Link(replace(worker, run_in="process", copies=1, timeout_s=_COMPILE_S), lossless=True)
+            self._wait(self._enlist(stand_in, enlisted))
+            self._prepare(replace(route, link=stand_in), description)
+
+    def _try(self, route: Route, results: dict[Link, Arrays]) -> Arrays:
+        """Give each copy the latest frame, if there is one. The results go only to the trials that follow."""
+        if (inputs := self._inputs(route, results)) is None:
+            return {}
+        assert self._hub.latest
+        message = {"type": "frame", "header": self._hub.latest[0], "returns": route.link.returns}
+        send = partial(self._supervisor.send, message=message, arrays=inputs)
+        return self._wait(self._hub.call(partial(self._supervisor.ask, route.link, send)))[0][1]
+
+    def _inputs(self, route: Route, results: dict[Link, Arrays]) -> Arrays | None:
+        """A running worker returns only what is needed, so an array that is new takes a frame to come."""
+        running, deadline_s = [link for link in route.parents if link not in results], time.monotonic() + _INPUT_WAIT_S
+        for link in running:
+            given = {key for wired in link.worker.steps for key in wired.writes.values()}
+            link.returns = sorted({*link.returns, *(given & route.needs)})
+        while self._hub.latest and time.monotonic() < deadline_s:
+            sources = [self._hub.latest[1], *(results.get(link, link.latest) for link in route.parents)]
+            inputs = {key: array for arrays in sources for key, array in arrays.items() if key in route.needs}
+            if inputs.keys() == route.needs:
+                return inputs
+            if not running:
+                break
+            time.sleep(_POLL_S)
+        return None

@@ -1,0 +1,71 @@
+"""The main function of a child process. Its first message says what it is for."""
+
+import faulthandler
+import json
+import os
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import zmq
+
+from liveoct import discovery, isolated_source
+from liveoct.runtime.channel import Letter, Socket
+from liveoct.runtime.port import Port
+from liveoct.runtime.worker import Worker, fault_message
+
+
+class Parent:
+    """The link to the parent, with the methods of a `Channel`."""
+
+    def __init__(self, context: zmq.Context[Socket], endpoint: str, identity: bytes) -> None:
+        self._port = Port(context, zmq.DEALER)
+        self._port.socket.identity, self._port.socket.linger = identity, 1000
+        self._port.socket.connect(endpoint)
+        self.unread: list[Letter] = []
+
+    def send(self, letters: list[Letter]) -> None:
+        for letter in letters:
+            self._port.send(*letter)
+
+    def receive(self) -> list[Letter]:
+        letters, self.unread = self.unread, []
+        while not letters:
+            self._port.socket.poll()
+            letters = [(message, arrays) for _, message, arrays in self._port.receive()]
+        return letters
+
+    def close(self) -> None:
+        self._port.close()
+
+
+def main() -> None:
+    lifeline = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
+    order = json.loads(lifeline.readline())
+    sys.path[:] = order["path"].split(os.pathsep)
+    faulthandler.enable(os.open(order["trace"], os.O_WRONLY | os.O_CREAT))
+    if sys.platform == "win32":
+        threading.Thread(target=lambda: (lifeline.read(), os._exit(1)), daemon=True).start()
+    else:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core would take long, and hold a patient's scans
+        with suppress(OSError):  # when memory runs out, Linux takes this process before the recorder's
+            Path("/proc/self/oom_score_adj").write_text("1000")
+    with zmq.Context() as context:
+        parent = Parent(context, order["endpoint"], order["identity"].encode())
+        parent.send([({"type": "hello"}, {})])
+        parent.unread = parent.receive()
+        first = parent.unread[0][0]
+        try:
+            if first["type"] == "look":
+                declared = discovery.declaration(first["use"], first["kind"], first["text"].tobytes())
+                parent.send([({"type": "look", **declared}, {})])
+            elif first["type"] == "open":
+                isolated_source.serve(parent)
+            else:
+                Worker(parent).serve()
+        except BaseException as error:
+            parent.send([(fault_message("", error), {})])
+        parent.close()

@@ -1,0 +1,62 @@
+"""One configuration of a run: its pipeline and calibration, and the workers that serve them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from liveoct.description import Description
+from liveoct.feed import recalibrated
+from liveoct.pipeline import Pipeline
+from liveoct.runtime.link import Link, Route, routes_of
+from liveoct.runtime.plan import plan_workers
+from liveoct.system import System
+from liveoct.threads import thread_budget
+from liveoct.wiring import SOURCE, wire
+
+
+@dataclass(frozen=True, eq=False)
+class Config:
+    version: int = -1
+    pipeline: Pipeline = field(default_factory=Pipeline)
+    system: System | None = None
+    """Takes the place of the system file that the source was opened with."""
+    routes: list[Route] = field(default_factory=list)
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        return self.pipeline.record()
+
+    def describe(self, description: Description) -> Description:
+        description = recalibrated(description, self.system) if self.system else description
+        return description.changed(config_version=self.version, pipeline=self.record)
+
+    def followed_by(
+        self,
+        pipeline: Pipeline,
+        system: System | None,
+        source: Description,
+        lossless: bool,
+        prepared: Sequence[Link] = (),
+    ) -> "Config":
+        """It keeps each worker that the change leaves alone.
+
+        A stage after a changed one starts afresh too, so that no result, such as a map, mixes two versions.
+        """
+        for step in pipeline.steps.values():
+            step.checked_settings()
+        steps = wire(pipeline, source.arrays)
+        before = {wired.step: wired for route in self.routes for wired in route.worker.steps}
+        same = {SOURCE}
+        for wired in steps:
+            old = before.get(wired.step)
+            same_inputs = old and system is self.system and old.reads == wired.reads and wired.givers <= same
+            if same_inputs or (old and wired.step.plugin.kind == "sink"):
+                same.add(wired.step.name)
+        running = {tuple(route.link.names): route.link for route in self.routes if same.issuperset(route.link.names)}
+        running |= {tuple(link.names): link for link in prepared}
+        links = {
+            worker: running.get(tuple(wired.step.name for wired in worker.steps)) or Link(worker, lossless)
+            for worker in plan_workers(steps, thread_budget(), source.lines * source.samples)
+        }
+        return Config(self.version + 1, pipeline, system, routes_of(links, lossless))

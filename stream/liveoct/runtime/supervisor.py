@@ -1,0 +1,296 @@
+"""The life of each copy of a worker: starting it, briefing it, noticing its end, and starting it again."""
+
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from liveoct import wire
+from liveoct.description import Description
+from liveoct.errors import InputError
+from liveoct.runtime.channel import Letter
+from liveoct.runtime.child import Child
+from liveoct.runtime.crew import Crew
+from liveoct.runtime.host import Host
+from liveoct.runtime.link import Link, Route
+from liveoct.runtime.monitor import Monitor
+from liveoct.runtime.relay import relay
+from liveoct.runtime.schedule import Schedule
+from liveoct.runtime.worker import Worker, as_order
+from liveoct.wiring import SOURCE, key_of
+
+RESTART_WAITS_S = (0.25, 0.5, 1.0, 2.0, 4.0)
+"""After these restarts it is given up on, unless it has worked for `HEALTHY_S` in between."""
+RECONNECT_WAIT_S = 0.5
+HEALTHY_S = 30.0
+FAILING_S, FAILING_FRAMES = 1.0, 3
+"""A worker that has failed on every frame for this long is restarted."""
+LIVE_TIMEOUT_S, LOSSLESS_TIMEOUT_S = 5.0, 60.0
+FIRST_TIMEOUT_S = 60.0
+"""For loading, preparing and the first frame, which may compile."""
+_KEPT_VERSIONS = 64
+
+State = Literal["on trial", "running", "restarting", "dying", "resting", "ending", "gone"]
+
+
+@dataclass(eq=False)
+class Peer:
+    """One copy of a worker, through all its restarts."""
+
+    link: Link
+    copy: int
+    state: State = "on trial"
+    member: bytes = b""
+    owed: int = 0
+    """Answers that it has yet to give. `heard_s` is its last sign of progress."""
+    heard_s: float = 0.0
+    preparing: bool = True
+    warm: bool = False
+    checked: object = None
+    briefed: object = None
+    fault: str = ""
+    answer: Future[Letter] | None = None
+    strikes: int = 0
+    since_s: float = 0.0
+    """When it began to run or, while it rests, when it will be started."""
+    failed_frames: int = 0
+    worked_s: float = 0.0
+    address: str | None = None
+
+
+class Supervisor:
+    """For the hub's thread. `on_fault` gets the step, the text and the traceback."""
+
+    def __init__(
+        self,
+        crew: Crew,
+        schedule: Schedule,
+        monitor: Monitor,
+        on_fault: Callable[[str, str, str], None],
+        keys: Path | None,
+    ) -> None:
+        self._crew, self._schedule, self._monitor, self._on_fault, self._keys = crew, schedule, monitor, on_fault, keys
+        self.peers: dict[Link, list[Peer]] = {}
+        self._members: dict[bytes, Peer] = {}
+        self._outbox: dict[bytes, list[Letter]] = {}
+        self._revision = 0
+        self.restarts = True
+        self.description: Description
+
+    def enlist(self, link: Link) -> list[Future[Letter]]:
+        """Start a worker on trial. Until it is admitted, its faults go to whoever waits for its answers."""
+        self.peers[link] = [Peer(link, copy, answer=Future()) for copy in range(link.worker.copies)]
+        for peer in self.peers[link]:
+            self._start(peer)
+        return [peer.answer for peer in self.peers[link] if peer.answer]
+
+    def ask(self, link: Link, send: Callable[[Peer], object]) -> list[Future[Letter]]:
+        """The answers of all copies on trial to what `send` sends them."""
+        answers: list[Future[Letter]] = []
+        for peer in self.peers[link]:
+            answers.append(answer := Future[Letter]())
+            if peer.state == "gone":
+                answer.set_exception(InputError(peer.fault))
+            else:
+                peer.answer = answer
+                send(peer)
+        return answers
+
+    def admit(self, peer: Peer) -> None:
+        peer.state, peer.failed_frames = "running", 0
+        peer.since_s = peer.worked_s = time.monotonic()
+        self._schedule.admit(peer.link, peer.copy)
+
+    def send(self, peer: Peer, message: wire.Message, arrays: wire.Arrays | None = None) -> None:
+        if not peer.owed:
+            peer.heard_s = time.monotonic()
+        peer.owed += 1
+        self._outbox.setdefault(peer.member, []).append((message, arrays or {}))
+
+    def flush(self) -> None:
+        """Each peer's messages go together, so that its frames make a batch."""
+        while self._outbox:
+            self._crew.send(*self._outbox.popitem())
+
+    def brief(self, peer: Peer, route: Route, description: Description) -> None:
+        """Send the description, with the specs of the worker's inputs, unless it has them."""
+        version, worker = description.version, route.worker
+        if peer.checked == (checked := (version, description.config_version, self._revision)):
+            return
+        specs = {key_of(SOURCE, name): spec.model_dump() for name, spec in description.arrays.items()}
+        for parent in route.parents:
+            specs |= parent.specs.get(version, {})
+        specs = {key: spec for key, spec in specs.items() if key in route.needs}
+        # A stage that a change has left alone keeps its state. Sinks hear of each change.
+        peer.checked, briefed = checked, (version, worker.is_sink and description.config_version, specs.keys())
+        if peer.briefed != briefed:
+            peer.briefed, peer.preparing, first = briefed, True, worker.steps[0]
+            wiring = {"reads": dict(first.reads), "spares": dict(first.spares)}
+            self.send(peer, {"type": "describe", "description": description.model_dump(), "specs": specs, **wiring})
+
+    def dismiss(self, link: Link, complete: bool) -> None:
+        """Tell the copies to end."""
+        for peer in self.peers[link]:
+            if peer.state == "running" or (peer.state == "on trial" and not peer.owed):
+                peer.state = "ending"
+                self.send(peer, {"type": "end", "gaps": link.gaps_before(float("inf")), "complete": complete})
+            elif peer.state not in ("ending", "gone", "dying"):
+                self.abandon(peer, "skipped")
+
+    def abandon(self, peer: Peer, outcome: str) -> None:
+        self._cut_off(peer, "it was no longer needed")
+        self._members.pop(peer.member, None)
+        self._schedule.expel(peer.link, peer.copy, outcome, time.monotonic_ns())
+        peer.state = "gone"
+
+    def receive(self, member: bytes, message: wire.Message, arrays: wire.Arrays, now_ns: int) -> Peer | None:
+        """The peer that has answered, if the answer counts."""
+        kind = message["type"]
+        if kind == "dropped":
+            self._monitor.dropped_messages += message["count"]
+        elif (peer := self._members.get(member)) is None:
+            pass
+        elif kind in ("died", "gone"):
+            self._lost(peer, message.get("text", "its thread ended"), message.get("traceback", ""), message.get("cut"))
+        elif kind == "fault":
+            self._fault(peer, message["step"] or peer.link.worker.name, message["text"], message["traceback"])
+        elif peer.state != "dying":
+            peer.owed, peer.heard_s = peer.owed - 1, now_ns / 1e9
+            if kind == "frame" and peer.state == "running":
+                self._frame_done(peer, message, arrays, now_ns)
+            else:
+                self._answered(peer, message, arrays)
+            return peer
+        return None
+
+    def look_after(self, source_ended: bool) -> None:
+        now_s = time.monotonic()
+        for peer in [peer for peers in self.peers.values() for peer in peers]:
+            worker = peer.link.worker
+            if peer.state == "resting" and now_s >= peer.since_s:
+                peer.state = "restarting"
+                self._monitor.restarted(peer.link.names)
+                self._start(peer)
+            elif peer.owed and worker.is_watched and peer.state not in ("dying", "resting", "gone"):
+                timeout_s = self._timeout_s(peer, source_ended)
+                if now_s - peer.heard_s > timeout_s:
+                    self._abort(peer, f"it hangs: no answer within its timeout_s of {timeout_s:g}")
+
+    def _timeout_s(self, peer: Peer, source_ended: bool) -> float:
+        link = peer.link
+        patient = self._schedule.lossless or (link.worker.is_sink and not link.is_display)
+        timeout_s = link.worker.timeout_s or (LOSSLESS_TIMEOUT_S if patient else LIVE_TIMEOUT_S)
+        first_frame = not (peer.warm or link.worker.timeout_s or source_ended)
+        return max(timeout_s, FIRST_TIMEOUT_S) if peer.preparing or first_frame else timeout_s
+
+    def _start(self, peer: Peer) -> None:
+        worker = peer.link.worker
+        steps: dict[str, Any] = {w.step.name: w if worker.run_in == "thread" else as_order(w) for w in worker.steps}
+        if worker.run_in == "thread":
+            peer.member = self._crew.start(worker.name, lambda channel: Worker(channel).serve(), can_hang=True)
+        else:
+            reach = partial(Host, worker.host, self._keys) if worker.host else Child
+            serve = partial(relay, reach=partial(reach, worker.max_memory_mb))
+            peer.member = self._crew.start(worker.name, serve, can_hang=False)
+        self._members[peer.member] = peer
+        peer.owed, peer.preparing, peer.warm, peer.checked, peer.briefed, peer.fault = 0, True, False, None, None, ""
+        self.send(peer, {"type": "load", "steps": steps, "batch": worker.batch, "address": peer.address})
+
+    def _frame_done(self, peer: Peer, message: wire.Message, arrays: wire.Arrays, now_ns: int) -> None:
+        link, outcomes = peer.link, message["outcomes"]
+        if message["seq"] not in link.in_hand[peer.copy] or len(outcomes) != len(link.names):
+            self._monitor.dropped_messages += 1
+            peer.owed += 1
+            return
+        self._schedule.finish(link, peer.copy, message["seq"], outcomes, arrays, now_ns)
+        peer.warm = peer.warm or outcomes[0][0] != "skipped"
+        if outcomes[0][0] != "failed":
+            peer.failed_frames, peer.worked_s = 0, peer.heard_s
+            return
+        peer.failed_frames += 1
+        hopeless = peer.failed_frames >= FAILING_FRAMES and peer.heard_s - peer.worked_s >= FAILING_S
+        if hopeless and link.worker.is_watched and self._can_restart(link):
+            self._abort(peer, f"it fails on every frame ({peer.fault.partition(': ')[2]})", traced=False)
+
+    def _answered(self, peer: Peer, message: wire.Message, arrays: wire.Arrays) -> None:
+        link, kind = peer.link, message["type"]
+        if kind == "describe":
+            self._revision += 1
+            peer.address, peer.preparing = message["address"], False
+            link.specs[message["version"]] = link.specs.get(message["version"], {}) | message["specs"]
+            link.specs = dict(list(link.specs.items())[-_KEPT_VERSIONS:])
+        elif kind == "end":
+            del self._members[peer.member]
+            self._schedule.expel(link, peer.copy, "skipped", time.monotonic_ns())
+            peer.state = "gone"
+        peer.warm |= kind in ("frame", "status")
+        if (answer := peer.answer) and not peer.owed:
+            peer.answer = None
+            answer.set_exception(InputError(peer.fault)) if peer.fault else answer.set_result((message, arrays))
+        elif peer.state == "restarting":
+            if peer.fault:
+                self._abort(peer, f"it can't start again ({peer.fault.partition(': ')[2]})", traced=False)
+            elif kind == "load":
+                self.brief(peer, link.route, self.description)
+            else:
+                self.admit(peer)
+
+    def _fault(self, peer: Peer, step: str, text: str, trace: str) -> None:
+        text = text if text.startswith(peer.link.worker.steps[0].step.where) else f"{step}: {text}"
+        if peer.state == "on trial":
+            peer.fault = peer.fault or f"{text}\n{trace}".rstrip()
+        else:
+            peer.fault = text
+            self._on_fault(step, text, trace)
+
+    def _abort(self, peer: Peer, reason: str, traced: bool = True) -> None:
+        """A process first tells where it was. A thread can't be ended, so it is left behind."""
+        stack = sys._current_frames().get(self._crew.threads[peer.member].ident or 0)
+        self._cut_off(peer, reason)
+        if peer.link.worker.run_in == "thread" or not traced:
+            calls = traceback.format_stack(stack) if traced and stack else []
+            self._lost(peer, reason, "".join(["Traceback (most recent call last):\n", *calls]) if calls else "", False)
+        elif peer.state == "running":
+            self._schedule.expel(peer.link, peer.copy, "failed", time.monotonic_ns(), returns=True)
+            peer.state = "dying"
+        else:
+            peer.owed = 0
+
+    def _cut_off(self, peer: Peer, reason: str) -> None:
+        last: wire.Message = {"type": "abort", "reason": reason}
+        if peer.link.worker.run_in == "thread":
+            last = {"type": "end", "gaps": (), "complete": False}
+        self._outbox.setdefault(peer.member, []).append((last, {}))
+
+    def _lost(self, peer: Peer, text: str, trace: str, cut: object) -> None:
+        link, now_s = peer.link, time.monotonic()
+        del self._members[peer.member]
+        if peer.state == "on trial":
+            self._fault(peer, link.worker.name, text, trace)
+            if answer := peer.answer:
+                answer.set_exception(InputError(peer.fault))
+            peer.state, peer.answer = "gone", None
+            return
+        if peer.state in ("running", "dying") and peer.worked_s - peer.since_s >= HEALTHY_S:
+            peer.strikes = 0
+        heals = bool(cut) and not self._schedule.lossless
+        again = peer.state != "ending" and self._can_restart(link) and (heals or peer.strikes < len(RESTART_WAITS_S))
+        if again:
+            peer.since_s = now_s + (RECONNECT_WAIT_S if heals else RESTART_WAITS_S[peer.strikes])
+            peer.strikes += not heals
+        elif peer.strikes >= len(RESTART_WAITS_S):
+            text += f"; given up on after {peer.strikes} restarts"
+        peer.state = "resting" if again else "gone"
+        self._schedule.expel(link, peer.copy, "failed", time.monotonic_ns(), returns=again)
+        self._monitor.forget_alarm(link.worker.name, unless=f"{link.worker.name}: {text}")
+        self._fault(peer, link.worker.name, text, trace)
+
+    def _can_restart(self, link: Link) -> bool:
+        """A new copy of a sink that writes a file would find that file, or overwrite it."""
+        current = any(route.link is link for route in self._schedule.routes)
+        return self.restarts and current and (link.is_display or not link.worker.is_sink)
