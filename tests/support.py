@@ -1,10 +1,14 @@
 """Helpers that several test modules share."""
 
+import asyncio
+import json
+import queue
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
+import aiohttp
 import numpy as np
 
 import liveoct
@@ -115,3 +119,30 @@ def adds_up(report):
 
 def recorded_seqs(path):
     return [item.header.seq for item in liveoct.Recording(path) if isinstance(item, liveoct.Frame)]
+
+
+def pictures(address):
+    """Each picture's head and pixels, as the page gets them, until the source has ended."""
+    messages, wanted = queue.SimpleQueue(), queue.SimpleQueue()
+
+    async def fetch():
+        async with aiohttp.ClientSession() as session, session.ws_connect(address.replace("/?", "/pictures?")) as link:
+            while wanted.get():
+                await link.send_str("next")
+                messages.put(await link.receive_bytes())
+
+    thread = threading.Thread(target=lambda: asyncio.run(fetch()))  # Playwright may be using this thread's loop
+    thread.start()
+    try:
+        while True:
+            wanted.put(True)
+            data = messages.get(timeout=60)
+            end = 4 + int.from_bytes(data[:4], "little")
+            message = json.loads(data[4:end])
+            if message["picture"]:
+                yield message["picture"], data[end:]
+            elif message["status"].get("ended"):
+                return
+    finally:
+        wanted.put(False)
+        thread.join()

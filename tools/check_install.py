@@ -1,6 +1,7 @@
 """Build the wheel, install it outside the checkout, and run the main job. Then the same from a git URL."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,17 @@ def main_job(folder: Path, liveoct: Path) -> None:
     assert (folder / "case.png").read_bytes().startswith(b"\x89PNG")
 
 
+def own_plugin(folder: Path, liveoct: Path, pip: tuple[str | Path, ...]) -> None:
+    call(folder, liveoct, "plugins", "new", "my-filter")
+    call(folder, *pip, "install", "./my-filter")
+    shutil.rmtree(folder / "my-filter")
+    assert "my_filter" in call(folder, liveoct, "plugins")
+    assert "ms for a frame" in call(folder, liveoct, "plugins", "test", "my_filter")
+    (folder / "own.toml").write_text("extends = 'structure'\n[stages.my_filter]")
+    call(folder, liveoct, "process", "case.mcap", "--pipeline", "own.toml", "--out", "own.mcap")
+    call(folder, liveoct, "process", "own.mcap", "--pipeline", "recorded", "--out", "own.png")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -39,7 +51,8 @@ def main() -> None:
         call(folder, *pip, "wheel", "--no-deps", "--wheel-dir", "dist", CHECKOUT)
         call(folder, *pip, "install", next((folder / "dist").glob("liveoct-*.whl")))
         main_job(folder, scripts / "liveoct")
-        print("The wheel installs and runs.")
+        own_plugin(folder, scripts / "liveoct", pip)
+        print("The wheel installs and runs, and so does a plugin package made with it.")
         call(folder, *pip, "uninstall", "--yes", "liveoct")
         call(folder, *pip, "install", f"git+{CHECKOUT.as_uri()}")
         main_job(folder, scripts / "liveoct")

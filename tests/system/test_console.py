@@ -3,12 +3,11 @@
 import asyncio
 import base64
 import io
-import json
+import itertools
 import os
 import shutil
 import socket
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import aiohttp
@@ -19,7 +18,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import liveoct
-from support import numbered, scripted, source_settings
+from support import numbered, pictures, scripted, source_settings
 
 # At two frames a second a picture stays current for 1.5 s, which a busy test machine can meet.
 FRAMES_PER_S = 2
@@ -173,24 +172,10 @@ def test_the_page_comes_back_by_itself_after_its_server_has_crashed(watch):
 
 
 def test_a_replay_shows_the_very_pixels_that_the_page_was_sent():
-    async def pictures(address):
-        """By frame number, until a few have come during the recording, or the source has ended."""
-        seen = {}
-        async with aiohttp.ClientSession() as session, session.ws_connect(address.replace("/?", "/pictures?")) as link:
-            while len(seen) < 25:
-                await link.send_str("next")
-                data = await link.receive_bytes()
-                end = 4 + int.from_bytes(data[:4], "little")
-                message = json.loads(data[4:end])
-                if picture := message["picture"]:
-                    seen[picture["seq"]] = (picture["layers"], picture["surface"], data[end:])
-                elif message["status"].get("ended"):
-                    break
-        return seen
-
     def watched(*arguments, **options):
-        with liveoct.run(*arguments, **options) as running, ThreadPoolExecutor() as pool:
-            return pool.submit(asyncio.run, pictures(running.address)).result()
+        with liveoct.run(*arguments, **options) as running:
+            seen = itertools.islice(pictures(running.address), 25)
+            return {head["seq"]: (head["layers"], head["surface"], pixels) for head, pixels in seen}
 
     live = watched("simulator", "attenuation", settings=source_settings(bscans=3, lines=64), record="case.mcap")
     recorded = {frame.header.seq for _, frame in liveoct.Recording("case.mcap").shown()}

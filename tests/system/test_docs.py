@@ -4,10 +4,11 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import liveoct
-from support import write
+from support import cli, pictures, start, write
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -34,3 +35,38 @@ def test_every_setting_and_key_is_documented():
     models = [plugin.settings for plugin in (*plugins, liveoct.open("simulator").plugin)] + [liveoct.System]
     keys = {key for model in models for key, field in model.model_fields.items() if not field.exclude}
     assert {key for key in keys if not re.search(rf"[`.\[]{key}\b", text)} == set()
+
+
+def test_the_tutorial():
+    (code,), (starting, adding, removing) = blocks("python", "docs/tutorial.md"), blocks("sh", "docs/tutorial.md")
+
+    def type_in(commands):
+        for command in commands.splitlines():
+            ran = cli(*command.split()[1:])
+            assert ran.returncode == 0, ran.stderr
+
+    def roughness():
+        """Of a picture on the page from now on: across lines, and along depth."""
+        version = liveoct.connect().status()["config_version"]
+        picture, pixels = next(p for p in pictures(address) if p[0]["config_version"] == version)
+        rows, columns = (picture["layers"]["image"][key] for key in ("rows", "columns"))
+        image = np.frombuffer(pixels, np.uint8, rows * columns).reshape(rows, columns).astype(int)
+        return np.array([np.abs(np.diff(image, axis=axis)).mean() for axis in (1, 0)])
+
+    # At a pace that a busy test machine can meet, or the view would rightly do without the filter.
+    process = start(*starting.split()[1:], "--line-rate", 1024)
+    try:
+        address = process.stdout.readline().split()[-1]
+        before = roughness()
+        write("calm.py", code)
+        type_in(adding)
+        assert (roughness() / before)[0] < 0.4
+        write("calm.py", code.replace("axis=0", "axis=1"))
+        assert "reload calm" in process.stderr.readline()
+        across, along = roughness() / before
+        assert along < 0.5 and along < across
+        type_in(removing)
+        assert roughness() == pytest.approx(before, rel=0.25)
+    finally:
+        process.terminate()
+        process.communicate()
