@@ -48,6 +48,8 @@ class Feed:
         while True:
             first_seq, last_volume = seq, None
             for item in self.source.frames():
+                if isinstance(item, Gap) and item.frames < 1:
+                    continue  # as from a counter that has wrapped
                 if carried.numbered and isinstance(item, Frame | Gap):
                     own = item.header.seq if isinstance(item, Frame) else item.first_seq
                     shift = max(shift, seq - own)  # numbers go on rising when a pass, or a file of a case, ends

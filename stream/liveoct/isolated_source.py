@@ -1,7 +1,7 @@
 """Someone else's driver or reader, in a process of its own. If it crashes, the run still ends in order."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ from liveoct.system import System
 
 AHEAD = 4
 """Items asked for in advance, so that a device is read while its last frame is on its way."""
-_CLOSE_TIMEOUT_S = 1.0
+CLOSE_TIMEOUT_S = 10.0
+_HUNG_S = 1.0
 
 
 class IsolatedSource:
@@ -34,7 +35,7 @@ class IsolatedSource:
             "file": path,
         }
         self._order |= {"settings": dict(settings), **Child.carrying(plugin.text)}
-        self._asked = 0
+        self._asked, self._ended = 0, False
 
     def recognises(self, head: bytes) -> bool:
         with Child() as self._child:
@@ -68,10 +69,17 @@ class IsolatedSource:
             yield _item(*letter)
 
     def close(self) -> None:
-        with self._resources, suppress(ChildError, InputError):
+        with self._resources:
+            if self._ended:
+                return
+            self._ended = True
             self._child.send({"type": "close"}, {})
-            while (letter := self._child.next_letter(_CLOSE_TIMEOUT_S)) and letter[0]["type"] != "close":
-                pass
+            # It first says that it has begun, so one that hangs in `frames` is not waited for.
+            for answer, timeout_s in (("closing", _HUNG_S), ("closed", CLOSE_TIMEOUT_S)):
+                while (letter := self._next_letter(timeout_s)) and letter[0]["type"] != answer:
+                    pass
+                if not letter:
+                    raise RunError(f"{self._where} hangs, and was ended without closing; check the device")
 
     def _ask(self, message: wire.Message) -> wire.Message:
         try:
@@ -79,11 +87,12 @@ class IsolatedSource:
         except ChildError as error:
             raise InputError(f"{self._where}: {error.text}\n{error.trace}".rstrip()) from None
 
-    def _next_letter(self) -> Letter | None:
+    def _next_letter(self, timeout_s: float = CHECK_S) -> Letter | None:
         try:
-            return self._child.next_letter(CHECK_S)
-        except ChildError as error:
-            raise RunError(f"{self._where}: {error.text}\n{error.trace}".rstrip()) from None
+            return self._child.next_letter(timeout_s)
+        except (ChildError, InputError) as error:
+            self._ended = True
+            raise RunError(f"{self._where}: {error}\n{getattr(error, 'trace', '')}".rstrip()) from None
 
 
 def serve(parent: Connection) -> None:
@@ -93,17 +102,8 @@ def serve(parent: Connection) -> None:
     plugin = loading.load(order["use"], order["kind"], order["text"].tobytes())
     path = [Path(order["file"])] if order["file"] else []
     if "head" in order:
-        parent.send(
-            [
-                (
-                    {
-                        "type": "open",
-                        "recognises": bool(plugin.recognises and plugin.recognises(path[0], order["head"])),
-                    },
-                    {},
-                )
-            ]
-        )
+        recognises = bool(plugin.recognises and plugin.recognises(path[0], order["head"]))
+        parent.send([({"type": "open", "recognises": recognises}, {})])
         return
     source = plugin.target(*path, **dict(validate(plugin.settings, order["settings"], order["where"])))
     try:
@@ -120,9 +120,10 @@ def serve(parent: Connection) -> None:
             else:
                 getattr(source, "warm_up", lambda _: None)(message["frame_period_s"])
                 parent.send([({"type": "warm_up"}, {})])
+        parent.send([({"type": "closing"}, {})])
     finally:
         getattr(source, "close", lambda: None)()
-    parent.send([({"type": "close"}, {})])
+    parent.send([({"type": "closed"}, {})])
 
 
 def _letter(item: SourceItem) -> Letter:

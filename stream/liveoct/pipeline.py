@@ -115,8 +115,8 @@ class Pipeline:
         steps = dict(self.steps)
         for dotted, value in values.items():
             name, _, key = dotted.partition(".")
-            name = self.step(name, f"--set {dotted}").name
-            steps[name] = steps[name].with_settings({key: value}, f"--set {dotted}", folder)
+            name = self.step(name, f"setting {dotted}").name
+            steps[name] = steps[name].with_settings({key: value}, f"setting {dotted}", folder)
         return replace(self, steps=steps)
 
     def on(self, compute: Compute) -> "Pipeline":
@@ -155,8 +155,6 @@ class Pipeline:
     def with_table(self, kind: StepKind, name: str, table: Mapping[str, Any], file: str, folder: Path) -> "Pipeline":
         """With a `[stages.NAME]` or `[sinks.NAME]` table applied. Its paths start at `folder`."""
         where = f"{file}, {kind} '{name}'"
-        if not re.fullmatch(r"[\w-]+", name):
-            raise InputError(f"{where}: a name has only letters, digits, _ and -; choose another")
         entry = validate(_Entry, table, where)
         if name in ("source", "system"):
             raise InputError(f"{where}: --set uses this name; choose another")
@@ -172,6 +170,8 @@ class Pipeline:
                 step = Step(name, use, discovery.find(use, kind), where)
             except InputError as error:
                 raise InputError(f"{where}: {error}") from error
+        if not re.fullmatch(r"[\w-]+", name):
+            raise InputError(f"{where}: a name has only letters, digits, _ and -; choose another")
         needs = [p.name for p in step.plugin.parameters if p.role == "array"] if kind == "stage" else []
         for title, renamed, own in (("input", entry.inputs, needs), ("output", entry.outputs, step.plugin.gives)):
             for key in renamed.keys() - set(own):

@@ -135,7 +135,9 @@ class Plugin:
             guess = Any if p.default is p.empty or p.default is None else type(p.default)
             kind = guess if p.annotation is p.empty else p.annotation
             fields[p.name] = (kind, no_default if p.default is p.empty else p.default)
-        config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True, protected_namespaces=())
+        config = ConfigDict(
+            allow_inf_nan=False, coerce_numbers_to_str=True, arbitrary_types_allowed=True, protected_namespaces=()
+        )
         return create_model("Settings", __config__=config, **fields)
 
     @cached_property

@@ -58,6 +58,8 @@ def _rolloff(value: Any) -> np.ndarray:
     array = _numbers(value)
     if array.ndim != 2 or array.shape[1] != 2 or len(array) < 2:
         raise ValueError(f"has the shape {array.shape}; give two or more rows of mm and dB")
+    if array[:, 0].min() < 0:
+        raise ValueError("has a negative depth; give mm in the first column, and dB in the second")
     _monotonic(array[:, 0])
     return array[np.argsort(array[:, 0])]
 

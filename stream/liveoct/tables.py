@@ -1,6 +1,7 @@
 """Tables of numbers that a system file names: `.npy`, or text as people save it."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,20 @@ def read_table(path: Path, *, pairs: bool = False) -> np.ndarray:
     """The numbers in a file. A text column of row numbers is left out, unless rows are `pairs`."""
     if path.suffix.lower() == ".npy":
         return _read_npy(path)
-    lines = read_text(path, MAX_TABLE_BYTES).replace('"', "").splitlines()
-    rows = [(n, row) for n, line in enumerate(lines, 1) if (row := line.partition("#")[0].strip(" \t,;"))]
+    text = unicodedata.normalize("NFKC", read_text(path, MAX_TABLE_BYTES))
+    lines = text.replace('"', "").replace("\N{MINUS SIGN}", "-").splitlines()
+    # A spreadsheet's #DIV/0! is no comment.
+    rows = [
+        (n, row)
+        for n, line in enumerate(lines, 1)
+        if (row := re.split(r"#(?![A-Z/0]+[!?]|N/A)", line)[0].strip(" \t,;"))
+    ]
     # What comes before the first row of numbers is a title or a heading.
     first = next((i for i, (_, row) in enumerate(rows) if re.fullmatch(r"[-+\d.,;eE\s]*\d\.?", row)), None)
     if first is None:
-        raise InputError(f"{path} holds no numbers; give one value a line, or a .npy file")
+        raise InputError(f"{path} holds no numbers, or none in a row by themselves; give numbers only")
+    while first and _is_damaged_row(rows[first - 1][1], rows[first][1]):
+        first -= 1
     rows = rows[first:]
     decimal_comma = _has_decimal_comma([row for _, row in rows], pairs)
     table: list[list[float]] = []
@@ -36,7 +45,16 @@ def read_table(path: Path, *, pairs: bool = False) -> np.ndarray:
                 "give each line the same number"
             )
     values = np.array(table)
-    return values[:, 1] if not pairs and values.shape[1] == 2 and _counts_rows(values[:, 0]) else values
+    counting = [_counts_rows(column) for column in values.T[:3]]
+    return values[:, int(counting[0])] if not pairs and len(counting) == 2 and any(counting) else values
+
+
+def _is_damaged_row(row: str, numbers: str) -> bool:
+    """As many cells as a row of numbers, and a number among them: no heading looks like that."""
+    separator = next((mark for mark in ";\t," if mark in numbers), None)
+    cells = [cell.strip() for cell in row.split(separator)]
+    has_number = any(re.fullmatch(r"[-+]?(\d[\d.,e-]*|nan|inf)", cell.lower()) for cell in cells)
+    return has_number and len(cells) == len(numbers.split(separator))
 
 
 def _has_decimal_comma(rows: list[str], pairs: bool) -> bool:

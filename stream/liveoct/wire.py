@@ -44,7 +44,9 @@ def encode(message: Message, arrays: Mapping[str, Any] | None = None) -> list[An
         return msgpack.ExtType(_ARRAY_EXTENSION, msgpack.packb((array.dtype.str, array.shape)))
 
     header = {"header": message["header"]._asdict()} if "header" in message else {}
-    head = msgpack.packb(message | header | {"arrays": dict(arrays or {})}, default=packable)
+    head = msgpack.packb(
+        message | header | {"arrays": dict(arrays or {})}, default=packable, unicode_errors="backslashreplace"
+    )
     return _within_limits([head, *parts])
 
 

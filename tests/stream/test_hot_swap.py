@@ -110,7 +110,7 @@ def test_bad_requests_name_their_cause_and_change_nothing():
             lambda: running.add("attenuation"): "no pixel size",
             lambda: running.load_pipeline("absent.toml"): "no such file",
             lambda: running.load_system(system(k_positions=[1, 2, 3])): "has 3 values",
-            lambda: running.start_recording("case.mcap", force=True): "is being recorded now",
+            lambda: running.start_recording("case.mcap", force=True): "is being written by",
             lambda: running.start_recording(): "name the file",
         }.items():
             with pytest.raises(InputError, match=words):
@@ -158,7 +158,7 @@ def test_only_the_stages_after_a_change_start_afresh():
         witness.until(lambda: len(witness.frames) > 10)
         frame_of(witness, running.set({"tag.value": 1}), "after")
     first = next(frame for frame in witness.frames if frame["tag"] == 1)
-    assert (first["after"], first["beside"]) == (2, first.header.seq + 1)  # the trial frame was its first
+    assert (first["after"], first["beside"]) == (1, first.header.seq + 1)
 
 
 def test_a_new_calibration_replaces_the_old_and_is_recorded():
@@ -288,3 +288,63 @@ def test_a_change_needs_no_frames_to_come():
     with live(Pipeline().with_stage(tag), Witness(), scripted(script, self_paced=True)) as running:
         assert running.set({"tag.value": 1})["config_version"] == 1
         done.set()
+
+
+def test_a_change_after_the_sources_end_is_refused_at_once():
+    with liveoct.run("simulator", settings=source_settings(lines=8), frames=1) as running:
+        running.wait()
+        for request in (lambda: running.set({"surface.min_snr_db": 9}), lambda: running.start_recording("late.mcap")):
+            with pytest.raises(RunError, match="has ended"):
+                request()
+
+
+def test_a_new_pipeline_cannot_take_the_file_that_a_sink_is_writing():
+    def storing(name):
+        return Pipeline().with_sink("mcap", name, settings={"path": "raw.mcap", "overwrite": True})
+
+    witness = Witness()
+    with live(storing("one"), witness) as running:
+        with pytest.raises(InputError, match="is being written by 'one'"):
+            running.load_pipeline(storing("two"))
+        witness.next_frame()
+        running.load_pipeline(storing("one").with_stage(tag))
+    assert recorded_seqs("raw.mcap") == list(range(running.report()["acquired"]))
+
+
+def test_what_cannot_be_recorded_costs_no_frame():
+    @stage(gives="x")
+    def long(spectra, *, values: list[float] = ()):
+        return 0
+
+    witness = Witness()
+    with live(Pipeline().with_stage(long), witness, record="case.mcap") as running:
+        running.bookmark("half of a pair: \udcff")
+        with pytest.raises(InputError, match="too long to record"):
+            running.set({"long.values": [0.1] * 200_000})
+        witness.next_frame()
+    assert recorded_seqs("case.mcap") == list(range(running.report()["acquired"]))
+
+
+def test_a_failing_stage_vetoes_no_change_before_it_and_a_hung_one_leaves_no_alarm_behind():
+    (hanging, entered, release), witness = (threading.Event() for _ in range(3)), Witness()
+
+    @stage(gives="x")
+    def broken(tag):
+        raise ValueError
+
+    @stage(gives="x")
+    def hung(tag):
+        if hanging.is_set():
+            entered.set()
+            release.wait()
+        return 0
+
+    with live(Pipeline().with_stage(tag).with_stage(broken, "last"), witness) as running:
+        witness.until(witness.faults)
+        assert "last could not be tried" in running.set({"tag.value": 1})["text"]
+        running.replace("last", hung, timeout_s=0.5)
+        hanging.set()
+        entered.wait()
+        frame_of(witness, running.replace("last", tag, outputs={"tag": "x"}), "x")
+        release.set()
+        assert running.status()["alarms"] == []

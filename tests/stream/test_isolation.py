@@ -260,3 +260,14 @@ def test_a_driver_that_crashes_ends_the_run_with_the_recording_closed():
     with pytest.raises(RunError, match="signal 11"), liveoct.run("driver.py:Driver", Pipeline(), **options) as running:
         running.wait()
     assert liveoct.Recording("case.mcap").complete and recorded_seqs("case.mcap")[:3] == [0, 1, 2]
+
+
+def test_a_stop_waits_for_someone_elses_sink_and_driver_to_close():
+    slowly = (
+        "def close(self, *_):\n        __import__('time').sleep(1.5)\n        open(type(self).__name__, 'w').close()"
+    )
+    own = DRIVER.replace("def close(self):", f"{slowly}\n    def unused(self):")
+    write("own.py", f"{own}\n@liveoct.sink(takes='raw')\nclass Store:\n    def write(self, frame): ...\n    {slowly}")
+    with liveoct.run("own.py:Driver", Pipeline().with_sink("own.py:Store"), loop=True, headless=True):
+        pass
+    assert Path("Driver").exists() and Path("Store").exists()

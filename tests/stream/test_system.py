@@ -97,3 +97,17 @@ def test_the_pixel_size_follows_from_the_band():
     assert system(wavelengths_nm=np.linspace(900, 800, 1024)).depth_pitch_mm(1024) == pytest.approx(expected_mm)
     assert system(band_nm=(800, 900), depth_pitch_um=2).depth_pitch_mm(1024) == 0.002
     assert System().depth_pitch_mm(1024) is None
+
+
+@pytest.mark.parametrize("first_row", ["0,n/a", "#DIV/0!,0", "about 0,0", "nan,0"])
+def test_a_damaged_first_row_is_not_taken_for_a_heading(first_row):
+    write("rolloff.csv", f"depth,dB\n{first_row}\n0.5,-1.5\n1.0,-3.5\n")
+    with pytest.raises(InputError, match=r"line 2|NaN"):
+        liveoct.System.from_values({"rolloff_db": "rolloff.csv"})
+
+
+def test_columns_in_the_other_order():
+    write("table.csv", "nm,pixel\n835.5,0\n840.5,1\n845.5,2\n")
+    assert liveoct.System.from_values({"wavelengths_nm": "table.csv"}).wavelengths_nm.tolist() == [835.5, 840.5, 845.5]
+    with pytest.raises(InputError, match="mm in the first column"):
+        liveoct.System.from_values({"rolloff_db": [[0, 0], [-3, 1]]})

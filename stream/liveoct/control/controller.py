@@ -122,13 +122,13 @@ class Controller:
             if (name := name or default_name(use)) in self.pipeline.steps:
                 raise InputError(f"there is a stage '{name}' already; replace it, or give the new one another name")
             return self._change(
-                self.pipeline.with_table("stage", name, {"use": use, **table}, "add", folder), f"add {name}"
+                self.pipeline.with_table("stage", name, {"use": use, **table}, "ctl add", folder), f"add {name}"
             )
 
     def _replace(self, folder: Path, name: str, use: Use, table: dict[str, Any]) -> Reply:
         with self._unlocked():
             name = self._stage(name, "replace").name
-            pipeline = self.pipeline.with_table("stage", name, {"use": use, **table}, "replace", folder)
+            pipeline = self.pipeline.with_table("stage", name, {"use": use, **table}, "ctl replace", folder)
             return self._change(pipeline, f"replace {name}")
 
     def _remove(self, _: Path, name: str) -> Reply:
@@ -177,11 +177,9 @@ class Controller:
             path = (
                 self._options.case.next_recording() if self._options.case and not path else beside(folder, path or "")
             )
-            for step in self.pipeline.steps.values():
-                if step.records and path.exists() and path.samefile(step.settings["path"]):
-                    raise InputError(f"{path} is being recorded now; choose another name")
             settings = {"path": check_output(path, force, self._feed.name), "overwrite": force}
             step = Pipeline().with_sink("mcap", RECORDER, settings=settings).steps[RECORDER]
+            self._check_free(step)
             return self._set_recorder(step, f"record to {path}", seconds_before) | {"path": str(path)}
 
     def _stop_recording(self, _: Path) -> Reply:
@@ -230,16 +228,14 @@ class Controller:
 
     def _apply(self, pipeline: Pipeline, system: System | None, text: str) -> Reply:
         pipeline = pipeline.on(self._options.compute)
-        version = self._changeover.carry_out(
+        return self._changeover.carry_out(
             lambda now: (_with_recorder(pipeline, now.pipeline.steps.get(RECORDER)), system), text
         )
-        return {"text": text, "config_version": version}
 
     def _set_recorder(self, step: Step | None, text: str, seconds_before: float = 0.0) -> Reply:
-        version = self._changeover.carry_out(
+        return self._changeover.carry_out(
             lambda now: (_with_recorder(now.pipeline, step), now.system), text, seconds_before
         )
-        return {"text": text, "config_version": version}
 
     def _stage(self, name: str, where: str) -> Step:
         """A second copy of a sink would open the file that the first is still writing."""
@@ -262,11 +258,17 @@ class Controller:
         kept = {}
         for name, old in self.pipeline.steps.items():
             new = pipeline.steps.get(name)
-            same_path = new and "path" in old.settings and old.settings["path"] == new.settings.get("path")
-            same = new and (old.use, repr(old.settings)) == (new.use, repr(new.settings))
-            if old.plugin.kind == "sink" and (name in (CONSOLE, OUTPUT) or same_path or same):
+            same = new and ((old.use, repr(old.settings)) == (new.use, repr(new.settings)) or _share_a_file(old, new))
+            if old.plugin.kind == "sink" and (name in (CONSOLE, OUTPUT) or same):
                 kept[name] = old
+        for name in pipeline.steps.keys() - kept.keys() - {RECORDER}:
+            self._check_free(pipeline.steps[name])
         return replace(pipeline, steps={**pipeline.steps, **kept})
+
+    def _check_free(self, new: Step) -> None:
+        for old in self.pipeline.steps.values():
+            if _share_a_file(old, new):
+                raise InputError(f"{new.settings['path']} is being written by '{old.name}'; choose another name")
 
     def _link_of(self, name: str) -> Link | None:
         return next((route.link for route in self._hub.config.routes if name in route.link.names), None)
@@ -278,3 +280,8 @@ class Controller:
 def _with_recorder(pipeline: Pipeline, recorder: Step | None) -> Pipeline:
     steps = {name: step for name, step in pipeline.steps.items() if name != RECORDER}
     return replace(pipeline, steps=steps | ({RECORDER: recorder} if recorder else {}))
+
+
+def _share_a_file(*steps: Step) -> bool:
+    paths = [step.settings.get("path") if step.plugin.kind == "sink" else None for step in steps]
+    return all(paths) and len({Path(str(path)).resolve() for path in paths}) == 1

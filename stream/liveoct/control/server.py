@@ -64,7 +64,8 @@ class ControlServer:
         while not self._stop.is_set():
             port.socket.poll(_BUSY_MS if self._pending else _IDLE_MS)
             for client, request, _ in port.receive():
-                if secrets.compare_digest(str(request.get("token")).encode(errors="replace"), self._token.encode()):
+                token = request.get("token")
+                if isinstance(token, str) and secrets.compare_digest(token.encode(), self._token.encode()):
                     self._accept(client, request)
                 else:
                     port.drop()

@@ -31,14 +31,14 @@ class Watcher:
     def _watch(self) -> None:
         monitor, complaint = self._controller.monitor, ""
         last: dict[str, str] = {}
-        tried: dict[str, str] = {}
+        tried: object = None
         while not self._stop.wait(PERIOD_S) and not monitor.source_ended:
             with suppress(OSError):  # caught in the middle of a save
                 # Only what has stood still for a period: a half-written file would fail for nothing.
                 edited, settled = (now := self._controller.edited()), now == last
                 last = edited
-                if settled and edited != tried:
-                    tried = edited
+                if settled and (edited, monitor.locked) != tried:
+                    tried = (edited, monitor.locked)
                     if monitor.notice == complaint:
                         monitor.notice = ""
                     try:

@@ -52,8 +52,12 @@ class RecordingWriter:
 
     def add_event(self, event: Event) -> None:
         message = {"event": event.kind, "seq": event.seq, "utc_ns": event.utc_ns, "data": dict(event.data)}
+        try:
+            parts = wire.encode(message)
+        except (ValueError, OverflowError):  # one event must not cost the frames
+            parts = wire.encode(message := message | {"data": {"text": "its details could not be recorded"}})
         if event.kind == "shown":
-            self._try_writing((Topic.SHOWN, wire.encode(message), event.seq))
+            self._try_writing((Topic.SHOWN, parts, event.seq))
         else:
             self._waiting.append((Topic.EVENT, message))
             self._try_writing()

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,6 +39,7 @@ class Acquisition:
         self._due_s = self._recorded_ns = 0.0
         self.on_event: Callable[[Event], object] = lambda _: None
         self._following = False
+        self.closing_since_s: float | None = None
 
     def paced(self, description: Description) -> Description:
         """The description with the frame period at which this run plays it."""
@@ -49,7 +51,8 @@ class Acquisition:
 
     def serve(self, channel: Channel) -> None:
         try:
-            with self.feed:
+            with self.feed, ExitStack() as closing:
+                closing.callback(lambda: setattr(self, "closing_since_s", time.monotonic()))
                 if not self.lossless:
                     period_s = self.paced(self.feed.description).frame_period_s
                     getattr(self.feed.source, "warm_up", lambda _: None)(period_s)

@@ -6,9 +6,11 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from liveoct import wire
 from liveoct.description import Description
-from liveoct.errors import RunError
+from liveoct.errors import InputError, RunError
 from liveoct.pipeline import Pipeline
 from liveoct.runtime.channel import Letter
 from liveoct.runtime.config import Config
@@ -30,11 +32,15 @@ class Changeover:
         self._hub, self._supervisor = hub, hub.supervisor
         self._compiled: set[object] = set()
 
-    def carry_out(self, edit: Edit, text: str, seconds_before: float = 0.0) -> int:
+    def carry_out(self, edit: Edit, text: str, seconds_before: float = 0.0) -> dict[str, Any]:
         """Load, prepare and try the new workers, then switch. On any error, the run goes on as it was."""
         hub, base = self._hub, self._hub.config
         config = base.followed_by(*edit(base), hub.described, hub.schedule.lossless)
         description = config.describe(hub.described)
+        try:
+            wire.encode(description.model_dump())
+        except wire.MessageError as error:
+            raise InputError(f"the settings are too long to record ({error}); keep long lists in a file") from None
         running = {route.link for route in base.routes}
         new = [route for route in config.routes if route.link not in running]
         enlisted: list[Link] = []
@@ -42,14 +48,23 @@ class Changeover:
             loading = [answer for route in new for answer in self._enlist(route.link, enlisted)]
             self._wait(loading)
             results: dict[Link, Arrays] = {}
+            untried = []
             # One after another, with sinks last, so that none makes its file for a change that fails.
             for route in sorted(new, key=lambda route: route.worker.is_sink):
                 if hub.monitor.started_ns:
                     self._compile_elsewhere(route, description, enlisted)
                 self._prepare(route, description)
-                if not route.worker.is_sink:
-                    results[route.link] = self._try(route, results)
-            self._compiled |= {wired.step.plugin for route in new for wired in route.worker.steps}
+                if route.worker.is_sink:
+                    continue
+                # One that is failing anyway must not veto a change before it.
+                steps = [wired.step for wired in route.worker.steps]
+                excused = any(s is base.pipeline.steps.get(s.name) and hub.monitor.is_failing(s.name) for s in steps)
+                tried = None if excused else self._try(route, results)
+                results[route.link] = tried or {}
+                untried += [route.worker.name] * (tried is None)
+            self._compiled |= {
+                wired.step.plugin for route in new for wired in route.worker.steps if wired.step.plugin.built_in
+            }
             hub.result_of(hub.source_ready)
 
             def switch() -> int:
@@ -57,16 +72,13 @@ class Changeover:
                 if hub.config is not base:  # a recording has started or stopped meanwhile, or the other way round
                     links = [route.link for route in new]
                     final = hub.config.followed_by(*edit(hub.config), hub.described, hub.schedule.lossless, links)
-                    for peer in (
-                        peer for link in links if link.worker.is_sink for peer in self._supervisor.peers[link]
-                    ):
-                        peer.checked = peer.briefed = None
                 hub.switch(final, seconds_before)
                 if final.version:
                     hub.announce("change", text=text, config_version=final.version, pipeline=final.record)
                 return final.version
 
-            return hub.call(switch)
+            remark = f"; {', '.join(untried)} could not be tried first" * bool(untried)
+            return {"config_version": hub.call(switch), "text": text + remark}
         finally:
             with suppress(RunError):
                 hub.call(partial(self._discard, enlisted))
@@ -74,8 +86,8 @@ class Changeover:
     def _discard(self, links: list[Link]) -> None:
         for link in links:
             if link in self._supervisor.peers and link not in self._hub.schedule.links:
+                link.retired = True
                 self._supervisor.dismiss(link, complete=False)
-                link.closed_as = "skipped"
 
     def _enlist(self, link: Link, enlisted: list[Link]) -> list[Future[Letter]]:
         enlisted.append(link)
@@ -98,18 +110,23 @@ class Changeover:
             self._wait(self._enlist(stand_in, enlisted))
             self._prepare(replace(route, link=stand_in), description)
 
-    def _try(self, route: Route, results: dict[Link, Arrays]) -> Arrays:
+    def _try(self, route: Route, results: dict[Link, Arrays]) -> Arrays | None:
         """Give each copy the latest frame, if there is one. The results go only to the trials that follow."""
         if (inputs := self._inputs(route, results)) is None:
-            return {}
+            return None
         assert self._hub.latest
         message = {"type": "frame", "header": self._hub.latest[0], "returns": route.link.returns}
         send = partial(self._supervisor.send, message=message, arrays=inputs)
-        return self._wait(self._hub.call(partial(self._supervisor.ask, route.link, send)))[0][1]
+        answers = self._wait(self._hub.call(partial(self._supervisor.ask, route.link, send)))
+        forget = partial(self._supervisor.send, message={"type": "forget"})
+        self._wait(self._hub.call(partial(self._supervisor.ask, route.link, forget)))
+        return answers[0][1]
 
     def _inputs(self, route: Route, results: dict[Link, Arrays]) -> Arrays | None:
         """A running worker returns only what is needed, so an array that is new takes a frame to come."""
-        running, deadline_s = [link for link in route.parents if link not in results], time.monotonic() + _INPUT_WAIT_S
+        running = [link for link in route.parents if link not in results]
+        cycle_s = (self._hub.described.frame_period_s or 0) + max((link.lag_ns for link in running), default=0) / 1e9
+        deadline_s = time.monotonic() + _INPUT_WAIT_S + 2 * cycle_s
         for link in running:
             given = {key for wired in link.worker.steps for key in wired.writes.values()}
             link.returns = sorted({*link.returns, *(given & route.needs)})

@@ -48,15 +48,16 @@ class Mailbox:
 class Channel:
     """A thread's end of its link to the hub."""
 
-    def __init__(self, socket: Socket) -> None:
+    def __init__(self, member: bytes, socket: Socket, to_hub: Socket) -> None:
         self.socket, self.inbox, self.outbox = socket, Mailbox(), Mailbox()
+        self._member, self._to_hub = member, to_hub
 
     def tell(self, message: wire.Message) -> None:
         self.send([(message, {})])
 
     def send(self, letters: list[Letter]) -> None:
         if self.outbox.put(letters):
-            self.socket.send(b"")
+            self._to_hub.send(self._member)
 
     def receive(self) -> list[Letter]:
         self.socket.recv()

@@ -104,6 +104,7 @@ class Child:
     def receive(self) -> list[Letter]:
         """What has come, without waiting. Once all is read, it raises `ChildError` if the process is lost."""
         letters: list[Letter] = []
+        ended = self._process.returncode is not None  # as seen before this read, so that no last message is missed
         for sender, message, arrays in self.port.receive():
             if sender != self._identity:
                 self.port.drop()
@@ -113,6 +114,10 @@ class Child:
                 unsent, self._unsent = self._unsent, None
                 for letter in unsent:
                     self.send(*letter)
+        if ended and not letters:
+            code = self._process.returncode
+            how = f"with code {code}" if code >= 0 else f"by signal {-code} ({signal.strsignal(-code)})"
+            raise ChildError(f"its process ended {how}", self._last_words())
         if not letters and time.monotonic() - self._checked_s >= CHECK_S:
             self._checked_s = time.monotonic()
             self._check()
@@ -154,11 +159,8 @@ class Child:
             if self._process.poll() is None:
                 self.port.drop()
                 raise self.abort("it sent a message over the size limit, or closed its link")
-        if (code := self._process.poll()) is not None:
-            how = f"with code {code}" if code >= 0 else f"by signal {-code} ({signal.strsignal(-code)})"
-            raise ChildError(f"its process ended {how}", self._last_words())
         with suppress(psutil.NoSuchProcess):
-            if self._usage.memory_info().rss > self._max_memory_mb * 1e6:
+            if self._process.poll() is None and self._usage.memory_info().rss > self._max_memory_mb * 1e6:
                 raise self.abort(f"it took more memory than its max_memory_mb of {self._max_memory_mb:g}")
 
     def _last_words(self) -> str:

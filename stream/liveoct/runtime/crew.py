@@ -1,17 +1,17 @@
-"""The threads of a run, and the socket that they all connect to. Each process and each host has a thread here too."""
+"""The threads of a run, and their sockets. Each process and each host has a thread here too."""
 
 import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import zmq
 
 from liveoct import wire
 from liveoct.runtime.channel import Channel, Letter, Socket
 
-_ENDPOINT = "inproc://hub"
+_HUB = "inproc://hub"
 _EXIT_WAIT_S = 0.5
 _MAX_RECEIVED = 64
 
@@ -22,38 +22,44 @@ class Crew:
     def __init__(self) -> None:
         self._context: zmq.Context[Socket] = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
-        self.socket = self._context.socket(zmq.ROUTER)
-        self.socket.router_mandatory = True
-        self.socket.bind(_ENDPOINT)
+        self.socket = self._context.socket(zmq.PULL)
+        self.socket.hwm = 0
+        self.socket.bind(_HUB)
         self._numbers = itertools.count()
-        self._channels: dict[bytes, Channel] = {}
+        self._members: dict[bytes, tuple[Channel, Socket]] = {}
         self.threads: dict[bytes, threading.Thread] = {}
         self._awaited: list[threading.Thread] = []
-        self._bell, self._ringing = self._connect(b"bell"), threading.Lock()
+        self._bell, self._ringing = self._connected(_HUB), threading.Lock()
 
     def start(self, name: str, serve: Callable[[Channel], object], *, can_hang: bool) -> bytes:
         """The new member's identity. Its last message is `gone`."""
 
         def main() -> None:
-            with suppress(zmq.ContextTerminated), channel.socket:
-                try:
+            try:
+                with suppress(zmq.ContextTerminated), own_sockets:
                     serve(channel)
-                finally:
-                    channel.tell({"type": "gone"})
-                    while True:  # closing first could lose that message
-                        if any(message["type"] == "bye" for message, _ in channel.receive()):
-                            break
+            finally:
+                channel.outbox.put([({"type": "gone"}, {})])
+                self.wake(member)
 
-        member = b"member %d" % next(self._numbers)
-        channel = self._channels[member] = Channel(self._connect(member))
-        thread = self.threads[member] = threading.Thread(target=main, name=name, daemon=True)
+        member = b"%d" % next(self._numbers)
+        with ExitStack() as undo, ExitStack() as own:
+            inbound = own.enter_context(self._context.socket(zmq.PULL))
+            inbound.bind(endpoint := f"inproc://{member.decode()}")
+            channel = Channel(member, inbound, own.enter_context(self._connected(_HUB)))
+            bell = undo.enter_context(self._connected(endpoint))
+            own_sockets = undo.enter_context(own.pop_all())
+            thread = threading.Thread(target=main, name=name, daemon=True)
+            thread.start()
+            undo.pop_all()
+        self._members[member], self.threads[member] = (channel, bell), thread
         self._awaited = [t for t in self._awaited if t.is_alive()] + [thread] * (not can_hang)
-        thread.start()
         return member
 
     def send(self, member: bytes, letters: list[Letter]) -> None:
-        if (channel := self._channels.get(member)) and channel.inbox.put(letters):
-            self.socket.send_multipart((member, b""))
+        if member in self._members and self._members[member][0].inbox.put(letters):
+            with suppress(zmq.Again):  # it has just ended, and `gone` is on its way
+                self._members[member][1].send(b"", zmq.DONTWAIT)
 
     def receive(self, timeout_ms: int) -> Iterator[tuple[bytes, wire.Message, wire.Arrays]]:
         """What has come, by sender. Only so much, that a fast source can't keep the hub from sending."""
@@ -61,23 +67,23 @@ class Crew:
         with suppress(zmq.Again):
             for count in range(_MAX_RECEIVED):
                 member = self.socket.recv(zmq.DONTWAIT if count else 0)
-                self.socket.recv()
-                for message, arrays in self._channels[member].outbox.take() if member in self._channels else ():
+                for message, arrays in self._members[member][0].outbox.take() if member in self._members else ():
                     if message["type"] == "gone":
-                        self.send(member, [({"type": "bye"}, {})])
-                        del self._channels[member], self.threads[member]
+                        self._members.pop(member)[1].close()
+                        del self.threads[member]
                     yield member, message, arrays
 
-    def wake(self) -> None:
+    def wake(self, member: bytes = b"") -> None:
         """End the wait in `receive`."""
-        with self._ringing, suppress(zmq.Again):
+        with self._ringing:
             if not self._bell.closed:
-                self._bell.send(b"", zmq.DONTWAIT)
+                self._bell.send(member)
 
     def close(self) -> None:
         with self._ringing:
             self._bell.close()
-        self.socket.close()
+        for socket in (self.socket, *(bell for _, bell in self._members.values())):
+            socket.close()
         # This wakes idle threads, but would wait for ever on one that hangs in a stage.
         terminating = threading.Thread(target=self._context.term, daemon=True)
         terminating.start()
@@ -86,9 +92,9 @@ class Crew:
             thread.join(max(deadline_s - time.monotonic(), 0))
         terminating.join(0.05)
 
-    def _connect(self, identity: bytes) -> Socket:
-        socket = self._context.socket(zmq.DEALER)
-        socket.identity = identity
-        socket.connect(_ENDPOINT)
-        self.socket.get(zmq.EVENTS)  # makes the router learn of it now, or it would drop the first message
+    def _connected(self, endpoint: str) -> Socket:
+        """The sender is the end that connects, since only that can send at once."""
+        socket = self._context.socket(zmq.PUSH)
+        socket.hwm = 0
+        socket.connect(endpoint)
         return socket

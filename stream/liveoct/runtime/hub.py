@@ -4,13 +4,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
 from liveoct import wire
 from liveoct.errors import RunError
 from liveoct.frame import Event, Header
+from liveoct.isolated_source import CLOSE_TIMEOUT_S
 from liveoct.runtime.acquisition import Acquisition
 from liveoct.runtime.config import Config
 from liveoct.runtime.crew import Crew
@@ -58,13 +59,10 @@ class Hub:
         return self.result_of(future)
 
     def result_of(self, future: Future[Result]) -> Result:
-        while True:
-            ended = self.ended.is_set()
-            try:
-                return future.result(0 if ended else SIGNAL_CHECK_S)
-            except TimeoutError:
-                if ended:
-                    raise RunError(next(iter(self.monitor.losses()), "the run has ended")) from None
+        while not wait([future], SIGNAL_CHECK_S).done:
+            if self.ended.is_set() and not future.done():
+                raise RunError(next(iter(self.monitor.losses()), "the run has ended"))
+        return future.result()
 
     def stop(self) -> None:
         self._stopped_ns = self._stopped_ns or time.monotonic_ns()
@@ -131,7 +129,7 @@ class Hub:
 
     def _loop(self) -> None:
         next_tick_ns, supervisor = 0, self.supervisor
-        while not self.monitor.source_ended or any(map(self._is_alive, supervisor.peers)):
+        while not self.monitor.source_ended or self._source_is_closing() or any(map(self._is_alive, supervisor.peers)):
             for member, message, arrays in self._crew.receive(TICK_NS // 1_000_000):
                 if member == self._source:
                     self._from_source(message, arrays)
@@ -154,9 +152,20 @@ class Hub:
                 self._wind_down(now_ns)
             supervisor.flush()
 
+    def _source_is_closing(self) -> bool:
+        """Releasing hardware may take longer than a stop otherwise allows."""
+        since_s = self._acquisition.closing_since_s
+        return (
+            self._source in self._crew.threads
+            and since_s is not None
+            and time.monotonic() - since_s < CLOSE_TIMEOUT_S + 1
+        )
+
     def _from_source(self, message: wire.Message, arrays: wire.Arrays) -> None:
         monitor = self.monitor
         match message["type"]:
+            case "fault":
+                self._fault(SOURCE, message["text"], message["traceback"])
             case _ if monitor.source_ended:
                 pass
             case "frame":
@@ -181,8 +190,6 @@ class Hub:
                 self.supervisor.description = self.config.describe(self.described)
             case "hello":
                 self.source_ready.set_result(None)
-            case "fault":
-                self._fault(SOURCE, message["text"], message["traceback"])
             case "gone":
                 monitor.source_ended = True
 
@@ -203,11 +210,10 @@ class Hub:
         if self._stopped_ns and now_ns - self._stopped_ns > STOP_GRACE_NS:
             self.monitor.source_ended = True
             for link, peers in self.supervisor.peers.items():
-                for peer in peers:
-                    # Our own file sinks get all the time that the disk needs, and anyone's while it makes progress.
-                    at_work = not link.worker.is_watched or now_ns - peer.heard_s * 1e9 < STOP_GRACE_NS
-                    if peer.state != "gone" and not (link.worker.is_sink and link.kind == "every" and at_work):
-                        self.supervisor.abandon(peer, "skipped")
+                # A sink that stores data gets its time, and is a fault if it hangs.
+                for peer in peers if link.is_display or not link.worker.is_sink else ():
+                    if peer.state != "gone":
+                        self.supervisor.abandon(peer)
         for step in self.monitor.recovered(now_ns):
             self.announce("recovery", step=step)
         status = self.monitor.status(now_ns)
@@ -218,18 +224,15 @@ class Hub:
     def _wind_down(self, now_ns: int) -> None:
         """End each worker that has had its last frame: after a change, or at the source's end."""
         supervisor, ended = self.supervisor, self.monitor.source_ended
-        current = {route.link for route in self.config.routes}
         busy = any(link.backlog for link in self.schedule.links)
         complete = not (self._strict and self._stopped_ns)
         for link in list(supervisor.peers):
-            on_trial = link not in self.schedule.links
-            if ended:
-                stays = (self._lingers(link) and not self._stopped_ns) or (self._strict and busy)
-            else:
-                stays = link in current or on_trial
+            stays = (
+                (self._lingers(link) and not self._stopped_ns) or (self._strict and busy) if ended else not link.retired
+            )
             if not (stays or link.backlog):
-                supervisor.dismiss(link, complete and not on_trial)
-            if link not in current and not (self._is_alive(link) or link.backlog) and (ended or link.closed_as):
+                supervisor.dismiss(link, complete and link in self.schedule.links)
+            if link.retired and not (self._is_alive(link) or link.backlog):
                 del supervisor.peers[link]
                 self.monitor.facts.pop(link, None)
                 self.schedule.links = [other for other in self.schedule.links if other is not link]
@@ -238,14 +241,14 @@ class Hub:
             self.drained.set()
 
     def _lingers(self, link: Link) -> bool:
-        return link.worker.steps[0].step.plugin.lingers and any(route.link is link for route in self.config.routes)
+        return link.worker.steps[0].step.plugin.lingers and link in self.schedule.links and not link.retired
 
     def _is_alive(self, link: Link) -> bool:
         return any(peer.state != "gone" for peer in self.supervisor.peers[link])
 
-    def _fault(self, step: str, text: str, traceback: str) -> None:
+    def _fault(self, step: str, text: str, traceback: str, current: bool = True) -> None:
         fatal = self._strict or not self.monitor.started_ns
-        if self.monitor.fault(step, text, traceback, logged=not fatal):
+        if self.monitor.fault(step, text, traceback, logged=not fatal, current=current):
             self.announce("fault", step=step, text=text, traceback=traceback)
         if fatal:
             self.stop()

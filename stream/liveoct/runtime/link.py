@@ -62,6 +62,9 @@ class Link:
         self.nbytes = self.pinned = self._filling = 0
         self.closed_as: str | None = None
         """While it is set, frames count as this, and don't wait."""
+        self.retired = False
+        """It gets no new frames: it was replaced, or it failed its trial."""
+        self.missed = 0
         self.late = self.slow = False
         """A frame takes too long for a live picture: with its wait in the queue, and even without."""
         self.lag_ns = self.work_ns = self.bypassed_ns = 0

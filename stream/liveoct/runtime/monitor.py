@@ -47,7 +47,6 @@ class Monitor:
         self.notice = ""
         """An alarm that is no step's fault."""
         self._alarms: dict[str, _Alarm] = {}
-        self._missed_before = 0
         self._history: deque[tuple[int, int]] = deque(maxlen=64)
 
     def configure(self, config: Config, new_steps: list[str]) -> None:
@@ -55,12 +54,12 @@ class Monitor:
         self._tallies.update({name: self._tallies[name] for name in steps})
         self._config, self._steps = config, self._steps | steps
         self._alarms = {n: a for n, a in self._alarms.items() if n == SOURCE or (n in steps and n not in new_steps)}
-        if any(steps[name].records for name in new_steps):
-            self._missed_before = self._missed()
 
-    def fault(self, step: str, text: str, traceback: str = "", logged: bool = False) -> bool:
+    def fault(self, step: str, text: str, traceback: str = "", logged: bool = False, current: bool = True) -> bool:
         """Whether it is news. A stage that fails on frame after frame is reported once."""
         self.faults.setdefault(step, text)
+        if not current and logged:  # of a version that has been replaced, so no alarm
+            return False
         known = self._alarms.get(step)
         self._alarms[step] = _Alarm(known.text if known else text, time.monotonic_ns(), self._tallies[step].processed)
         if not known and (logged or traceback):
@@ -71,6 +70,9 @@ class Monitor:
         """So that the next fault is news, unless it says the same."""
         if step in self._alarms and self._alarms[step].text != unless:
             del self._alarms[step]
+
+    def is_failing(self, step: str) -> bool:
+        return step in self._alarms
 
     def recovered(self, now_ns: int) -> list[str]:
         """End the alarms of the steps that work again."""
@@ -125,30 +127,32 @@ class Monitor:
         routes = self._config.routes
         stages = [self._tallies[name] for route in routes if not route.worker.is_sink for name in route.link.names]
         facts = {key: value for route in routes for key, value in self.facts.get(route.link, {}).items()}
-        recording = any(route.worker.records for route in routes) and not self.ended_ns
+        recorders = [route.link for route in routes if route.worker.records]
+        recording = "on" if recorders and not self.ended_ns else None
         return facts | {
             "lines_per_s": (self.lines - then_lines) * 1e9 / max(now_ns - then_ns, 1),
             "skipped": max((tally.skipped for tally in stages), default=0),
             "lost": self.lost_at_source + self._missed(),
-            "recording": "failed" if self._missed() > self._missed_before else "on" if recording else None,
+            "recording": "failed" if any(link.missed for link in recorders) else recording,
+            "failing": [name for name in self._alarms if name in self._config.record],
             "ended": self.source_ended,
             "stuck": self.stuck,
             "locked": self.locked,
             "alarms": self._alarm_texts(facts.get("disk_minutes_left"), now_ns),
         }
 
-    def _alarm_texts(self, disk_minutes_left: float | None, now_ns: int) -> list[str]:
+    def _alarm_texts(self, disk_minutes_left: object, now_ns: int) -> list[str]:
         texts = [alarm.text for alarm in self._alarms.values()] + [self.notice] * bool(self.notice)
         for route in self._config.routes:
             link, name = route.link, route.worker.name
             if link.bypassed_ns and now_ns - link.bypassed_ns < ALARM_NS and name not in self._alarms:
                 texts.append(f"{name}: too slow for the live view, which is shown without it")
-            if route.worker.records and self._missed() > self._missed_before:
+            if route.worker.records and link.missed:
                 texts.append(self._missing(name))
             elif route.worker.records and link.queue and not self._schedule.lossless:
                 behind_s = (now_ns - next(iter(link.queue.values())).ready_ns) // _SECOND_NS
                 texts += [f"{name}: the disk is {behind_s} s behind"] * (behind_s > 0)
-        if disk_minutes_left is not None and disk_minutes_left < LOW_DISK_MINUTES:
+        if isinstance(disk_minutes_left, float) and disk_minutes_left < LOW_DISK_MINUTES:
             texts.append(f"The disk has room for {disk_minutes_left:.0f} more minutes")
         return texts
 

@@ -34,7 +34,7 @@ class Far(Protocol):
 
 
 class _Plain(TypedDict):
-    type: Literal["load", "event", "end"]
+    type: Literal["load", "forget", "event", "end"]
 
 
 class _Described(TypedDict):

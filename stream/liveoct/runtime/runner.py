@@ -94,6 +94,8 @@ class Runner:
         array = value if isinstance(value, Deferred) and self.plugin.built_in else np.asarray(value)
         if array.dtype.kind not in "biufc":
             raise RunError(f"it gave {type(value).__name__} for '{name}'; return an array of numbers")
+        if array.dtype.kind == "c" and np.dtype(self._specs[name].dtype or complex).kind != "c":
+            raise RunError(f"it gave complex numbers for '{name}'; return real ones, such as their squared magnitude")
         if array.shape != self._shapes.get(name, array.shape):
             raise RunError(f"it gave '{name}' the shape {array.shape}, but the shape must be {self._shapes[name]}")
         if isinstance(array, Deferred):

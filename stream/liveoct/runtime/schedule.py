@@ -45,7 +45,9 @@ class Schedule:
     def switch(self, routes: list[Route]) -> None:
         """Frames take these routes from the next one on."""
         self.routes, current = routes, [route.link for route in routes]
-        self.links = [link for link in self.links if link not in current] + current
+        for link in self.links:
+            link.retired = link not in current
+        self.links = [link for link in self.links if link.retired] + current
         for route in routes:
             route.link.route, route.link.returns = route, sorted({*route.link.returns, *route.worker.returns})
 
@@ -124,6 +126,7 @@ class Schedule:
         link, acquired_ns = entry.route.link, entry.header.monotonic_ns
         for name, (outcome, at_ns, cost_ns) in zip(link.names, outcomes, strict=True):
             self.tallies[name].count(outcome, (at_ns - acquired_ns) / 1e6, cost_ns / 1e6)
+        link.missed += outcomes[0][0] != "processed"
         for child in entry.route.children:
             self._deliver(child, entry.header.seq, arrays, link, now_ns)
 
@@ -193,6 +196,7 @@ class Schedule:
             return
         link.remove(entry)
         link.note(Gap(1, cause, seq))
+        link.missed += 1
         for name in link.names:
             self.tallies[name].count("skipped")
         for child in entry.route.children:

@@ -10,10 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import zmq
+
 from liveoct import wire
 from liveoct.description import Description
-from liveoct.errors import InputError
-from liveoct.runtime.channel import Letter
+from liveoct.errors import InputError, RunError, one_line
+from liveoct.runtime.channel import Channel, Letter
 from liveoct.runtime.child import Child
 from liveoct.runtime.crew import Crew
 from liveoct.runtime.host import Host
@@ -35,7 +37,7 @@ FIRST_TIMEOUT_S = 60.0
 """For loading, preparing and the first frame, which may compile."""
 _KEPT_VERSIONS = 64
 
-State = Literal["on trial", "running", "restarting", "dying", "resting", "ending", "gone"]
+State = Literal["on trial", "running", "restarting", "resting", "ending", "gone"]
 
 
 @dataclass(eq=False)
@@ -46,12 +48,15 @@ class Peer:
     copy: int
     state: State = "on trial"
     member: bytes = b""
+    dying: bool = False
+    """Its process is being ended, and only its last words still count."""
     owed: int = 0
     """Answers that it has yet to give. `heard_s` is its last sign of progress."""
     heard_s: float = 0.0
     preparing: bool = True
     warm: bool = False
     checked: object = None
+    revision: int = 0
     briefed: object = None
     fault: str = ""
     answer: Future[Letter] | None = None
@@ -64,14 +69,14 @@ class Peer:
 
 
 class Supervisor:
-    """For the hub's thread. `on_fault` gets the step, the text and the traceback."""
+    """For the hub's thread. `on_fault` gets the step, the text, the traceback and whether it is current."""
 
     def __init__(
         self,
         crew: Crew,
         schedule: Schedule,
         monitor: Monitor,
-        on_fault: Callable[[str, str, str], None],
+        on_fault: Callable[[str, str, str, bool], None],
         keys: Path | None,
     ) -> None:
         self._crew, self._schedule, self._monitor, self._on_fault, self._keys = crew, schedule, monitor, on_fault, keys
@@ -84,21 +89,19 @@ class Supervisor:
 
     def enlist(self, link: Link) -> list[Future[Letter]]:
         """Start a worker on trial. Until it is admitted, its faults go to whoever waits for its answers."""
-        self.peers[link] = [Peer(link, copy, answer=Future()) for copy in range(link.worker.copies)]
-        for peer in self.peers[link]:
-            self._start(peer)
-        return [peer.answer for peer in self.peers[link] if peer.answer]
+        self.peers[link] = [Peer(link, copy) for copy in range(link.worker.copies)]
+        return self.ask(link, self._start)
 
     def ask(self, link: Link, send: Callable[[Peer], object]) -> list[Future[Letter]]:
         """The answers of all copies on trial to what `send` sends them."""
-        answers: list[Future[Letter]] = []
-        for peer in self.peers[link]:
-            answers.append(answer := Future[Letter]())
-            if peer.state == "gone":
-                answer.set_exception(InputError(peer.fault))
-            else:
-                peer.answer = answer
-                send(peer)
+        if self._monitor.source_ended:
+            raise RunError(next(iter(self._monitor.losses()), "the source has ended, so nothing can be changed"))
+        answers = [Future[Letter]() for _ in self.peers[link]]
+        for peer, answer in zip(self.peers[link], answers, strict=True):
+            if peer.state != "on trial":
+                raise InputError(peer.fault)
+            peer.answer = answer
+            send(peer)
         return answers
 
     def admit(self, peer: Peer) -> None:
@@ -120,14 +123,15 @@ class Supervisor:
     def brief(self, peer: Peer, route: Route, description: Description) -> None:
         """Send the description, with the specs of the worker's inputs, unless it has them."""
         version, worker = description.version, route.worker
-        if peer.checked == (checked := (version, description.config_version, self._revision)):
+        if peer.checked is description and peer.revision == self._revision:
             return
         specs = {key_of(SOURCE, name): spec.model_dump() for name, spec in description.arrays.items()}
         for parent in route.parents:
             specs |= parent.specs.get(version, {})
         specs = {key: spec for key, spec in specs.items() if key in route.needs}
         # A stage that a change has left alone keeps its state. Sinks hear of each change.
-        peer.checked, briefed = checked, (version, worker.is_sink and description.config_version, specs.keys())
+        peer.checked, peer.revision = description, self._revision
+        briefed = (version, worker.is_sink and (description.config_version, description.pipeline), specs.keys())
         if peer.briefed != briefed:
             peer.briefed, peer.preparing, first = briefed, True, worker.steps[0]
             wiring = {"reads": dict(first.reads), "spares": dict(first.spares)}
@@ -136,17 +140,26 @@ class Supervisor:
     def dismiss(self, link: Link, complete: bool) -> None:
         """Tell the copies to end."""
         for peer in self.peers[link]:
-            if peer.state == "running" or (peer.state == "on trial" and not peer.owed):
+            if peer.dying or peer.state in ("ending", "gone"):
+                continue
+            if peer.state == "running" or (peer.state == "on trial" and peer.member and not peer.owed):
                 peer.state = "ending"
                 self.send(peer, {"type": "end", "gaps": link.gaps_before(float("inf")), "complete": complete})
-            elif peer.state not in ("ending", "gone", "dying"):
-                self.abandon(peer, "skipped")
+            else:
+                self.abandon(peer)
 
-    def abandon(self, peer: Peer, outcome: str) -> None:
+    def abandon(self, peer: Peer) -> None:
         self._cut_off(peer, "it was no longer needed")
+        self._part_with(peer, "skipped")
+
+    def _part_with(self, peer: Peer, outcome: str, for_now: bool = False) -> None:
         self._members.pop(peer.member, None)
-        self._schedule.expel(peer.link, peer.copy, outcome, time.monotonic_ns())
-        peer.state = "gone"
+        self._schedule.expel(peer.link, peer.copy, outcome, time.monotonic_ns(), returns=for_now)
+        peer.state, peer.dying, peer.owed = "resting" if for_now else "gone", False, 0
+        if answer := peer.answer:
+            peer.answer = None
+            ended = RunError(next(iter(self._monitor.losses()), "the source has ended"))
+            answer.set_exception(InputError(peer.fault) if peer.fault else ended)
 
     def receive(self, member: bytes, message: wire.Message, arrays: wire.Arrays, now_ns: int) -> Peer | None:
         """The peer that has answered, if the answer counts."""
@@ -159,7 +172,7 @@ class Supervisor:
             self._lost(peer, message.get("text", "its thread ended"), message.get("traceback", ""), message.get("cut"))
         elif kind == "fault":
             self._fault(peer, message["step"] or peer.link.worker.name, message["text"], message["traceback"])
-        elif peer.state != "dying":
+        elif not peer.dying:
             peer.owed, peer.heard_s = peer.owed - 1, now_ns / 1e9
             if kind == "frame" and peer.state == "running":
                 self._frame_done(peer, message, arrays, now_ns)
@@ -176,7 +189,7 @@ class Supervisor:
                 peer.state = "restarting"
                 self._monitor.restarted(peer.link.names)
                 self._start(peer)
-            elif peer.owed and worker.is_watched and peer.state not in ("dying", "resting", "gone"):
+            elif peer.owed and worker.is_watched and not peer.dying:
                 timeout_s = self._timeout_s(peer, source_ended)
                 if now_s - peer.heard_s > timeout_s:
                     self._abort(peer, f"it hangs: no answer within its timeout_s of {timeout_s:g}")
@@ -191,12 +204,14 @@ class Supervisor:
     def _start(self, peer: Peer) -> None:
         worker = peer.link.worker
         steps: dict[str, Any] = {w.step.name: w if worker.run_in == "thread" else as_order(w) for w in worker.steps}
-        if worker.run_in == "thread":
-            peer.member = self._crew.start(worker.name, lambda channel: Worker(channel).serve(), can_hang=True)
-        else:
-            reach = partial(Host, worker.host, self._keys) if worker.host else Child
-            serve = partial(relay, reach=partial(reach, worker.max_memory_mb))
-            peer.member = self._crew.start(worker.name, serve, can_hang=False)
+        reach = partial(Host, worker.host, self._keys) if worker.host else Child
+        in_thread = worker.run_in == "thread"
+        serve = _serve if in_thread else partial(relay, reach=partial(reach, worker.max_memory_mb))
+        try:
+            peer.member = self._crew.start(worker.name, serve, can_hang=in_thread)
+        except (zmq.ZMQError, RuntimeError) as error:  # no descriptor or thread is left
+            self._lost(peer, f"it can't be started ({one_line(error)}); use fewer copies", "", False)
+            return
         self._members[peer.member] = peer
         peer.owed, peer.preparing, peer.warm, peer.checked, peer.briefed, peer.fault = 0, True, False, None, None, ""
         self.send(peer, {"type": "load", "steps": steps, "batch": worker.batch, "address": peer.address})
@@ -225,9 +240,7 @@ class Supervisor:
             link.specs[message["version"]] = link.specs.get(message["version"], {}) | message["specs"]
             link.specs = dict(list(link.specs.items())[-_KEPT_VERSIONS:])
         elif kind == "end":
-            del self._members[peer.member]
-            self._schedule.expel(link, peer.copy, "skipped", time.monotonic_ns())
-            peer.state = "gone"
+            self._part_with(peer, "skipped")
         peer.warm |= kind in ("frame", "status")
         if (answer := peer.answer) and not peer.owed:
             peer.answer = None
@@ -236,7 +249,8 @@ class Supervisor:
             if peer.fault:
                 self._abort(peer, f"it can't start again ({peer.fault.partition(': ')[2]})", traced=False)
             elif kind == "load":
-                self.brief(peer, link.route, self.description)
+                waiting = next(iter(link.queue.values()), None)  # it may be from before a new calibration
+                self.brief(peer, *((waiting.route, waiting.description) if waiting else (link.route, self.description)))
             else:
                 self.admit(peer)
 
@@ -246,7 +260,7 @@ class Supervisor:
             peer.fault = peer.fault or f"{text}\n{trace}".rstrip()
         else:
             peer.fault = text
-            self._on_fault(step, text, trace)
+            self._on_fault(step, text, trace, not peer.link.retired)
 
     def _abort(self, peer: Peer, reason: str, traced: bool = True) -> None:
         """A process first tells where it was. A thread can't be ended, so it is left behind."""
@@ -255,11 +269,9 @@ class Supervisor:
         if peer.link.worker.run_in == "thread" or not traced:
             calls = traceback.format_stack(stack) if traced and stack else []
             self._lost(peer, reason, "".join(["Traceback (most recent call last):\n", *calls]) if calls else "", False)
-        elif peer.state == "running":
-            self._schedule.expel(peer.link, peer.copy, "failed", time.monotonic_ns(), returns=True)
-            peer.state = "dying"
         else:
-            peer.owed = 0
+            peer.dying = True
+            self._schedule.expel(peer.link, peer.copy, "failed", time.monotonic_ns(), returns=True)
 
     def _cut_off(self, peer: Peer, reason: str) -> None:
         last: wire.Message = {"type": "abort", "reason": reason}
@@ -269,14 +281,11 @@ class Supervisor:
 
     def _lost(self, peer: Peer, text: str, trace: str, cut: object) -> None:
         link, now_s = peer.link, time.monotonic()
-        del self._members[peer.member]
         if peer.state == "on trial":
             self._fault(peer, link.worker.name, text, trace)
-            if answer := peer.answer:
-                answer.set_exception(InputError(peer.fault))
-            peer.state, peer.answer = "gone", None
+            self._part_with(peer, "failed")
             return
-        if peer.state in ("running", "dying") and peer.worked_s - peer.since_s >= HEALTHY_S:
+        if peer.state == "running" and peer.worked_s - peer.since_s >= HEALTHY_S:
             peer.strikes = 0
         heals = bool(cut) and not self._schedule.lossless
         again = peer.state != "ending" and self._can_restart(link) and (heals or peer.strikes < len(RESTART_WAITS_S))
@@ -285,12 +294,15 @@ class Supervisor:
             peer.strikes += not heals
         elif peer.strikes >= len(RESTART_WAITS_S):
             text += f"; given up on after {peer.strikes} restarts"
-        peer.state = "resting" if again else "gone"
-        self._schedule.expel(link, peer.copy, "failed", time.monotonic_ns(), returns=again)
-        self._monitor.forget_alarm(link.worker.name, unless=f"{link.worker.name}: {text}")
+        self._part_with(peer, "failed", for_now=again)
+        if not link.retired:
+            self._monitor.forget_alarm(link.worker.name, unless=f"{link.worker.name}: {text}")
         self._fault(peer, link.worker.name, text, trace)
 
     def _can_restart(self, link: Link) -> bool:
         """A new copy of a sink that writes a file would find that file, or overwrite it."""
-        current = any(route.link is link for route in self._schedule.routes)
-        return self.restarts and current and (link.is_display or not link.worker.is_sink)
+        return self.restarts and not link.retired and (link.is_display or not link.worker.is_sink)
+
+
+def _serve(channel: Channel) -> None:
+    Worker(channel).serve()

@@ -71,6 +71,7 @@ class Worker:
                 runner.wired = replace(runner.wired, reads=message["reads"], spares=message["spares"])
             if (runner.plugin.kind == "sink" or runner.can_use(specs)) and not self._call(runner, prepare, runner):
                 self._broken.add(runner.name)
+        self._described = (description, specs)
         address = next((getattr(r.instance, "address", None) for r in self._runners if r.plugin.kind == "sink"), None)
         return {"version": description.version, "specs": given, "address": address}
 
@@ -87,7 +88,7 @@ class Worker:
                 outcome = "skipped"
                 self._tell(runner, [Gap(1, "an earlier stage failed", header.seq) for header in headers])
             outcomes.append((outcome, now_ns := time.monotonic_ns(), (now_ns - start_ns) // len(headers)))
-        settled = self._guarded(self._runners[-1].name, self._runners[-1].settle)
+        settled = not self._guarded(self._runners[-1].name, self._runners[-1].settle)
         if self._runners[-1].wired.step.compute == "cuda":  # until now, the card had only been given its orders
             outcomes = [(was if settled else "failed", time.monotonic_ns(), cost_ns) for was, _, cost_ns in outcomes]
         keys = columns.keys() & letters[-1][0]["returns"] if settled else ()
@@ -95,6 +96,17 @@ class Worker:
             ({"type": "frame", "seq": header.seq, "outcomes": outcomes}, {key: columns[key][index] for key in keys})
             for index, header in enumerate(headers)
         ]
+
+    def _forget(self, message: wire.Message) -> None:
+        """After a trial: stages with memory are made anew. What they have compiled stays."""
+
+        def renew(index: int) -> None:
+            self._runners[index] = _runner_for(self._runners[index].wired)
+            self._runners[index].prepare(*self._described)
+
+        for index, runner in enumerate(self._runners):
+            if runner.plugin.memory != "none":
+                self._guarded(runner.name, renew, index)
 
     def _status(self, message: wire.Message) -> wire.Message:
         answer: wire.Message = {"facts": {}, "events": []}
@@ -127,19 +139,19 @@ class Worker:
         """A stage that raises gets the next frame. A sink gets no more, unless it raised `FrameError`."""
         if runner.name in self._broken:
             return False
-        done = self._guarded(runner.name, action, *arguments)
-        if not done and runner.plugin.kind == "sink" and not self._only_that_frame:
+        error = self._guarded(runner.name, action, *arguments)
+        if error and runner.plugin.kind == "sink" and not issubclass(error, FrameError):
             self._broken.add(runner.name)
-        return done
+        return not error
 
-    def _guarded(self, step: str, action: Callable[..., object], *arguments: Any) -> bool:
+    def _guarded(self, step: str, action: Callable[..., object], *arguments: Any) -> type[BaseException] | None:
+        """What it raised, which has been reported."""
         try:
             action(*arguments)
         except BaseException as error:
-            self._only_that_frame = isinstance(error, FrameError)
             self._hub.send([(fault_message(step, error), {})])
-            return False
-        return True
+            return type(error)
+        return None
 
 
 def as_order(wired: Wired) -> wire.Message:
