@@ -310,6 +310,8 @@ def main() -> None:
     _log_to_terminal()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         _add_other_commands("".join(sys.argv[1:2]))
         app(prog_name="liveoct")

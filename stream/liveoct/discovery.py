@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, create_model
 
 from liveoct import loading
@@ -16,6 +17,7 @@ from liveoct.settings import beside
 
 LOOK_TIMEOUT_S = 60.0
 MAX_FILE_BYTES = 4_000_000
+MAX_FILES = 200
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,7 +34,7 @@ class Foreign(Plugin):
     def code(self) -> str:
         return str(self.declared["code"])
 
-    @property
+    @cached_property
     def schema(self) -> dict[str, Any]:
         return dict(self.declared["schema"])
 
@@ -50,7 +52,7 @@ class Foreign(Plugin):
 
     def code_on_disk(self) -> str:
         path = loading.file_of(self.reference)
-        return loading.digest(path.read_bytes() if path and path.is_file() else None, self.files)
+        return loading.digest(loading.content_of(path) if path else None, self.files)
 
     def _settings_model(self, no_default: Any) -> type[BaseModel]:
         fields: dict[str, Any] = {}
@@ -88,6 +90,8 @@ def declaration(reference: str, kind: Kind, text: bytes | None) -> dict[str, Any
     """What `Foreign` is made from. This runs in the other process."""
     plugin = loading.load(reference, kind, text)
     files = loading.own_modules(plugin, reference)
+    texts = {file: loading.content_of(file) for file in files if file.endswith(".py")}
+    can_be_kept = len(texts) <= MAX_FILES and sum(map(len, texts.values())) <= MAX_FILE_BYTES
     plain = ("memory", "cuda", "takes", "link", "run_in", "lingers", "self_paced", "endless")
     return {
         "fields": {key: getattr(plugin, key) for key in plain},
@@ -97,6 +101,7 @@ def declaration(reference: str, kind: Kind, text: bytes | None) -> dict[str, Any
         "schema": plugin.schema,
         "summary": plugin.summary,
         "files": files,
+        "texts": {file: np.frombuffer(text, np.uint8) for file, text in texts.items()} if can_be_kept else {},
         "code": loading.digest(text, files),
     }
 

@@ -6,14 +6,17 @@ import importlib.util
 import linecache
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib import metadata
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from liveoct.errors import InputError, one_line, suggest
 from liveoct.plugin import Kind, Plugin, plugin_of
+
+_pinned: dict[str, bytes] = {}
 
 
 @cache
@@ -73,29 +76,62 @@ def own_modules(plugin: Plugin, reference: str) -> list[str]:
             else top == package
         ):
             files.add(file)
-    return sorted(files)
+    return sorted(files - {str(path)})
 
 
 def digest(text: bytes | None, files: Iterable[str]) -> str:
     """Names a version of a plugin's code, whichever machine it is on."""
-    contents = [text or b"", *(Path(file).read_bytes() if Path(file).is_file() else b"" for file in files)]
+    contents = [text or b"", *(_pinned.get(file) or content_of(file) for file in files)]
     return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16]
 
 
+def content_of(file: str | Path) -> bytes:
+    return Path(file).read_bytes() if Path(file).is_file() else b""
+
+
+def pin(texts: Mapping[str, bytes]) -> None:
+    """Have this process import these texts, whatever is in their files now."""
+    _pinned.update(texts)
+    sys.meta_path.insert(0, _PinnedFinder())
+
+
+class _PinnedFinder:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target)
+        if spec is None or spec.origin not in _pinned:
+            return None
+        spec.loader = _TextLoader(name, spec.origin, _pinned[spec.origin])
+        return spec
+
+
+class _TextLoader(SourceFileLoader):
+    def __init__(self, name: str, path: str, text: bytes) -> None:
+        super().__init__(name, path)
+        self._text = text
+
+    def get_code(self, fullname: str) -> CodeType:
+        code = compile(self._text, self.path, "exec", dont_inherit=True)
+        lines = importlib.util.decode_source(self._text).splitlines(keepends=True)
+        linecache.cache[self.path] = (len(self._text), None, lines, self.path)  # tracebacks quote the code that ran
+        return code
+
+
+@cache
 def _module_of(path: Path, text: bytes) -> ModuleType:
-    """Named by its content, so that an edited file is never served from a cache."""
-    name = f"liveoct_file_{hashlib.sha256(bytes(path) + text).hexdigest()[:16]}"
-    if name not in sys.modules:
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # for the modules beside it
-        code = compile(text, str(path), "exec")
-        lines = importlib.util.decode_source(text).splitlines(keepends=True)
-        linecache.cache[str(path)] = (len(text), None, lines, str(path))  # tracebacks quote the code that ran
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path)
-        try:
-            exec(code, vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+    """Under the file's own name unless that is taken, since caches and pickles find code by its module's name."""
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # for the modules beside it
+    name = path.stem
+    taken = not name.isidentifier() or getattr(sys.modules.get(name), "__file__", str(path)) != str(path)
+    if taken or getattr(importlib.util.find_spec(name), "origin", str(path)) != str(path):
+        name = f"liveoct_file_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
+    loader = _TextLoader(name, str(path), text)
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module

@@ -135,7 +135,7 @@ class Pipeline:
             name: {
                 "use": step.use if isinstance(step.use, str) else f"object:{default_name(step.use)}",
                 "code": step.plugin.code,
-                "settings": to_jsonable_python(dict(step.checked_settings()), fallback=repr),
+                "settings": to_jsonable_python(dict(step.checked_settings()), fallback=_plain),
                 "inputs": dict(step.inputs),
                 "outputs": dict(step.outputs),
                 "compute": step.compute,
@@ -179,6 +179,10 @@ class Pipeline:
         changes = {key: getattr(entry, key) for key in entry.model_fields_set - {"use", "enabled", "settings"}}
         step = replace(step, **changes).with_settings(entry.settings, where, folder)
         return replace(self, steps={**self.steps, name: step})
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
 def default_name(use: str | Callable[..., Any]) -> str:

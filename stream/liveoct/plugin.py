@@ -106,10 +106,14 @@ class Plugin:
         own = vars(self.target).get("__doc__") if inspect.isclass(self.target) else self.target.__doc__
         return inspect.cleandoc(own or "")
 
-    @property
+    @cached_property
     def schema(self) -> dict[str, Any]:
         """The settings as a JSON schema."""
-        return self.settings.model_json_schema(schema_generator=_LenientSchema)
+        schema = self.settings.model_json_schema(schema_generator=_LenientSchema)
+        for setting in schema["properties"].values():
+            for option in setting.get("anyOf", [setting]):
+                option |= schema.get("$defs", {}).get(option.pop("$ref", "").rpartition("/")[2], {})
+        return schema
 
     @cached_property
     def hooks(self) -> frozenset[str]:

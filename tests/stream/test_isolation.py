@@ -1,6 +1,7 @@
 """Whatever a plugin does, it loses only its own results and those that need them."""
 
 import os
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -125,14 +126,25 @@ def test_a_stage_that_keeps_failing_is_given_up_on_until_it_is_replaced(how, mon
     assert adds_up(running.report())
 
 
-def test_a_restart_runs_the_code_that_was_loaded_and_not_what_is_on_disk_now():
-    witness, pipeline = Witness(), faulty_pipeline("hang", at=-1, until=-1)
-    with liveoct.run(numbered(9), pipeline.with_sink(witness.sink), loop=True, headless=True):
-        write("faulty.py", "half saved (")
+def test_a_restart_runs_the_code_that_was_loaded_and_a_reload_the_new_even_through_numbas_cache():
+    own = "import liveoct, numba, helper\n@numba.njit(cache=True)\ndef number():\n    return {}\n"
+    own += "@liveoct.stage(gives='x')\ndef both(spectra):\n    return number() + helper.NUMBER"
+    witness = Witness()
+    write("own.py", own.format(1))
+    write("helper.py", "NUMBER = 10")
+    with liveoct.run(
+        numbered(9), Pipeline().with_stage("own.py:both").with_sink(witness.sink), loop=True, headless=True
+    ) as running:
+        witness.next_frame(lambda frame: "x" in frame)
+        write("own.py", own.format(2))
+        write("helper.py", "NUMBER = 200")
         for child in psutil.Process().children():
             child.kill()
-        witness.until(lambda: len(witness.faults()) >= 2)
-        witness.next_frame(lambda frame: "y" in frame)
+        witness.until(witness.faults)
+        assert witness.next_frame(lambda frame: "x" in frame)["x"] == 11
+        version = running.reload()["config_version"]
+        assert witness.next_frame(lambda frame: frame.header.config_version == version)["x"] == 202
+    assert subprocess.run([sys.executable, "-c", "import own; assert own.number() == 2"]).returncode == 0
 
 
 def test_a_hung_thread_is_left_behind_for_a_new_one():

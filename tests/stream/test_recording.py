@@ -1,4 +1,5 @@
 import queue
+import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -229,3 +230,13 @@ def test_a_recording_of_format_1_opens_whole():
     shown = liveoct.process(GOLDEN, "shown")
     np.testing.assert_allclose(shown["intensity"][0, 0, :3], [np.nan, 1, 1000], rtol=1e-5)
     assert shown["seq"].tolist() == [1] and shown["surface"].tolist() == [[3, 4, 5, 6]]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="an open file can't be deleted there")
+def test_deleting_the_file_under_the_recorder_is_an_alarm():
+    witness = Witness()
+    running = liveoct.run(numbered(9), Pipeline().with_sink(witness.sink), record="case.mcap", loop=True, headless=True)
+    Path("case.mcap").unlink()
+    witness.until(lambda: witness.status.get("recording") == "failed")
+    with pytest.raises(RunError, match="was deleted"):
+        running.close()

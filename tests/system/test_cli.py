@@ -51,10 +51,10 @@ def test_a_recording_gives_the_same_arrays_as_the_raw_file(data):
 
 
 @posix_only
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", ["SIGINT", "SIGTERM"])
 def test_ctrl_c_closes_the_recording_even_with_a_hung_stage(number):
     process, children = run_with_a_hung_stage()
-    process.send_signal(number)
+    process.send_signal(getattr(signal, number))
     assert (process.communicate()[1], process.returncode) == ("", 0)
     report, facts = json.loads(Path("report.json").read_text()), liveoct.info("case.mcap")
     assert facts["complete"] and facts["frames"] == report["acquired"] >= 6

@@ -13,7 +13,7 @@ from typing import IO
 
 import numpy as np
 
-from liveoct import Description, Frame, Stacker, check_output, sink
+from liveoct import Description, Frame, RunError, Stacker, check_output, sink
 from liveoct_plugins.export.partial import whole_file
 
 FORMAT_VERSION = 1
@@ -43,7 +43,10 @@ class Npz:
         self._stacker.describe(description)
 
     def write(self, frame: Frame) -> None:
-        self._spool(self._stacker.rows(frame))
+        try:
+            self._spool(self._stacker.rows(frame))
+        except OSError as error:
+            raise RunError(f"{self._path}: {error.strerror}; write to a disk that has room") from error
 
     def close(self, complete: bool) -> None:
         with self._files:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from liveoct.errors import InputError
 from liveoct.pipeline import Pipeline
 from liveoct.runtime.ring import MAX_SECONDS
 from liveoct.system import System
@@ -25,6 +26,8 @@ class Controls:
 
     def set(self, values: Mapping[str, Any]) -> Reply:
         """Change settings, named `STAGE.KEY` or `system.KEY`, all between the same two frames."""
+        if not isinstance(values, Mapping):
+            raise InputError("give the settings as a mapping, as in {'reconstruct.window': 'hann'}")
         return dict(self._command("set", values=dict(values)))
 
     def add(self, use: Use, name: str | None = None, **table: Any) -> Reply:

@@ -4,6 +4,7 @@ The `mcap` library's writer would copy each frame several times, name each chann
 memory, which grows for as long as the operation lasts.
 """
 
+import errno
 import os
 import tempfile
 import threading
@@ -51,7 +52,7 @@ class ChunkFile:
     def __init__(self, path: Path, overwrite: bool) -> None:
         self.size = self._first_ns = self._last_ns = 0
         self._counts = dict.fromkeys(Topic, 0)
-        self._closing = threading.Event()
+        self._closing, self._deleted = threading.Event(), False
         self._sync_error: OSError | None = None
         with ExitStack() as undo:
             self._file = undo.enter_context(path.open("wb" if overwrite else "xb", buffering=0))
@@ -73,6 +74,8 @@ class ChunkFile:
 
     def write(self, *messages: tuple[Topic, list[Any], int]) -> None:
         """All of them or none. Each is its topic, its parts and its sequence number."""
+        if self._deleted:
+            raise OSError(errno.ENOENT, "the file was deleted")
         if error := self._sync_error:
             self._sync_error = None
             raise error
@@ -172,5 +175,6 @@ class ChunkFile:
         while not self._closing.wait(SYNC_PERIOD_S):
             try:
                 os.fsync(self._file.fileno())
+                self._deleted = not os.fstat(self._file.fileno()).st_nlink
             except OSError as error:
                 self._sync_error = error

@@ -1,5 +1,6 @@
 """A process for other people's code, as its parent sees it. `child_main` is what runs there."""
 
+import itertools
 import json
 import os
 import re
@@ -168,4 +169,6 @@ class Child:
         dump = self._trace.read_text(errors="replace") if self._trace.exists() else ""
         threads = [part for part in dump.split("\n\n") if "child_main" in part] or [dump]
         calls = [line for line in threads[0].splitlines() if line.startswith("  File")][:_MAX_TRACE_LINES]
+        ours = str(Path(__file__).parents[1]) + os.sep
+        calls = list(itertools.takewhile(lambda call: ours not in call, calls)) or calls
         return "\n".join(["Traceback (most recent call first):", *calls]) if calls else ""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import zmq
 
-from liveoct import discovery, isolated_source
+from liveoct import discovery, isolated_source, loading, wire
 from liveoct.runtime.channel import Letter, Socket
 from liveoct.runtime.port import Port
 from liveoct.runtime.worker import Worker, fault_message
@@ -65,7 +65,17 @@ def main() -> None:
             elif first["type"] == "open":
                 isolated_source.serve(parent)
             else:
+                _pin_code(first["steps"], Path(order["trace"]).parent)
                 Worker(parent).serve()
         except BaseException as error:
             parent.send([(fault_message("", error), {})])
         parent.close()
+
+
+def _pin_code(steps: dict[str, wire.Message], scratch: Path) -> None:
+    """A restart runs the code that was loaded, although its files may have been edited since."""
+    texts = {file: text.tobytes() for step in steps.values() for file, text in step["texts"].items()}
+    loading.pin(texts)
+    texts |= {str(path): step["text"].tobytes() for step in steps.values() if (path := loading.file_of(step["use"]))}
+    if any(text != loading.content_of(file) for file, text in texts.items()):
+        os.environ["NUMBA_CACHE_DIR"] = str(scratch)  # or it would keep the old code under the new file's date

@@ -165,6 +165,7 @@ def as_order(wired: Wired) -> wire.Message:
         "reads": dict(wired.reads),
         "writes": dict(wired.writes),
         "code": foreign and foreign.code,
+        "texts": foreign.declared["texts"] if foreign else {},
         **Child.carrying(foreign.text if foreign else None),
     }
 
