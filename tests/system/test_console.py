@@ -100,17 +100,18 @@ def test_an_ended_source_is_stale_and_loses_its_overlay(watch):
     assert pixels.max() > 200 and not coloured(pixels).any()
 
 
-def test_the_page_goes_stale_by_itself_when_the_server_freezes(watch):
-    with watch(numbered(2), loop=True, line_rate=4 * FRAMES_PER_S) as page:
+def test_a_frozen_server_makes_the_page_stale_and_is_replaced(watch):
+    with watch(numbered(2), loop=True, line_rate=4 * FRAMES_PER_S, record="case.mcap") as page:
         expect(page.locator("#cover")).to_be_hidden()
+        expect(page.locator("#recording")).to_be_visible()
         (server,) = [child for child in psutil.Process().children() if "child_main" in child.cmdline()[-1]]
         server.suspend()
-        try:
-            expect(page.locator("#verdict")).to_have_text("STALE")
-            expect(page.locator("#cover")).to_be_visible()
-        finally:
-            server.resume()
+        expect(page.locator("#cover")).to_be_visible()
+        expect(page.locator("#verdict")).to_have_text("STALE")
+        expect(page.locator("#recording")).to_be_hidden()
+        expect(page.locator("#alarms")).to_contain_text("console: it hangs")
         expect(page.locator("#cover")).to_be_hidden()
+        expect(page.locator("#recording")).to_be_visible()
 
 
 def test_a_scanner_that_repeats_one_frame_is_flagged(watch):
@@ -127,14 +128,21 @@ def test_a_scanner_that_repeats_one_frame_is_flagged(watch):
         done.set()
 
 
-def test_a_failed_stage_is_shown_as_text(watch):
+def test_a_failed_stage_is_shown_as_text_beside_the_picture_and_again_in_a_replay(watch):
     @liveoct.stage(gives="x")
     def broken(spectra):
         raise ValueError("<img src=x onerror=alert(1)>")
 
-    with watch(numbered(2), liveoct.Pipeline.load("structure").with_stage(broken), loop=True) as page:
-        expect(page.locator("#alarms")).to_contain_text("broken: ValueError: <img src=x")
+    pipeline = liveoct.Pipeline.load("structure").with_stage(broken)
+    with watch(numbered(2), pipeline, loop=True, record="case.mcap") as page:
+        expect(page.locator("#alarms")).to_contain_text("<img src=x")
         assert page.locator("img").count() == 0
+        picture, alarms = (page.locator(name).bounding_box() for name in ("#structure", "#alarms"))
+        assert picture["y"] + picture["height"] <= alarms["y"]
+        while not any(d.arrays["intensity"].attrs["shown_alarms"] for d, _ in liveoct.Recording("case.mcap").shown()):
+            expect(page.locator("#frame")).not_to_have_text(page.locator("#frame").inner_text())
+    with watch("case.mcap", "shown", loop=True) as page:
+        expect(page.locator("#alarms")).to_contain_text("At the time: broken: ")
 
 
 def test_pictures_need_the_token_and_the_port_is_on_loopback():
@@ -181,6 +189,8 @@ def test_a_replay_shows_the_very_pixels_that_the_page_was_sent():
     recorded = {frame.header.seq for _, frame in liveoct.Recording("case.mcap").shown()}
     assert len(recorded & live.keys()) >= 5
     replayed = watched("case.mcap", "shown", line_rate=64 * 5)
+    with liveoct.run("case.mcap", "shown", loop=True) as replay, pytest.raises(liveoct.InputError, match="8 bits"):
+        replay.load_pipeline("attenuation")
     common = live.keys() & replayed.keys()
     assert len(common) >= 2
     for seq in common:

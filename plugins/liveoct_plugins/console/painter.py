@@ -21,8 +21,9 @@ class Painter:
     def __init__(self, description: Description, earlier: "Painter | None" = None) -> None:
         self.description = description
         self._grey_db: tuple[float, float] | None = None
+        self._recorded_alarms: list[str] = []
         if spec := description.arrays.get("intensity"):
-            self._grey_db = spec.attrs.get("shown_range")
+            self._grey_db, self._recorded_alarms = spec.attrs.get("shown_range"), spec.attrs.get("shown_alarms", [])
         if earlier and not self._grey_db and earlier.description.version == description.version:
             self._grey_db = earlier._grey_db  # so that the effect of a change on brightness can be seen
         self._stride = -(-description.lines // MAX_LINES)
@@ -56,6 +57,7 @@ class Painter:
             "colours": picture.COLOURS,
             "surface": np.round(surface, 1).tolist(),
             "surface_colour": picture.SURFACE_COLOUR,
+            "recorded_alarms": self._recorded_alarms,
             "flagged": {flag.name: int(np.count_nonzero(flags & flag)) for flag in LineFlag},
         }
         return head, b"".join(pixels), drawn

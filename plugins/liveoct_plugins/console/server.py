@@ -40,8 +40,8 @@ class Server:
         self._latest: tuple[Painter, Frame] | None = None
         self._status: dict[str, Any] = {}
         self._last_sent: Frame | None = None
-        self.sent: deque[tuple[Header, Description, Drawn]] = deque(maxlen=MAX_UNRECORDED)
-        """Each picture that has gone to a page during a recording, once."""
+        self.sent: deque[tuple[Header, Description, Drawn, list[str]]] = deque(maxlen=MAX_UNRECORDED)
+        """Each picture that has gone to a page during a recording, once, with the alarms beside it."""
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._loop = self._runner.get_loop()
         self._changed, self._closing = asyncio.Event(), asyncio.Event()
@@ -96,7 +96,7 @@ class Server:
                 painter, frame = sent = latest
                 head, pixels, drawn = painter.paint(frame)
                 if self._status.get("recording") and frame is not self._last_sent:
-                    self.sent.append((frame.header, painter.description, drawn))
+                    self.sent.append((frame.header, painter.description, drawn, self._status["alarms"]))
                 self._last_sent = frame
                 # Relative to the request, whose time the page knows: no delay can make a picture look newer.
                 head["acquired_after_request_ms"] = (frame.header.monotonic_ns - asked_ns) / 1e6

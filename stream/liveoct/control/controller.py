@@ -221,6 +221,10 @@ class Controller:
         with self._changing:
             if self.monitor.locked:
                 raise InputError("the configuration is locked; unlock it first")
+            if any("shown_range" in spec.attrs for spec in self._feed.description.arrays.values()):
+                raise InputError(
+                    "these are the pictures as shown, clipped to 8 bits; replay with a pipeline to compute"
+                )
             yield
 
     def _change(self, pipeline: Pipeline, text: str) -> Reply:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,9 @@ class Layer(NamedTuple):
     """Only each so-manyth line was drawn."""
 
 
-def shown_event(header: Header, description: Description, drawn: Mapping[str, Layer | np.ndarray]) -> Event:
+def shown_event(
+    header: Header, description: Description, drawn: Mapping[str, Layer | np.ndarray], alarms: Sequence[str] = ()
+) -> Event:
     """`drawn` has a layer for each image, and the values themselves for small arrays such as the surface."""
     arrays: dict[str, Any] = {}
     for name, item in drawn.items():
@@ -38,9 +40,8 @@ def shown_event(header: Header, description: Description, drawn: Mapping[str, La
         else:
             arrays[name]["values"] = item
     place = {"place": header.place, "monotonic_ns": header.monotonic_ns, "utc_ns": header.utc_ns}
-    return Event(
-        "shown", {**place, "config_version": header.config_version, "arrays": arrays}, header.seq, time.time_ns()
-    )
+    data = {**place, "config_version": header.config_version, "arrays": arrays, "alarms": list(alarms)}
+    return Event("shown", data, header.seq, time.time_ns())
 
 
 def decode(event: Event, recorded: Description) -> tuple[Description, Frame] | None:
@@ -49,9 +50,11 @@ def decode(event: Event, recorded: Description) -> tuple[Description, Frame] | N
         data = event.data
         specs = {name: ArraySpec.model_validate(item["spec"]) for name, item in data["arrays"].items()}
         arrays = {name: read_only(_values(item, specs[name])) for name, item in data["arrays"].items()}
+        alarms = [str(text) for text in data.get("alarms", ())]
         for name, item in data["arrays"].items():
             if "codes" in item:
-                specs[name] = specs[name].model_copy(update={"attrs": {"shown_range": (item["low"], item["high"])}})
+                attrs = {"shown_range": (item["low"], item["high"]), "shown_alarms": alarms}
+                specs[name] = specs[name].model_copy(update={"attrs": attrs})
         line, depth = specs["intensity"][0], specs["intensity"][1]
         pitches = {"line_pitch_um": line, "depth_pitch_um": depth}
         values: dict[str, Any] = {key: 1000 * axis.step for key, axis in pitches.items() if axis.unit == "mm"}

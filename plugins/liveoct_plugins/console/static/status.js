@@ -30,7 +30,11 @@ export function showStatus({ picture, status, connected }, ageMs, stale) {
   write("reason", reasonFor(status, connected));
 
   const flagged = Object.entries(picture?.flagged ?? {}).filter(([, lines]) => lines);
-  const alarms = [...(status.alarms ?? []), ...flagged.map(([flag, lines]) => `${lines} lines ${FLAGS[flag]}`)];
+  const alarms = [
+    ...(status.alarms ?? []),
+    ...(picture?.recorded_alarms ?? []).map((text) => `At the time: ${text}`),
+    ...flagged.map(([flag, lines]) => `${lines} lines ${FLAGS[flag]}`),
+  ];
   if (element("alarms").textContent !== alarms.join("")) {
     const items = alarms.map((textContent) => Object.assign(document.createElement("li"), { textContent }));
     element("alarms").replaceChildren(...items);
