@@ -1,6 +1,8 @@
 """Changing a run while it goes on, and replaying those changes."""
 
+import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -348,3 +350,33 @@ def test_a_failing_stage_vetoes_no_change_before_it_and_a_hung_one_leaves_no_ala
         frame_of(witness, running.replace("last", tag, outputs={"tag": "x"}), "x")
         release.set()
         assert running.status()["alarms"] == []
+
+
+@pytest.fixture
+def _no_collector():
+    """As good as so in a long run, and between runs."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.usefixtures("_no_collector")
+def test_replaced_stages_and_ended_runs_hold_on_to_no_frames():
+    freed = []
+
+    def follow(item):
+        freed.append(event := threading.Event())
+        weakref.finalize(item, event.set)
+
+    @liveoct.sink(takes=("intensity",))
+    class Forgetful:
+        def write(self, frame):
+            follow(frame["intensity"])
+
+    witness = Witness(takes=("surface",))
+    with live(Pipeline.load("structure").with_sink(Forgetful), witness) as running:
+        for _ in range(10):
+            frame_of(witness, running.restart("reconstruct"), "surface")
+    del running
+    follow(liveoct.process(numbered(2)))
+    assert len(freed) > 10 and all(event.wait(30) for event in freed)

@@ -123,6 +123,8 @@ class Hub:
         finally:
             self.stop()
             self._crew.close()
+            self.supervisor.close()
+            self._ring, self._acquisition.on_event = None, lambda _: None
             self.monitor.ended_ns = self.monitor.ended_ns or time.monotonic_ns()
             self.drained.set()
             self.ended.set()
@@ -233,7 +235,7 @@ class Hub:
             if not (stays or link.backlog):
                 supervisor.dismiss(link, complete and link in self.schedule.links)
             if link.retired and not (self._is_alive(link) or link.backlog):
-                del supervisor.peers[link]
+                supervisor.forget(link)
                 self.monitor.facts.pop(link, None)
                 self.schedule.links = [other for other in self.schedule.links if other is not link]
         if ended and not busy and all(self._lingers(link) or not self._is_alive(link) for link in supervisor.peers):

@@ -44,8 +44,8 @@ class Entry:
 class Link:
     """The frames that wait for one worker, and those that its copies have in hand."""
 
-    route: Route
-    """The latest."""
+    route: Route | None = None
+    """The latest, for as long as the link is in use."""
 
     def __init__(self, worker: WorkerPlan, lossless: bool) -> None:
         self.worker, self.names = worker, [wired.step.name for wired in worker.steps]

@@ -148,6 +148,17 @@ class Supervisor:
             else:
                 self.abandon(peer)
 
+    def forget(self, link: Link) -> None:
+        """Undoes its cycle with its route: the collector comes too seldom for its frames to wait for that."""
+        del self.peers[link]
+        link.route = None
+
+    def close(self) -> None:
+        """Undoes all cycles, so that a run's memory is free as soon as the user drops it."""
+        del self._on_fault
+        for link in self.peers:
+            link.route = None
+
     def abandon(self, peer: Peer) -> None:
         self._cut_off(peer, "it was no longer needed")
         self._part_with(peer, "skipped")
@@ -249,6 +260,7 @@ class Supervisor:
             if peer.fault:
                 self._abort(peer, f"it can't start again ({peer.fault.partition(': ')[2]})", traced=False)
             elif kind == "load":
+                assert link.route
                 waiting = next(iter(link.queue.values()), None)  # it may be from before a new calibration
                 self.brief(peer, *((waiting.route, waiting.description) if waiting else (link.route, self.description)))
             else:
