@@ -12,6 +12,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Not all of fastmath: NaN means unknown here, and `nnan` would compile the tests for it away.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+# Unless it is inlined, a callee exists in two optimisations, and the run that compiles rounds unlike those after it.
+_OPTIONS: dict[str, Any] = {"forceinline": True, "error_model": "numpy", "fastmath": _FAST_MATH}
 
 # Numba's cache looks only at a kernel's own file, and would serve old code after a change to one that it calls.
 _SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
@@ -25,13 +27,12 @@ NAN = f32(np.nan)
 def kernel(function: Function) -> Function:
     """Compiled once for each machine, and run without the GIL."""
     function.__qualname__ += f"_{_STAMP:08x}"  # names the cache's files
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=_FAST_MATH)(function))
+    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
-    """For the small helpers of a loop that must vectorise."""
-    options = {"forceinline": True, "error_model": "numpy", "fastmath": _FAST_MATH}
-    return cast(Function, numba.njit(**options)(function))
+    """For small helpers that only kernels call."""
+    return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
 @inlined
