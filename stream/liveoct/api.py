@@ -20,7 +20,7 @@ from liveoct.plugin import Compute
 from liveoct.results import Collect, Results
 from liveoct.runtime.acquisition import Pace
 from liveoct.runtime.run import Run
-from liveoct.sources import is_recording, open_source
+from liveoct.sources import is_recording, open_source, split_settings
 from liveoct.system import System
 
 RECORDED, SHOWN = "recorded", "shown"
@@ -152,8 +152,8 @@ def _configured(
     plugins: Sequence[PathLike],
 ) -> tuple[Feed, Pipeline, tuple[Path, ...] | None]:
     """Also the plugin files with which to follow a recording's changes, if that is asked for."""
-    settings, mode = dict(settings or {}), str(pipeline).lower()
-    of_source = {k: settings.pop(k) for k in list(settings) if k.lower().startswith(("source.", "system."))}
+    of_source, settings = split_settings(settings or {})
+    mode = str(pipeline).lower()
     if plugins and mode != RECORDED:
         raise InputError(f"--plugin is for --pipeline {RECORDED}; name other stages in a pipeline file")
     if mode in (RECORDED, SHOWN) and not (isinstance(source, str | Path) and is_recording(Path(source))):

@@ -70,6 +70,10 @@ class Step:
     def records(self) -> bool:
         return self.plugin.kind == "sink" and str(self.use).lower() == "mcap"
 
+    @property
+    def is_display(self) -> bool:
+        return self.plugin.kind == "sink" and (self.link or self.plugin.link) == "newest"
+
     def reloaded(self) -> "Step":
         """With the code that is on disk now, and the same settings."""
         step = replace(self, plugin=discovery.find(self.use, self.plugin.kind), settings={})

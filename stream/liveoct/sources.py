@@ -67,6 +67,12 @@ def open_source(
     return Feed(name, plugin, _made(plugin, overrides.source, name, path), given)
 
 
+def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those for `system_overrides`, and those of the pipeline."""
+    of_source = {key: value for key, value in settings.items() if key.lower().startswith(("source.", "system."))}
+    return of_source, {key: value for key, value in settings.items() if key not in of_source}
+
+
 def system_overrides(settings: Mapping[str, Any], folder: Path = Path()) -> System:
     """From settings named `source.KEY` and `system.KEY`."""
     overrides: dict[str, Any] = {}

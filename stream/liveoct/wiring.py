@@ -64,8 +64,8 @@ def wire(pipeline: Pipeline, source_arrays: Iterable[str]) -> list[Wired]:
         if step.plugin.kind == "sink":
             takes = step.takes or step.plugin.takes
             named = {name: latest[name] for name in takes if name in latest}
-            reads, is_display = choices.get(takes, named), (step.link or step.plugin.link) == "newest"
-            needs_spare = is_display and reads.get("intensity", unfiltered) != unfiltered
+            reads = choices.get(takes, named)
+            needs_spare = step.is_display and reads.get("intensity", unfiltered) != unfiltered
             sinks.append(Wired(step, reads, {}, {"intensity": unfiltered} if needs_spare and unfiltered else {}))
     return _in_order(wired, pipeline.name) + sinks
 

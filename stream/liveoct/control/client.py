@@ -7,7 +7,7 @@ import zmq
 
 from liveoct import wire
 from liveoct.control.cards import Card, live_cards
-from liveoct.control.commands import Controls
+from liveoct.control.commands import Controls, Reply
 from liveoct.errors import InputError, RunError
 from liveoct.runtime.port import Port
 
@@ -20,7 +20,7 @@ class Remote(Controls):
     def __init__(self, card: Card) -> None:
         self._card, self.id = card, card.id
 
-    def _command(self, command: str, **arguments: Any) -> Any:
+    def _command(self, command: str, **arguments: Any) -> Reply:
         card = self._card
         request = {"token": card.token, "command": command, "arguments": arguments, "folder": str(Path.cwd())}
         try:
@@ -41,7 +41,7 @@ class Remote(Controls):
         answer = answers[0][1]
         if "error" in answer:
             raise (InputError if answer["refused"] else RunError)(answer["error"])
-        return answer["reply"]
+        return dict(answer["reply"])
 
 
 def connect(run: str | int | None = None) -> Remote:

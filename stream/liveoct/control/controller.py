@@ -24,7 +24,7 @@ from liveoct.runtime.changeover import Changeover
 from liveoct.runtime.hub import Hub
 from liveoct.runtime.link import Link
 from liveoct.settings import beside
-from liveoct.sources import system_overrides
+from liveoct.sources import split_settings, system_overrides
 from liveoct.system import System
 
 log = logging.getLogger("liveoct")
@@ -106,10 +106,10 @@ class Controller:
 
     def _set(self, folder: Path, values: dict[str, Any]) -> Reply:
         with self._unlocked():
-            of_system = {key: value for key, value in values.items() if key.lower().startswith(("system.", "source."))}
-            for key in values.keys() - of_system:
+            of_system, of_stages = split_settings(values)
+            for key in of_stages:
                 self._stage(key.partition(".")[0], f"set {key}")
-            pipeline = self.pipeline.with_settings({k: v for k, v in values.items() if k not in of_system}, folder)
+            pipeline = self.pipeline.with_settings(of_stages, folder)
             system = self._hub.config.system
             if of_system:
                 system = self._fitting(

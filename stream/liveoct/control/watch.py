@@ -35,8 +35,8 @@ class Watcher:
         while not self._stop.wait(PERIOD_S) and not monitor.source_ended:
             with suppress(OSError):  # caught in the middle of a save
                 # Only what has stood still for a period: a half-written file would fail for nothing.
-                edited, settled = (now := self._controller.edited()), now == last
-                last = edited
+                edited = self._controller.edited()
+                settled, last = edited == last, edited
                 if settled and (edited, monitor.locked) != tried:
                     tried = (edited, monitor.locked)
                     if monitor.notice == complaint:

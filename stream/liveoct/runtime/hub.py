@@ -61,7 +61,7 @@ class Hub:
     def result_of(self, future: Future[Result]) -> Result:
         while not wait([future], SIGNAL_CHECK_S).done:
             if self.ended.is_set() and not future.done():
-                raise RunError(next(iter(self.monitor.losses()), "the run has ended"))
+                raise self.monitor.end_error("the run has ended")
         return future.result()
 
     def stop(self) -> None:
@@ -73,7 +73,7 @@ class Hub:
     def switch(self, config: Config, seconds_before: float) -> None:
         """From the next frame on. A new recorder also gets the frames of the last `seconds_before`."""
         if self.monitor.source_ended or self._stopped_ns:
-            raise RunError(next(iter(self.monitor.losses()), "the source has ended, so nothing can be changed"))
+            raise self.monitor.end_error("the source has ended, so nothing can be changed")
         new = [route for route in config.routes if route.link not in self.schedule.links]
         peers, now_ns = [peer for route in new for peer in self.supervisor.peers[route.link]], time.monotonic_ns()
         if lost := next((peer for peer in peers if peer.state == "gone"), None):

@@ -49,7 +49,7 @@ class Link:
 
     def __init__(self, worker: WorkerPlan, lossless: bool) -> None:
         self.worker, self.names = worker, [wired.step.name for wired in worker.steps]
-        self.is_display = worker.is_sink and worker.link == "newest"
+        self.is_display = worker.steps[0].step.is_display
         self.kind = "every" if lossless and not self.is_display else worker.link
         # A second credit hides the round trip, but lets a frame age where it can't be dropped.
         self.credits = worker.batch * (2 if self.kind == "every" else 1)

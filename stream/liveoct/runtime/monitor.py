@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
+from liveoct.errors import RunError
 from liveoct.pipeline import Step
 from liveoct.runtime.config import Config
 from liveoct.runtime.link import Link
@@ -91,11 +92,15 @@ class Monitor:
         """Why the run must not end as a success. A stage or a display that failed has lost no data."""
         losses = [self.faults[SOURCE]] if SOURCE in self.faults else []
         for name, step in self._steps.items():
-            if step.plugin.kind == "sink" and name in self.faults and (step.link or step.plugin.link) != "newest":
+            if step.plugin.kind == "sink" and name in self.faults and not step.is_display:
                 losses.append(self.faults[name])
             elif step.records and self._tallies[name].skipped:
                 losses.append(self._missing(name))
         return losses
+
+    def end_error(self, text: str) -> RunError:
+        """For a request that comes too late. It names the loss that ended the run, if there was one."""
+        return RunError(next(iter(self.losses()), text))
 
     def report(self) -> dict[str, Any]:
         seconds = ((self.ended_ns or time.monotonic_ns()) - self.started_ns) / 1e9 if self.started_ns else 0.0

@@ -11,7 +11,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from liveoct.control.commands import Controls
+from liveoct.control.commands import Controls, Reply
 from liveoct.control.controller import Controller, Options
 from liveoct.control.server import ControlServer
 from liveoct.control.watch import Watcher
@@ -83,7 +83,7 @@ class Run(Controls):
         else:
             self._stop()
 
-    def _command(self, command: str, **arguments: Any) -> Any:
+    def _command(self, command: str, **arguments: Any) -> Reply:
         return self._controller.execute(command, arguments, Path.cwd())
 
     def _stop(self) -> None:

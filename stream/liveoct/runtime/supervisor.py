@@ -14,7 +14,7 @@ import zmq
 
 from liveoct import wire
 from liveoct.description import Description
-from liveoct.errors import InputError, RunError, one_line
+from liveoct.errors import InputError, one_line
 from liveoct.runtime.channel import Channel, Letter
 from liveoct.runtime.child import Child
 from liveoct.runtime.crew import Crew
@@ -95,7 +95,7 @@ class Supervisor:
     def ask(self, link: Link, send: Callable[[Peer], object]) -> list[Future[Letter]]:
         """The answers of all copies on trial to what `send` sends them."""
         if self._monitor.source_ended:
-            raise RunError(next(iter(self._monitor.losses()), "the source has ended, so nothing can be changed"))
+            raise self._monitor.end_error("the source has ended, so nothing can be changed")
         answers = [Future[Letter]() for _ in self.peers[link]]
         for peer, answer in zip(self.peers[link], answers, strict=True):
             if peer.state != "on trial":
@@ -169,7 +169,7 @@ class Supervisor:
         peer.state, peer.dying, peer.owed = "resting" if for_now else "gone", False, 0
         if answer := peer.answer:
             peer.answer = None
-            ended = RunError(next(iter(self._monitor.losses()), "the source has ended"))
+            ended = self._monitor.end_error("the source has ended")
             answer.set_exception(InputError(peer.fault) if peer.fault else ended)
 
     def receive(self, member: bytes, message: wire.Message, arrays: wire.Arrays, now_ns: int) -> Peer | None:
