@@ -1,6 +1,7 @@
 """Whatever a plugin does, it loses only its own results and those that need them."""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -225,7 +226,8 @@ def test_nothing_outlives_a_killed_parent_not_even_a_grandchild_or_a_stage_that_
     family = psutil.Process(process.pid).children(recursive=True)
     assert any(member.name() == "sleep" for member in family)
     process.kill()
-    assert process.communicate(timeout=60)[0] == ""  # returns once all of them, which share its pipes, have gone
+    process.communicate(timeout=60)  # times out unless all of them, which share its pipes, have gone
+    assert process.returncode == -signal.SIGKILL
 
 
 DRIVER = """
