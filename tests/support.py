@@ -128,7 +128,7 @@ def pictures(address):
     async def fetch():
         async with aiohttp.ClientSession() as session, session.ws_connect(address.replace("/?", "/pictures?")) as link:
             while wanted.get():
-                await link.send_str("next")
+                await link.send_str("{}")
                 messages.put(await link.receive_bytes())
 
     thread = threading.Thread(target=lambda: asyncio.run(fetch()))  # Playwright may be using this thread's loop
@@ -141,7 +141,7 @@ def pictures(address):
             message = json.loads(data[4:end])
             if message["picture"]:
                 yield message["picture"], data[end:]
-            elif message["status"].get("ended"):
+            elif (status := message["status"]) and (status["ended"] or (status["replay"] or {}).get("at_end")):
                 return
     finally:
         wanted.put(False)

@@ -21,7 +21,7 @@ def main_job(folder: Path, liveoct: Path) -> None:
         assert process.stdout
         address = process.stdout.readline().split()[-1]
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(address.partition("?")[0] + "main.js") as page:
+        with opener.open(address.partition("?")[0] + "verdict.js") as page:
             assert b"STALE" in page.read()
         process.communicate()
     assert process.returncode == 0

@@ -51,10 +51,10 @@ class Soak:
             url, until_s = self.address.replace("/?", "/pictures?"), time.monotonic() + VIEWING_S
             async with aiohttp.ClientSession() as session, session.ws_connect(url) as link:
                 while (asked_s := time.monotonic()) < until_s:
-                    await link.send_str("next")
+                    await link.send_str("{}")
                     data = await link.receive_bytes()
                     if picture := json.loads(data[4 : 4 + int.from_bytes(data[:4], "little")])["picture"]:
-                        age_ms = 1000 * (time.monotonic() - asked_s) - picture["acquired_after_request_ms"]
+                        age_ms = 1000 * (time.monotonic() - asked_s) - picture["acquired_at_ms"]
                         self.ages_ms.append((asked_s, age_ms))
             await asyncio.sleep(AWAY_S)
 

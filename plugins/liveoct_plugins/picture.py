@@ -8,12 +8,25 @@ ATTENUATION_RANGE_PER_MM = (0.0, 12.0)
 """Fixed, so that a colour means the same in every frame and every case."""
 COLOURS = ("#3b1a78", "#2d5fb0", "#1d9f9a", "#8ccb4a", "#ffe93b")
 """Lightness rises throughout, so the scale reads with any colour vision. None is grey, which means unknown."""
+GREYS = ("#000000", "#ffffff")
+CLASS_COLOURS = ("#56b4e9", "#e69f00", "#f0e442", "#009e73", "#cc79a7", "#0072b2", "#d55e00")
+"""Okabe and Ito's, which stay apart with any colour vision."""
+OVERLAYS = ("attenuation_mean", "attenuation")
 SURFACE_COLOUR = "#ff7a59"
 DISCLAIMER = "For research use, not a medical device"
 
 
 def overlay_name(arrays: Container[str]) -> str | None:
-    return next((name for name in ("attenuation_mean", "attenuation") if name in arrays), None)
+    return next((name for name in OVERLAYS if name in arrays), None)
+
+
+def class_colours(classes: int) -> tuple[str, ...]:
+    """Where there are too many to tell apart, they follow the scale for numbers."""
+    if classes <= len(CLASS_COLOURS):
+        return CLASS_COLOURS[:classes]
+    stops, places = [[*bytes.fromhex(colour[1:])] for colour in COLOURS], np.linspace(0, len(COLOURS) - 1, classes)
+    channels = [np.interp(places, range(len(COLOURS)), channel) for channel in zip(*stops, strict=True)]
+    return tuple(f"#{bytes(colour).hex()}" for colour in np.column_stack(channels).round().astype(np.uint8))
 
 
 def decibels(power: np.ndarray) -> np.ndarray:

@@ -10,10 +10,11 @@ from liveoct.deferred import Deferred
 from liveoct.description import ArraySpec, Axis, Description
 from liveoct.errors import FrameError, InputError, LiveOCTError, RunError
 from liveoct.feed import Feed
-from liveoct.frame import Event, Frame, Gap, Header, LineFlag, Place, read_only
-from liveoct.outputs import check_output
+from liveoct.frame import SEEK, Event, Frame, Gap, Header, LineFlag, Place, read_only
+from liveoct.loading import installed
+from liveoct.outputs import check_output, unused_path
 from liveoct.pipeline import Pipeline
-from liveoct.plugin import Sink, Source, SourceItem, reader, sink, source, stage
+from liveoct.plugin import Sink, Source, SourceItem, Wishes, reader, sink, source, stage
 from liveoct.recording.reader import Recording
 from liveoct.recording.shown import Layer, shown_event
 from liveoct.recording.writer import RecordingWriter
@@ -25,9 +26,9 @@ from liveoct.system import Scan, System
 from liveoct.threads import thread_budget
 
 __all__ = [
-    "ArraySpec", "Axis", "Deferred", "Description", "Event", "Feed", "Frame", "FrameError", "Gap", "Header",
+    "SEEK", "ArraySpec", "Axis", "Deferred", "Description", "Event", "Feed", "Frame", "FrameError", "Gap", "Header",
     "InputError", "Layer", "LineFlag", "LiveOCTError", "Pipeline", "Place", "Recording", "RecordingWriter", "Remote",
-    "Results", "Run", "RunError", "Scan", "Sink", "Source", "SourceItem", "Stacker", "System", "check_output",
-    "connect", "empty", "frames_shape", "info", "open", "process", "read_only", "reader", "run", "shown_event", "sink",
-    "source", "stage", "thread_budget",
+    "Results", "Run", "RunError", "Scan", "Sink", "Source", "SourceItem", "Stacker", "System", "Wishes", "check_output",
+    "connect", "empty", "frames_shape", "info", "installed", "open", "process", "read_only", "reader", "run",
+    "shown_event", "sink", "source", "stage", "thread_budget", "unused_path",
 ]  # fmt: skip

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from liveoct import wire
 from liveoct.errors import InputError
@@ -38,6 +38,8 @@ class ArraySpec(BaseModel):
     unit: str = ""
     label: str = ""
     """The name to show, such as "apparent attenuation"."""
+    range: tuple[float, float] | None = None
+    """The ends of its colour scale. For power, in dB."""
     class_names: tuple[str, ...] = ()
     per: Literal["frame", "volume"] = "frame"
     """A per-volume array grows with each frame, and files keep only its last state in each volume."""
@@ -45,6 +47,13 @@ class ArraySpec(BaseModel):
     """Limits of the values, shown and stored beside them."""
     attrs: dict[str, Any] = Field(default_factory=dict)
     """Facts for later stages: numbers, text and arrays."""
+
+    @field_validator("range")
+    @classmethod
+    def _rises(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
+        if ends and not -1e30 < ends[0] < ends[1] < 1e30:
+            raise ValueError(f"is {ends}; give the low end, then the high one")
+        return ends
 
     def __getitem__(self, index: int) -> Axis:
         """An axis of a spec that the framework has completed."""
@@ -96,6 +105,8 @@ class Description(BaseModel):
     numbered: bool = False
     """Its frames and gaps bring their own sequence numbers."""
     arrays: dict[str, ArraySpec] = Field(default_factory=dict)
+    shown_alarms: tuple[str, ...] | None = None
+    """Only where the frames are the pictures that a console once showed: the alarms that stood beside them."""
 
     source: str = ""
     version: int = 0

@@ -1,7 +1,7 @@
 """An opened source: its calibration merged with the user's, and its frames numbered and placed."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from types import TracebackType
 
 import numpy as np
@@ -19,12 +19,15 @@ MAX_FRAME_BYTES = 256_000_000
 FIXED_KEYS = ("content", "db_per_count", "scan", "source")
 """Keys of a system file that can't change while the source runs."""
 
+FeedItem = Frame | Gap | Description | Event | None
+
 
 class Feed:
     """What `liveoct.open` returns. Iterating gives the frames of one pass, as fast as they can be read."""
 
     def __init__(self, name: str, plugin: Plugin, source: Source, system: System) -> None:
         self.name, self.plugin, self.source, self.user_system = name, plugin, source, system
+        self.can_seek = plugin.kind == "reader" and hasattr(source, "frames_from")
         self._carried = source.open(system)
         try:
             self.description = self._describe(self._carried, version=0)
@@ -41,44 +44,41 @@ class Feed:
                 yield Frame(event.header._replace(gaps=tuple(gaps)), event.arrays)
                 gaps.clear()
 
-    def events(self, *, loop: bool = False) -> Iterator[Frame | Gap | Description | Event | None]:
-        """Frames and gaps, each change of description before its frames, and None while a device waits."""
-        carried, description = self._carried, self.description
-        seq = first_volume = shift = 0
-        while True:
-            first_seq, last_volume = seq, None
-            for item in self.source.frames():
-                if isinstance(item, Gap) and item.frames < 1:
-                    continue  # as from a counter that has wrapped
-                if carried.numbered and isinstance(item, Frame | Gap):
-                    own = item.header.seq if isinstance(item, Frame) else item.first_seq
-                    shift = max(shift, seq - own)  # numbers go on rising when a pass, or a file of a case, ends
-                    seq = own + shift
-                if item is None or isinstance(item, Event):
-                    yield item
-                elif isinstance(item, Description):
-                    carried = item
-                    yield (description := self._describe(carried, description.version + 1))
-                elif isinstance(item, Gap):
-                    yield item._replace(first_seq=seq)
-                    seq += item.frames
-                else:
-                    frame = self._as_frame(item, carried, description, seq - first_seq)
-                    raw = frame[description.raw_name]
-                    if raw.shape != (carried.lines, carried.samples):
-                        carried = carried.changed(lines=raw.shape[0], samples=raw.shape[1])
-                        yield (description := self._describe(carried, description.version + 1))
-                    last_volume = first_volume + frame.header.place.volume
-                    place = frame.header.place._replace(volume=last_volume)
-                    header = frame.header._replace(seq=seq, place=place, description_version=description.version)
-                    yield (Frame(header, frame.arrays) if carried.decoded else _decoded(header, frame, description))
-                    seq += 1
-            if not loop or last_volume is None:
-                return
-            first_volume = last_volume + 1
-            if carried is not self._carried:
-                carried = self._carried
+    def events(self, first: int | None = None) -> Generator[FeedItem, None, None]:
+        """One pass: frames and gaps, each change of description before its frames, and None while a device waits.
+
+        If it `can_seek`, the pass may begin at the frame with the number `first`.
+        """
+        carried, description, seq, shift = self._carried, self.description, first or 0, 0
+        for item in self.source.frames() if first is None else self.source.frames_from(first):  # type: ignore[attr-defined]
+            if isinstance(item, Gap) and item.frames < 1:
+                continue  # as from a counter that has wrapped
+            if carried.numbered and isinstance(item, Frame | Gap):
+                own = item.header.seq if isinstance(item, Frame) else item.first_seq
+                shift = max(shift, seq - own)  # numbers go on rising when a counter starts again
+                seq = own + shift
+            if item is None or isinstance(item, Event):
+                yield item
+            elif isinstance(item, Description):
+                carried = item
                 yield (description := self._describe(carried, description.version + 1))
+            elif isinstance(item, Gap):
+                yield item._replace(first_seq=seq)
+                seq += item.frames
+            else:
+                frame = self._as_frame(item, carried, description, seq)
+                raw = frame[description.raw_name]
+                if raw.shape != (carried.lines, carried.samples):
+                    carried = carried.changed(lines=raw.shape[0], samples=raw.shape[1])
+                    yield (description := self._describe(carried, description.version + 1))
+                header = frame.header._replace(seq=seq, description_version=description.version)
+                yield (Frame(header, frame.arrays) if carried.decoded else _decoded(header, frame, description))
+                seq += 1
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The numbers of a file's first and last frame."""
+        return getattr(self.source, "span", (0, (self.description.frames or 1) - 1))
 
     def close(self) -> None:
         getattr(self.source, "close", lambda: None)()
@@ -114,7 +114,8 @@ class Feed:
         description = carried.changed(system=system, lines=lines, source=self.name, version=version, decoded=True)
         description = description.changed(carried_system=carried.system, config_version=0)
         raw = STANDARD_ARRAYS[description.raw_name]
-        own = {"dtype": raw.dtype or carried.dtype, "attrs": carried.arrays.get(description.raw_name, raw).attrs}
+        given = carried.arrays.get(description.raw_name, raw)
+        own = {"dtype": raw.dtype or carried.dtype, "attrs": given.attrs, "range": given.range}
         specs = {description.raw_name: raw.model_copy(update=own)}
         return description.changed(arrays={n: description.complete(s) for n, s in (carried.arrays | specs).items()})
 

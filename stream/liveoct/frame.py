@@ -28,6 +28,10 @@ class Place(NamedTuple):
         return earlier is not None and self[:2] == earlier[:2] and self.repeat > earlier.repeat
 
 
+SEEK = "seek"
+"""The cause of a gap of no frames, after which a replay goes on elsewhere in its file."""
+
+
 class Gap(NamedTuple):
     """Consecutive frames that are missing. A source leaves `first_seq` to the framework."""
 
@@ -62,6 +66,8 @@ class Header(NamedTuple):
     config_version: int = 0
     gaps: tuple[Gap, ...] = ()
     """The frames that the receiver has missed since its last one."""
+    position: int | None = None
+    """In a run from a file: the frame's number there. `seq` goes on rising through loops and seeks."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,7 @@
 """The rule for every file that liveoct writes."""
 
+import itertools
+import time
 from pathlib import Path
 from typing import Any
 
@@ -19,3 +21,10 @@ def check_output(path: str | Path, force: bool, source: Any = None) -> Path:
     if path.exists() and not force:
         raise InputError(f"{path} exists; choose another name, or overwrite it with --force")
     return path
+
+
+def unused_path(folder: Path, suffix: str, stem: str = "") -> Path:
+    """For a file that the user hasn't named. The stem is by default the time, and gets a number if it is taken."""
+    stem = stem or time.strftime("liveoct-%Y%m%d-%H%M%S")
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(path for name in names if not (path := folder / f"{name}{suffix}").exists())

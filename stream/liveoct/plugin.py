@@ -26,13 +26,14 @@ Takes = Literal["raw", "results", "all"] | tuple[str, ...]
 SourceItem = np.ndarray | Mapping[str, np.ndarray] | Frame | Gap | Description | Event | None
 
 _ATTRIBUTE = "__liveoct__"
-_HOOKS = ("on_status", "on_event")
+_HOOKS = ("on_status", "on_event", "write_aside")
 
 
 class Source(Protocol):
     """What `@source` and `@reader` classes provide.
 
-    They may also have `close()`, and `warm_up(frame_period_s)`, which is called before a paced run.
+    They may also have `close()`, and `warm_up(frame_period_s)`, which is called before a paced run. With
+    `frames_from(number)`, a pass that begins at that frame, a reader's file can be paused and sought in.
     """
 
     def open(self, system: System) -> Description:
@@ -56,6 +57,18 @@ class Sink(Protocol):
 
     def close(self, complete: bool) -> None:
         """Called once, on every way out. `complete` is false if the run failed or was abandoned."""
+
+
+class Wishes(NamedTuple):
+    """What a display wants for now, of all that it takes. Its `wishes` method gives them."""
+
+    arrays: tuple[str, ...]
+    maps: tuple[str, ...] = ()
+    """Of those, the ones whose last state in each volume must come, if only aside."""
+    keeps_volume: bool = False
+    """Whether the run keeps each B-scan's latest frame for it."""
+    bscans: tuple[int, ...] = ()
+    """Of those, the ones to send aside."""
 
 
 class Parameter(NamedTuple):

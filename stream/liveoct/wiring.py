@@ -64,7 +64,8 @@ def wire(pipeline: Pipeline, source_arrays: Iterable[str]) -> list[Wired]:
         if step.plugin.kind == "sink":
             takes = step.takes or step.plugin.takes
             named = {name: latest[name] for name in takes if name in latest}
-            reads = choices.get(takes, named)
+            # An image source's own array has the name of its filtered one. A display wants the latter.
+            reads = raw | results if step.is_display and takes == "all" else choices.get(takes, named)
             needs_spare = step.is_display and reads.get("intensity", unfiltered) != unfiltered
             sinks.append(Wired(step, reads, {}, {"intensity": unfiltered} if needs_spare and unfiltered else {}))
     return _in_order(wired, pipeline.name) + sinks

@@ -113,7 +113,8 @@ def test_bad_requests_name_their_cause_and_change_nothing():
             lambda: running.load_pipeline("absent.toml"): "no such file",
             lambda: running.load_system(system(k_positions=[1, 2, 3])): "has 3 values",
             lambda: running.start_recording("case.mcap", force=True): "is being written by",
-            lambda: running.start_recording(): "name the file",
+            lambda: running.bookmark(seq=10**9): "there is no frame",
+            running.pause: "can't be paused",
         }.items():
             with pytest.raises(InputError, match=words):
                 request()

@@ -74,7 +74,7 @@ def test_a_file_can_change_replace_and_remove_stages():
     text = "extends = 'attenuation'\n[stages.posterior]\nsettings = {Prior = 'Layer'}\n"
     path = write("chain.toml", text + "[stages.surface]\nuse = 'flat.py:flat'\n[stages.en_face]\nenabled = false")
     record = Pipeline.load(path).record()
-    assert list(record) == ["reconstruct", "surface", "attenuation", "posterior"]
+    assert list(record) == ["reconstruct", "surface", "attenuation", "posterior", "brightness"]
     assert record["posterior"]["settings"]["prior"] == "layer"
     assert record["surface"]["use"].endswith("flat.py:flat")
 
@@ -110,10 +110,10 @@ def test_built_in_stages_share_a_worker_up_to_the_one_that_remembers_the_volume(
     workers = plan_workers(wire(pipeline, ["spectra"]), cores=3)
     assert {tuple(w.step.name for w in worker.steps): worker.copies for worker in workers} == {
         ("reconstruct", "surface", "attenuation", "posterior"): 3,
-        ("en_face",): 1,
+        ("brightness", "en_face"): 1,
         ("level",): 1,
     }
-    assert workers[0].returns == {"surface/surface", "posterior/attenuation_mean"}
+    assert workers[0].returns == {"reconstruct/intensity", "surface/surface", "posterior/attenuation_mean"}
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,7 @@ def test_a_failed_stage_is_shown_as_text_beside_the_picture_and_again_in_a_repla
         assert page.locator("img").count() == 0
         picture, alarms = (page.locator(name).bounding_box() for name in ("#structure", "#alarms"))
         assert picture["y"] + picture["height"] <= alarms["y"]
-        while not any(d.arrays["intensity"].attrs["shown_alarms"] for d, _ in liveoct.Recording("case.mcap").shown()):
+        while not any(d.shown_alarms for d, _ in liveoct.Recording("case.mcap").shown()):
             expect(page.locator("#frame")).not_to_have_text(page.locator("#frame").inner_text())
     with watch("case.mcap", "shown", loop=True) as page:
         expect(page.locator("#alarms")).to_contain_text("At the time: broken: ")

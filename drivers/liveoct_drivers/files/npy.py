@@ -34,19 +34,22 @@ class NpyFile:
         return Description(frames=frames, lines=lines, samples=samples, dtype=self._dtype.name)
 
     def frames(self) -> Iterator[np.ndarray]:
+        return self.frames_from(0)
+
+    def frames_from(self, first: int) -> Iterator[np.ndarray]:
         frames, lines, samples = self._shape
         if self._fortran_order:
-            yield from self._interleaved_frames()
+            yield from self._interleaved_frames(first)
             return
-        for index in range(frames):
+        for index in range(first, frames):
             offset = self._offset + index * lines * samples * self._dtype.itemsize
             yield read_block(self.path, offset, (lines, samples), self._dtype)
 
-    def _interleaved_frames(self) -> Iterator[np.ndarray]:
+    def _interleaved_frames(self, start: int) -> Iterator[np.ndarray]:
         """In Fortran order each frame is spread over the whole file, so gather 128 MB of them in each pass."""
         frames, lines, samples = self._shape
         step = max(2**27 // (lines * samples * self._dtype.itemsize), 1)
-        for first in range(0, frames, step):
+        for first in range(start, frames, step):
             group = np.empty((min(step, frames - first), lines, samples), self._dtype.newbyteorder("="))
             for sample in range(samples):
                 offset = self._offset + sample * lines * frames * self._dtype.itemsize
@@ -76,13 +79,19 @@ class NpyFolder:
                     f"{file.path} has {kinds[1]}, but {self._files[0].path.name} has {kinds[0]}; "
                     "keep only the frames of one volume in the folder"
                 )
-        frames = sum(description.frames or 0 for description in descriptions)
+        self._counts = [description.frames or 0 for description in descriptions]
+        frames = sum(self._counts)
         bscans = min(-(-frames // system.scan.repeats), Scan.MAX_FRAMES_PER_VOLUME)
         return first.changed(frames=frames, system=System(scan=Scan(frames_per_volume=bscans)))
 
     def frames(self) -> Iterator[np.ndarray]:
-        for file in self._files:
-            yield from file.frames()
+        return self.frames_from(0)
+
+    def frames_from(self, first: int) -> Iterator[np.ndarray]:
+        for file, count in zip(self._files, self._counts, strict=True):
+            if first < count:
+                yield from file.frames_from(max(first, 0))
+            first -= count
 
 
 def _natural_order(path: Path) -> list[str | int]:

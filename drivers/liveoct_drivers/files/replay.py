@@ -2,21 +2,22 @@
 
 import logging
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from liveoct import Description, Event, Frame, Gap, InputError, Recording, SourceItem, System, reader
+from liveoct import Description, Event, Frame, Gap, Header, InputError, Recording, SourceItem, System, reader
 
 log = logging.getLogger(__name__)
 
 
 def _recognises(path: Path, head: bytes) -> bool:
-    return head.startswith(b"\x89MCAP") or (path.is_dir() and bool(_parts(path)))
+    return head.startswith(b"\x89MCAP") or (path.is_dir() and bool(_files_of(path)))
 
 
-def _parts(case: Path) -> list[Path]:
+def _files_of(case: Path) -> list[Path]:
     return sorted((path for path in case.glob("*.mcap") if path.stem.isdecimal()), key=lambda path: int(path.stem))
 
 
@@ -33,7 +34,7 @@ class Replay:
         shown: bool = False,
     ) -> None:
         self._path, self._shown = path, shown
-        self._recordings = _readable(_parts(path)) if path.is_dir() else [Recording(path)]
+        self._recordings = _readable(_files_of(path)) if path.is_dir() else [Recording(path)]
         self.complete = all(recording.complete for recording in self._recordings)
         if not any(recording.frames for recording in self._recordings):
             raise InputError(f"{path} is cut before its first frame, or has none; copy or record it again")
@@ -41,50 +42,57 @@ class Replay:
             raise InputError(f"{path} is a case of several recordings; to start in the middle, name one of them")
         seq = self._recordings[0].seq_at(start_s) if start_s else 0
         self._first_seq = 2**62 if seq is None else max(seq, start_frame)
+        first, *others = (recording for recording in self._recordings if recording.frames)
+        self._parts = list(accumulate(others, _Part.followed_by, initial=_Part(first)))
+        self.span = (self._parts[0].span[0], self._parts[-1].span[1])
 
     def events(self) -> list[Event]:
-        return [event for recording in self._recordings for event in recording.events()]
+        return [event._replace(seq=event.seq + part.seq) for part in self._parts for event in part.recording.events()]
+
+    def gaps(self) -> list[Gap]:
+        """Those that were noted, and the holes between a case's recordings."""
+        gaps = [gap._replace(first_seq=gap.first_seq + p.seq) for p in self._parts for gap in p.recording.gaps()]
+        holes = ((one.span[1] + 1, other.span[0]) for one, other in pairwise(self._parts))
+        return gaps + [Gap(end - first, "not recorded", first) for first, end in holes if end > first]
 
     def open(self, system: System) -> Description:
         for recording in self._recordings:
             if not recording.complete:
                 log.warning("%s is cut or unfinished; its %d whole frames are read", recording.path, recording.frames)
-        first = next((item for r in self._recordings for item in self._items(r) if isinstance(item, Description)), None)
-        if first is None:
+        items = (item for part in self._parts for item in self._items(part, self._first_seq))
+        if (first := next((item for item in items if isinstance(item, Description)), None)) is None:
             fault = "no picture, as no page was open then" if self._shown else "no frame that late"
             raise InputError(f"{self._path} holds {fault}; replay it from its start, with a pipeline")
         self._first = first
         return self._replayed(first)
 
     def frames(self) -> Iterator[SourceItem]:
-        current, volumes, last_ns = self._first, 0, 0
-        yield Event("pipeline", current.pipeline)
-        for recording in self._recordings:
-            first_volume, shift_ns = volumes, None
-            for item in self._items(recording):
+        return self.frames_from(self._first_seq)
+
+    def frames_from(self, first: int) -> Iterator[SourceItem]:
+        current, pipeline = self._first, None
+        for part in self._parts:
+            for item in self._items(part, first):
                 if isinstance(item, Description):
                     if not item.same_stream_as(current):
                         yield self._replayed(item)
-                    if item.pipeline != current.pipeline:
+                    if item.pipeline != pipeline:
                         yield Event("pipeline", item.pipeline)
-                    current = item
+                    current, pipeline = item, item.pipeline
                 elif isinstance(item, Gap):
                     if item.cause == Recording.DAMAGED:
-                        log.warning("%s: %d frames from %d on are damaged", recording.path, item.frames, item.first_seq)
-                    yield item
+                        path = part.recording.path
+                        log.warning("%s: %d frames from %d on are damaged", path, item.frames, item.first_seq)
+                    yield item._replace(first_seq=item.first_seq + part.seq)
                 elif current.raw_name in item:
-                    # The next recording of a case follows with no pause, and in a new volume.
-                    header = item.header
-                    shift_ns = (last_ns and last_ns - header.monotonic_ns) if shift_ns is None else shift_ns
-                    place = header.place._replace(volume=first_volume + header.place.volume)
-                    volumes, last_ns = place.volume + 1, header.monotonic_ns + shift_ns
                     arrays = item.arrays if self._shown else {current.raw_name: item[current.raw_name]}
-                    yield Frame(header._replace(place=place, monotonic_ns=last_ns), arrays)
+                    yield Frame(part.shifted(item.header), arrays)
 
-    def _items(self, recording: Recording) -> Iterator[Description | Frame | Gap]:
+    def _items(self, part: "_Part", first: int) -> Iterator[Description | Frame | Gap]:
+        recording, first = part.recording, max(first - part.seq, 0)
         if not self._shown:
-            return (i.changed(arrays={}) if isinstance(i, Description) else i for i in recording.items(self._first_seq))
-        return (item for picture in recording.shown(self._first_seq) for item in picture)
+            return (i.changed(arrays={}) if isinstance(i, Description) else i for i in recording.items(first))
+        return (item for picture in recording.shown(first) for item in picture)
 
     def _replayed(self, description: Description) -> Description:
         recording = self._recordings[0]
@@ -102,3 +110,28 @@ def _readable(paths: list[Path]) -> list[Recording]:
         except InputError as error:
             log.warning("%s", error)
     return recordings
+
+
+class _Part(NamedTuple):
+    """A recording, and what is added to its numbers so that it follows the one before."""
+
+    recording: Recording
+    seq: int = 0
+    volume: int = 0
+    monotonic_ns: int = 0
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.recording.first.seq + self.seq, self.recording.last.seq + self.seq
+
+    def shifted(self, header: Header) -> Header:
+        place = header.place._replace(volume=header.place.volume + self.volume)
+        return header._replace(
+            seq=header.seq + self.seq, place=place, monotonic_ns=header.monotonic_ns + self.monotonic_ns
+        )
+
+    def followed_by(self, recording: Recording) -> "_Part":
+        """With no pause, and in a new volume. Numbers are shifted only where a new run has started them again."""
+        last, first = self.shifted(self.recording.last), recording.first
+        seq = max(self.seq, last.seq + 1 - first.seq)
+        return _Part(recording, seq, last.place.volume + 1, last.monotonic_ns - first.monotonic_ns)

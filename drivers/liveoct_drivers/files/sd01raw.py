@@ -57,4 +57,8 @@ class Sd01Raw:
         )
 
     def frames(self) -> Iterator[np.ndarray]:
-        yield read_block(self._path, self._offset, self._shape, _COUNTS)
+        return self.frames_from(0)
+
+    def frames_from(self, first: int) -> Iterator[np.ndarray]:
+        if not first:
+            yield read_block(self._path, self._offset, self._shape, _COUNTS)

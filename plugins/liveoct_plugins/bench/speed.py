@@ -81,7 +81,7 @@ def first_picture_s() -> float:
     async def fetch(address: str) -> None:
         async with aiohttp.ClientSession() as session, session.ws_connect(address.replace("/?", "/pictures?")) as link:
             while True:
-                await link.send_str("next")
+                await link.send_str("{}")
                 if b'"layers"' in await link.receive_bytes():
                     return
 

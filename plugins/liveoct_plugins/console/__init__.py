@@ -1,1 +1,1 @@
-"""The live view in a browser."""
+"""The console: the live view, the engineer's view and replay, in a browser."""

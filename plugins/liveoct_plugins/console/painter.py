@@ -1,82 +1,181 @@
-"""One frame as the page needs it: a JSON head, then a byte for each pixel of each layer."""
+"""A scene as a page needs it: a JSON head, then a byte for each pixel of each layer, row by row."""
 
-import json
-import struct
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from liveoct import ArraySpec, Description, Frame, Layer, LineFlag
+from liveoct import ArraySpec, Axis, Event, Frame, Layer, LineFlag, shown_event
 from liveoct_plugins import picture
+from liveoct_plugins.console.planes import Plane
+from liveoct_plugins.console.scales import Scale
+from liveoct_plugins.console.scene import Result, Scene
+from liveoct_plugins.console.view import View
 
-SHOWN = ("intensity", "line_flags", "surface", "attenuation", "attenuation_mean", "en_face")
 MAX_LINES = 2048
+MAX_SIDE_PIXELS = 1024
+"""Along each axis of an array that has no place on the B-scan."""
+BAND_SHARE = 0.1
+"""Of the depth range: a value that holds for a whole line is drawn this far below the surface, or else the top."""
+ZERO_DELAY_PX = 10
+ZERO_DELAY_SHARE = 0.02
+"""A surface this near the top, in this share of the lines, means that tissue may be folding over."""
 
-Drawn = dict[str, Layer | np.ndarray]
 
+class Painting:
+    """An overlay is painted with its own frame's image and in the same message, so it can't land on another.
 
-class Painter:
-    """A frame's layers go in one message, so that a result can't be drawn on another frame."""
+    `clock` turns this machine's monotonic nanoseconds into the page's milliseconds.
+    """
 
-    def __init__(self, description: Description, earlier: "Painter | None" = None) -> None:
-        self.description = description
-        self._grey_db: tuple[float, float] | None = None
-        self._recorded_alarms: list[str] = []
-        if spec := description.arrays.get("intensity"):
-            self._grey_db, self._recorded_alarms = spec.attrs.get("shown_range"), spec.attrs.get("shown_alarms", [])
-        if earlier and not self._grey_db and earlier.description.version == description.version:
-            self._grey_db = earlier._grey_db  # so that the effect of a change on brightness can be seen
-        self._stride = -(-description.lines // MAX_LINES)
-
-    def paint(self, frame: Frame) -> tuple[dict[str, Any], bytes, Drawn]:
-        description, stride = self.description, self._stride
-        if self._grey_db is None and "intensity" in frame:
-            self._grey_db = picture.grey_range_db(frame["intensity"])  # once, so that contrast doesn't pump
-        shown = {"image": "intensity", "overlay": picture.overlay_name(description.arrays), "map": "en_face"}
-        layers, pixels = {}, []
-        drawn: Drawn = {name: frame[name] for name in ("surface", "line_flags") if name in frame}
-        for role, name in shown.items():
-            if name and name in frame and (spec := description.arrays[name]).axes:
-                # The first axis of a B-scan is drawn across, and that of a map downward.
-                values = frame[name][:, ::stride] if role == "map" else frame[name][::stride].T
-                layers[role], codes = self._layer(values, spec, across=int(role == "map"))
-                pixels.append(codes.tobytes())
-                low, high, unit = (layers[role][key] for key in ("low", "high", "unit"))
-                drawn[name] = Layer(codes if role == "map" else codes.T, low, high, unit == "dB", stride)
-        flags = frame.arrays.get("line_flags", np.zeros(0, np.uint8))
-        surface = np.nan_to_num(frame.arrays.get("surface", np.zeros(0))[::stride], nan=-1, posinf=-1, neginf=-1)
-        head = {
-            "seq": frame.header.seq,
+    def __init__(self, scene: Scene, view: View, clock: Callable[[int], float]) -> None:
+        self._scene, self._stream, self._view, self._clock = scene, scene.stream, view, clock
+        self._layers: dict[str, dict[str, Any]] = {}
+        self._drawn: dict[str, tuple[ArraySpec, Layer | np.ndarray]] = {}
+        self.pixels: list[np.ndarray] = []
+        stream, frame, description = scene.stream, scene.frame, scene.stream.description
+        overlay, chosen_map = stream.overlay(view), stream.map(view)
+        painted = overlay if view.overlay_on else None
+        self.head: dict[str, Any] = {
+            **self._identity(frame),
             "config_version": frame.header.config_version,
-            "place": frame.header.place._asdict(),
             "origin": description.origin,
             "source": description.source,
+            "bscans": description.system.scan.frames_per_volume,
+            "repeats": description.system.scan.repeats,
             "frame_period_ms": 1000 * (description.frame_period_s or 0),
-            "layers": layers,
-            "wants_overlay": bool(shown["overlay"]),
-            "colours": picture.COLOURS,
-            "surface": np.round(surface, 1).tolist(),
+            "choices": {
+                "overlays": [(key, plane.label) for key, plane in stream.overlays.items()],
+                "maps": [(key, plane.label) for key, plane in stream.maps.items()],
+                "arrays": list(description.arrays),
+            },
+            "overlay": overlay and overlay.key,
+            "surface": self._bscan("", frame, painted),
             "surface_colour": picture.SURFACE_COLOUR,
-            "recorded_alarms": self._recorded_alarms,
-            "flagged": {flag.name: int(np.count_nonzero(flags & flag)) for flag in LineFlag},
+            "side": painted and "overlay" not in self._layers and self._side(painted),
+            "map": chosen_map and self._map(chosen_map),
+            "layers": self._layers,
+            "warnings": _warnings(frame),
+            "recorded_alarms": description.shown_alarms or (),
         }
-        return head, b"".join(pixels), drawn
 
-    def _layer(self, values: np.ndarray, spec: ArraySpec, across: int) -> tuple[dict[str, Any], np.ndarray]:
-        """Code 0 is unknown, and 1 to 255 span the range."""
-        if spec.unit == "1/mm":
-            unit, (low, high) = spec.unit, picture.ATTENUATION_RANGE_PER_MM
-        elif spec.unit == "counts^2":
-            unit, (low, high), values = "dB", self._grey_db or (0, 1), picture.decibels(values)
-        else:
-            unit, low, high = spec.unit, 0.0, 1.0
-        scaled = np.clip((values - low) * np.float32(254 / (high - low)) + np.float32(1.5), 1, 255)
-        codes = np.fmax(scaled, 0).astype(np.uint8, order="C")
-        axes = {"x": spec[across].model_dump(), "y": spec[1 - across].model_dump()}
-        facts = {"label": spec.label, "notes": spec.notes, "unit": unit, "low": low, "high": high}
-        return {"rows": codes.shape[0], "columns": codes.shape[1], **axes, **facts}, codes
+    def as_event(self, alarms: list[str]) -> Event:
+        """For the recording."""
+        frame, description = self._scene.frame, self._stream.description
+        small = {name: (description.arrays[name], frame[name]) for name in ("surface", "line_flags") if name in frame}
+        specs = {name: spec for name, (spec, _) in (small | self._drawn).items()}
+        drawn = {name: item for name, (_, item) in (small | self._drawn).items()}
+        return shown_event(frame.header, description.changed(arrays=specs), drawn, alarms)
+
+    def _identity(self, frame: Frame) -> dict[str, Any]:
+        header = frame.header
+        return {
+            "seq": header.seq,
+            "frame": header.seq if header.position is None else header.position,
+            "place": header.place._asdict(),
+            "utc_ms": header.utc_ns // 1_000_000,
+            "acquired_at_ms": self._clock(header.monotonic_ns),
+        }
+
+    def _bscan(self, prefix: str, frame: Frame, plane: Plane | None) -> list[float]:
+        """Adds the image, and the plane if it lies on it. Returns the surface, with -1 for none."""
+        stream, image = self._stream, self._stream.image
+        if not image or "intensity" not in frame:
+            return []
+        step, axes = -(-image.shape[0] // MAX_LINES), (image[0], image[1])
+        grey = stream.grey(frame, self._view)
+        layer = grey.layer(frame["intensity"][::step], step)
+        self._add(f"{prefix}image", layer.codes.T, axes, grey)
+        drawn = {"intensity": (image, layer)}
+        surface = frame.arrays.get("surface", np.zeros(0))
+        surface = surface if surface.shape == image.shape[:1] else np.full(image.shape[0], np.nan)
+        surface = np.where((surface >= 0) & (surface < image.shape[1]), surface, -1)[::step]
+
+        if plane and plane.array in frame and (grid := stream.grid(plane, frame)):
+            scale = stream.scale(plane, frame, self._view)
+            parts = [("overlay", plane, scale)]
+            if (std := plane.uncertainty) and std.array in frame and frame[std.array].shape == frame[plane.array].shape:
+                parts.append(("fade", std, scale.fading()))
+            for role, part, own_scale in parts:
+                own_step = step if grid.is_the_image else 1
+                values = part.values(frame)
+                layer = own_scale.layer(values[::own_step], own_step)
+                codes = grid.spread(layer.codes, 0)[:: step // own_step]
+                codes = _band(codes, surface, image.shape[1]) if grid.depths is None else codes
+                self._add(prefix + role, codes.T, axes, own_scale, part)
+                own = {"axes": part.spec.axes or axes[: values.ndim], "class_names": own_scale.classes}
+                drawn[part.key] = (part.spec.model_copy(update=own), layer)
+        if not prefix:
+            self._drawn |= drawn
+        return np.round(surface, 1).tolist()  # type: ignore[no-any-return]
+
+    def _side(self, plane: Plane) -> dict[str, Any] | None:
+        """A pane of its own: for a result that comes late, or that has no place on the B-scan."""
+        scene = self._scene
+        result = Result(scene.frame, 0) if plane.array in scene.frame else scene.late.get(plane.array)
+        if not result:
+            return None
+        frame, surface = result.frame, []
+        if self._stream.grid(plane, frame):
+            surface = self._bscan("side_", frame, plane)
+        elif (values := plane.values(frame)).size:
+            table = values.reshape(len(values) if values.ndim else 1, -1)
+            steps = [-(-size // MAX_SIDE_PIXELS) for size in table.shape]
+            scale = self._stream.scale(plane, frame, self._view)
+            x, y = (Axis(name="index", size=size) for size in table.shape)
+            self._add("side_overlay", scale.layer(table[:: steps[0], :: steps[1]]).codes.T, (x, y), scale, plane)
+        return self._identity(frame) | {"delay_ms": result.delay_ms, "surface": surface}
+
+    def _map(self, plane: Plane) -> dict[str, Any]:
+        """Rows that this sweep has yet to reach are the last one's. Those that it has missed stay empty."""
+        if not (states := self._scene.maps.get(plane.array)):
+            return {"key": plane.key}
+        *earlier, (frame, delay_ms) = states
+        values, place, spec = plane.values(frame), frame.header.place, plane.spec
+        ahead = (0, 0)
+        if earlier and earlier[0].frame.header.place.volume == place.volume - 1:
+            runs_back = np.isfinite(values[place.bscan + 1 :]).any() or (
+                place.bscan == len(values) - 1 and not np.isfinite(values[:-1]).any()
+            )
+            ahead, values = (0, place.bscan) if runs_back else (place.bscan + 1, len(values)), values.copy()
+            values[slice(*ahead)] = plane.values(earlier[0].frame)[slice(*ahead)]
+        step, scale = -(-spec.shape[1] // MAX_LINES), self._stream.scale(plane, frame, self._view)
+        layer = scale.layer(values[:, ::step], step)
+        self._add("map", layer.codes, (spec[1], spec[0]), scale, plane)
+        own = layer.codes.copy()
+        own[slice(*ahead)] = 0  # a replay finds the previous sweep for itself, and so marks it
+        self._drawn[plane.key] = (spec, layer._replace(codes=own))
+        return self._identity(frame) | {"key": plane.key, "delay_ms": delay_ms, "previous_rows": ahead}
+
+    def _add(
+        self, role: str, codes: np.ndarray, axes: tuple[Axis, Axis], scale: Scale, plane: Plane | None = None
+    ) -> None:
+        self.pixels.append(np.ascontiguousarray(codes))
+        self._layers[role] = {
+            **dict(zip(("rows", "columns"), codes.shape, strict=True)),
+            **{name: axis.model_dump() for name, axis in zip("xy", axes, strict=True)},
+            **({"label": plane.label, "notes": plane.spec.notes} if plane else {}),
+            "scale": scale.facts(),
+        }
 
 
-def as_message(head: dict[str, Any], pixels: bytes) -> bytes:
-    text = json.dumps(head).encode()
-    return struct.pack("<I", len(text)) + text + pixels
+def _band(codes: np.ndarray, surface: np.ndarray, depths: int) -> np.ndarray:
+    top, height = np.maximum(surface, 0).astype(np.int32)[:, None], math.ceil(BAND_SHARE * depths)
+    bottom = top + np.where(surface < 0, height // 3 + 1, height).astype(np.int32)[:, None]
+    depth = np.arange(depths, dtype=np.int32)
+    return np.asarray(codes * ((depth >= top) & (depth < bottom)))
+
+
+def _warnings(frame: Frame) -> dict[str, int]:
+    """The number of lines that each concerns."""
+    flags = frame.arrays.get("line_flags", np.zeros(0, np.uint8))
+    surface = frame.arrays.get("surface", np.zeros(0))
+    dark = np.count_nonzero(flags & (LineFlag.NO_SIGNAL | LineFlag.NOT_FINITE))
+    saturated = np.count_nonzero(flags & LineFlag.SATURATED)
+    touching = np.count_nonzero(surface < ZERO_DELAY_PX)
+    return {
+        "saturated": int(saturated),
+        "no_signal": int(dark if np.isfinite(surface).any() else max(surface.size - saturated, dark)),
+        "zero_delay": int(touching * (touching >= ZERO_DELAY_SHARE * surface.size)),
+    }

@@ -6,48 +6,61 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from liveoct import Description, Event, Frame, shown_event, sink
-from liveoct_plugins.console.painter import SHOWN, Painter
+from liveoct import Description, Event, Frame, Wishes, sink
+from liveoct_plugins.console.stream import Stream
 
 if TYPE_CHECKING:
     from liveoct_plugins.console.server import Server
 
-MAX_PICTURES_PER_S = 30
+PICTURES_PER_S = 31
+"""Just over a common frame rate, so that such a frame finds the console waiting for it."""
+UNWATCHED_PICTURES_PER_S = 8
+"""Enough that a page which opens finds a current one."""
 
 
-@sink(takes=SHOWN, link="newest", run_in="process", lingers=True)
+@sink(takes="all", link="newest", run_in="process", lingers=True)
 class Console:
-    """Serves the live view on loopback, from its own process, so that no browser can slow the pipeline."""
+    """Serves the console on loopback, from its own process, so that no browser can slow the pipeline."""
+
+    _server: "Server"
+    _stream: Stream
 
     def __init__(self, *, port: Annotated[int, Field(ge=0, le=65_535)] = 0) -> None:
-        self._port = port
-        self._server: Server | None = None
-        self._painter: Painter | None = None
+        self._port, self._is_serving, self._next_s = port, False, 0.0
         self.address = ""
         """After a restart, the framework sets it to the old one, which open pages keep trying."""
 
     def prepare(self, description: Description) -> None:
         from liveoct_plugins.console.server import Server  # only the console's process needs aiohttp
 
-        old = urlsplit(self.address)
-        self._server = self._server or Server(old.port or self._port, old.query.removeprefix("token="))
-        self.address, self._painter = self._server.address, Painter(description, self._painter)
+        self._stream = Stream(description, self._stream if self._is_serving else None)
+        if not self._is_serving:
+            old = urlsplit(self.address)
+            self._server = Server(old.port or self._port, old.query.removeprefix("token="))
+            self.address, self._is_serving = self._server.address, True
 
     def write(self, frame: Frame) -> None:
-        assert self._server and self._painter
-        if "intensity" in frame or "intensity" not in self._painter.description.arrays:
-            self._server.show(self._painter, frame)
+        audience = self._server.audience
+        if "intensity" in frame or not self._stream.image:
+            self._server.soon(audience.show, self._stream, frame, False)
         # The next frame is asked for on return, so resting here spares its copy, and keeps it new.
-        time.sleep(1 / MAX_PICTURES_PER_S)
+        rest_s = 1 / (PICTURES_PER_S if audience.is_watching else UNWATCHED_PICTURES_PER_S)
+        self._next_s = max(self._next_s, time.monotonic() - rest_s / 2) + rest_s
+        time.sleep(max(self._next_s - time.monotonic(), 0))
+
+    def write_aside(self, frame: Frame) -> None:
+        self._server.soon(self._server.audience.show, self._stream, frame, True)
 
     def on_status(self, status: dict[str, Any]) -> None:
-        assert self._server
-        self._server.tell(status)
+        self._server.audience.tell(status)
+
+    def wishes(self) -> Wishes:
+        return self._server.audience.wishes(self._stream)
 
     def take_events(self) -> list[Event]:
-        assert self._server
-        return [shown_event(*self._server.sent.popleft()) for _ in range(len(self._server.sent))]
+        shown = self._server.audience.shown
+        return [shown.popleft() for _ in range(len(shown))]
 
     def close(self, complete: bool) -> None:
-        if self._server:
+        if self._is_serving:
             self._server.close()

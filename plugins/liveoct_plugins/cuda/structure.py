@@ -59,7 +59,7 @@ class EnFace:
         self._host, self._program = host, _program(description)
 
     def __call__(self, values: Any, surface: Any, headers: Sequence[Header]) -> list[Deferred]:
-        en_face.check_shapes(values.shape[1:], surface.shape[1:])
+        self._host.check_shapes(values.shape[1:], surface.shape[1:])
         rows = values = values.astype(np.float32, copy=False)
         if values.ndim == 3:
             rows = cupy.empty(surface.shape, np.float32)

@@ -66,7 +66,7 @@ def _figure(description: Description, frame: Frame, en_face: np.ndarray | None) 
         figure = Figure((sum(_PANE_INCHES * 0.6 * shapes + 1.7), _PANE_INCHES * 0.6 + 1.6), layout="compressed")
         panes = figure.subplots(1, len(shapes), squeeze=False, width_ratios=list(shapes)).ravel()
 
-    grey_db = specs["intensity"].attrs.get("shown_range") or picture.grey_range_db(frame["intensity"]) or (0, 1)
+    grey_db = specs["intensity"].range or picture.grey_range_db(frame["intensity"]) or (0, 1)
     line, depth = specs["intensity"][0], specs["intensity"][1]
     _draw(panes[0], "B-scan", frame["intensity"].T, specs["intensity"], (line, depth), grey_db)
     if "surface" in frame:

@@ -21,7 +21,8 @@ class EnFace:
     """A map (B-scan, line) of the mean of `values` in a slab that follows the surface.
 
     The slab is in micrometres of tissue, or in pixels if their size is unknown. Each volume starts
-    empty, so that a slice that was not scanned is NaN. Repeats are averaged.
+    empty, so that a slice that was not scanned is NaN. Repeats are averaged. Of classes by line, it is
+    a map of those, with -1 for unknown, and for a line on which repeats disagree.
     """
 
     top_um: Depth = 40.0
@@ -31,11 +32,11 @@ class EnFace:
 
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
         spec, bscans = description.arrays["values"], description.system.scan.frames_per_volume
-        if spec.class_names or (
-            spec.axes and spec.shape not in ((description.lines,), (description.lines, description.depths))
-        ):
+        self._of_classes = bool(spec.class_names)
+        shapes = [(description.lines,), *[(description.lines, description.depths)] * (not self._of_classes)]
+        if spec.axes and spec.shape not in shapes:
             raise InputError(
-                "it averages numbers by line, or by line and depth; name such an array in its inputs table"
+                "it maps classes by line, or numbers by line or by line and depth; name such an array in its inputs"
             )
         if bscans * description.lines > MAX_MAP_PIXELS:
             raise InputError(f"a map of {bscans} by {description.lines} is too large; lower scan.frames_per_volume")
@@ -45,19 +46,24 @@ class EnFace:
             raise InputError(f"top_{unit} is {top:g} and bottom_{unit} is {bottom:g}; put the bottom below the top")
         pixel = description.tissue_pitch_mm() * 1000 if calibrated else 1.0
         self.slab_px = (round(top / pixel), max(round(bottom / pixel), round(top / pixel) + 1))
-        self._shape, self._unknown = (bscans, description.lines), np.full(description.lines, NAN)
+        self._shape = (bscans, description.lines)
+        self._unknown = np.full(description.lines, np.int16(-1) if self._of_classes else NAN)
         self._place: Place | None = None
         self._repeats: list[np.ndarray] = []
         slab_mean(liveoct.read_only(np.zeros((1, 1), f32)), liveoct.read_only(np.zeros(1, f32)), 0, 1)
-        label = f"{spec.label or 'mean'}, {top:g} to {bottom:g} {unit} deep"
-        return {
-            "en_face": ArraySpec(
-                axes=("bscan", "line"), dtype="float32", unit=spec.unit, label=label, per="volume", notes=spec.notes
-            )
+        label = spec.label or ("intensity" if spec.unit == "counts^2" else "class" if self._of_classes else "mean")
+        label += f", {top:g} to {bottom:g} {unit.replace('um', 'µm')} deep" * (not self._of_classes and len(spec.axes or "ld") == 2)
+        own = {
+            "axes": ("bscan", "line"),
+            "dtype": self._unknown.dtype.name,
+            "label": label,
+            "per": "volume",
+            "attrs": {},
         }
+        return {"en_face": spec.model_copy(update=own)}
 
     def __call__(self, values: np.ndarray, surface: np.ndarray, header: Header) -> Deferred:
-        check_shapes(values.shape, surface.shape)
+        self.check_shapes(values.shape, surface.shape)
         values = liveoct.read_only(values.astype(f32, copy=False))
         return self.add(slab_mean(values, surface, *self.slab_px) if values.ndim == 2 else values, header.place)
 
@@ -69,16 +75,18 @@ class EnFace:
         if not place.repeats(earlier):
             self._repeats = []
         self._repeats.append(row)
-        if len(self._repeats) > 1:
+        if self._of_classes:
+            agreed = (np.array(self._repeats) == row).all(axis=0)
+            row = np.where(agreed, row, -1).astype(np.int16)
+        elif len(self._repeats) > 1:
             counts = np.isfinite(self._repeats).sum(axis=0, dtype=f32)
             row = np.nansum(self._repeats, axis=0) / np.where(counts, counts, NAN)
         self._rows[place.bscan] = row
         return Deferred(self._shape, row.dtype, partial(np.array, tuple(self._rows)))
 
-
-def check_shapes(values: tuple[int, ...], surface: tuple[int, ...]) -> None:
-    if len(values) > 2 or values[:1] != surface:
-        raise liveoct.RunError(f"its input has the shape {values}; name an array by line, or by line and depth")
+    def check_shapes(self, values: tuple[int, ...], surface: tuple[int, ...]) -> None:
+        if len(values) > (1 if self._of_classes else 2) or values[:1] != surface:
+            raise liveoct.RunError(f"its input has the shape {values}; name an array by line, or by line and depth")
 
 
 @kernel

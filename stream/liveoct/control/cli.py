@@ -111,7 +111,7 @@ def system(context: typer.Context, file: Path) -> None:
 @record.command()
 def start(
     context: typer.Context,
-    file: Annotated[Path | None, typer.Argument(help="Default: the next file of the run's case.")] = None,
+    file: Annotated[Path | None, typer.Argument(help="Default: the case's next, or named by the time.")] = None,
     before: Annotated[
         float, typer.Option(metavar="S", help="Take in so many past seconds, as far as kept.")
     ] = MAX_SECONDS,
@@ -128,9 +128,45 @@ def stop(context: typer.Context) -> None:
 
 
 @app.command()
-def bookmark(context: typer.Context, text: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+def bookmark(
+    context: typer.Context,
+    text: Annotated[list[str] | None, typer.Argument()] = None,
+    site: Annotated[str, typer.Option(metavar="NAME", help="Of a biopsy that is taken here.")] = "",
+) -> None:
     """Mark the latest frame in the recording."""
-    _say(_run(context).bookmark(" ".join(text or ())))
+    _say(_run(context).bookmark(" ".join(text or ()), site=site))
+
+
+@app.command()
+def background(context: typer.Context) -> None:
+    """Take a new background from the next lines. Block the sample arm first."""
+    _say(_run(context).take_background())
+
+
+@app.command()
+def pause(context: typer.Context) -> None:
+    """Pause a replay."""
+    _say(_run(context).pause())
+
+
+@app.command()
+def play(
+    context: typer.Context, speed: Annotated[float | None, typer.Argument(help="Times the run's pace.")] = None
+) -> None:
+    """Go on with a replay."""
+    _say(_run(context).play(speed))
+
+
+@app.command()
+def seek(context: typer.Context, frame: int) -> None:
+    """Go to a frame of a replay."""
+    _say(_run(context).seek(frame))
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def step(context: typer.Context, frames: Annotated[int, typer.Argument(help="Below zero, back.")] = 1) -> None:
+    """Pause a replay so many frames on."""
+    _say(_run(context).step(frames))
 
 
 @app.command()

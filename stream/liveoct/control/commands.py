@@ -60,16 +60,49 @@ class Controls(ABC):
     def start_recording(
         self, path: str | Path | None = None, *, seconds_before: float = MAX_SECONDS, force: bool = False
     ) -> Reply:
-        """Without a path, into the case's next file. A running recording ends with the frame before the new one's."""
+        """Without a path, into the case's next file, or else one named by the time.
+
+        A running recording ends with the frame before the new one's.
+        """
         return self._command("start_recording", path=path, seconds_before=seconds_before, force=force)
 
     def stop_recording(self) -> Reply:
         """Returns when the file is finished."""
         return self._command("stop_recording")
 
-    def bookmark(self, text: str = "") -> Reply:
-        """Mark the latest frame in the recording."""
-        return self._command("bookmark", text=text)
+    def bookmark(
+        self, text: str = "", *, site: str = "", seq: int | None = None, lines: tuple[int, int] | None = None
+    ) -> Reply:
+        """Mark a frame in the recording, by default the latest. `site` names a biopsy; `lines` are first and last."""
+        return self._command("bookmark", text=text, site=site, seq=seq, lines=lines)
+
+    def take_background(self) -> Reply:
+        """Set `system.background` to the mean of the next lines. Block the sample arm, or hold the probe in air."""
+        return self._command("take_background")
+
+    def describe(self, use: str) -> Reply:
+        """A stage's summary, the arrays that it needs and gives, and its settings as a JSON schema."""
+        return self._command("describe", use=use)
+
+    def pause(self) -> Reply:
+        """Of a file, like the next three. Each returns the replay's `position`, `paused`, `at_end` and `speed`."""
+        return self._command("pause")
+
+    def play(self, speed: float | None = None) -> Reply:
+        """`speed` multiplies the run's pace. At the end, it starts again."""
+        return self._command("play", speed=speed)
+
+    def seek(self, frame: int) -> Reply:
+        """To that frame of the file, or the next that it has."""
+        return self._command("seek", frame=frame)
+
+    def step(self, frames: int = 1) -> Reply:
+        """Pause so many frames on, or back."""
+        return self._command("step", frames=frames)
+
+    def timeline(self) -> Reply:
+        """The numbers of the file's `first` and `last` frame, and its `events`: bookmarks, gaps, changes and faults."""
+        return self._command("timeline")
 
     def lock(self) -> Reply:
         """Refuse changes of stages, settings and calibration until `unlock`."""

@@ -11,13 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from liveoct import discovery
+from liveoct.authoring.catalogue import facts_of
+from liveoct.control.background import mean_spectrum
 from liveoct.control.case import Case
 from liveoct.control.commands import Controls, Reply, Use
 from liveoct.control.recorded import recorded_pipeline
+from liveoct.control.replay import ReplayControl
 from liveoct.errors import InputError, RunError, suggest
 from liveoct.feed import FIXED_KEYS, Feed, recalibrated
 from liveoct.frame import Event
-from liveoct.outputs import check_output
+from liveoct.outputs import check_output, unused_path
 from liveoct.pipeline import Pipeline, Step, default_name
 from liveoct.plugin import Compute
 from liveoct.runtime.changeover import Changeover
@@ -52,7 +55,7 @@ class Controller:
     def __init__(self, hub: Hub, feed: Feed, options: Options) -> None:
         self._hub, self._feed, self._options = hub, feed, options
         self._changeover, self._changing = Changeover(hub), threading.Lock()
-        self._recording = threading.Lock()
+        self._recording, self._replay = threading.Lock(), ReplayControl(hub, feed)
         self._followed = feed.description.pipeline
         self.address: str | None = None
         self.monitor = hub.monitor
@@ -75,7 +78,13 @@ class Controller:
         """`folder` is where the caller's relative paths start."""
         if command not in _COMMANDS:
             raise InputError(f"there is no command '{command}'; {suggest(command, _COMMANDS)}")
-        return dict(getattr(self, f"_{command}")(folder, **arguments))
+        if hasattr(self._replay, command):
+            return dict(getattr(self._replay, command)(**arguments))
+        version = self._hub.config.version
+        reply = dict(getattr(self, f"_{command}")(folder, **arguments))
+        if reply.get("config_version", version) != version:
+            self._replay.redraw()
+        return reply
 
     def follow(self, event: Event) -> None:
         """Called by a replay between the two frames at which the recorded pipeline changed."""
@@ -93,16 +102,32 @@ class Controller:
 
     def _gather_status(self) -> Reply:
         config, report, recorder = self._hub.config, self.monitor.report(), self.pipeline.steps.get(RECORDER)
-        status: Reply = report | self.monitor.status(time.monotonic_ns()) | {"stages": {}, "sinks": {}}
+        status: Reply = report | self._hub.status(time.monotonic_ns()) | {"stages": {}, "sinks": {}}
         for route in config.routes:
             group = "sinks" if route.worker.is_sink else "stages"
             states = {peer.state for peer in self._hub.supervisor.peers[route.link]}
             state = "running" if "running" in states else "restarting" if states != {"gone"} else "given up"
             facts = {"state": "ended" if status["ended"] else state, "run_in": route.worker.host or route.worker.run_in}
-            for name in route.link.names:
-                status[group][name] = facts | config.record.get(name, {}) | report[group][name]
+            for wired in route.worker.steps:
+                name, wiring = wired.step.name, {"after": sorted(wired.givers)}
+                status[group][name] = facts | wiring | config.record.get(name, {}) | report[group][name]
         path = recorder and recorder.records and str(recorder.settings["path"])
-        return status | {"source": self._feed.name, "console": self.address, "recording_path": path}
+        case = self._options.case and str(self._options.case.folder)
+        return status | {"source": self._feed.name, "console": self.address, "recording_path": path, "case": case}
+
+    def _describe(self, folder: Path, use: str) -> Reply:
+        """Of the code that runs, if a stage has it."""
+        running = [step.plugin for name, step in self.pipeline.steps.items() if use == self._use_of(name)]
+        return facts_of(running[0] if running else discovery.find(discovery.anchored(use, folder), "stage"))
+
+    def _use_of(self, name: str) -> str | None:
+        return self._hub.config.record.get(name, {}).get("use")  # type: ignore[no-any-return]
+
+    def _take_background(self, folder: Path) -> Reply:
+        with self._unlocked():
+            mean, lines = mean_spectrum(self._hub, self._replay.is_paused)
+            system = (self._hub.config.system or self._feed.user_system).overridden_by(System(background=mean))
+            return self._apply(self.pipeline, self._fitting(system), f"take a background from {lines} lines")
 
     def _set(self, folder: Path, values: dict[str, Any]) -> Reply:
         with self._unlocked():
@@ -172,11 +197,8 @@ class Controller:
         if not seconds_before >= 0:
             raise InputError(f"the seconds before are {seconds_before}; give zero or more")
         with self._recording:
-            if path is None and self._options.case is None:
-                raise InputError("this run has no --case; name the file to record to")
-            path = (
-                self._options.case.next_recording() if self._options.case and not path else beside(folder, path or "")
-            )
+            case = self._options.case
+            path = beside(folder, path) if path else case.next_recording() if case else unused_path(folder, ".mcap")
             settings = {"path": check_output(path, force, self._feed.name), "overwrite": force}
             step = Pipeline().with_sink("mcap", RECORDER, settings=settings).steps[RECORDER]
             self._check_free(step)
@@ -194,12 +216,20 @@ class Controller:
             raise RunError(peers[0].fault)
         return reply | {"path": str(path)}
 
-    def _bookmark(self, _: Path, text: str) -> Reply:
-        if len(text) > MAX_BOOKMARK_CHARACTERS:
+    def _bookmark(self, _: Path, text: str, site: str, seq: int | None, lines: tuple[int, int] | None) -> Reply:
+        if len(text) + len(site) > MAX_BOOKMARK_CHARACTERS:
             raise InputError(f"a bookmark takes {MAX_BOOKMARK_CHARACTERS} characters at most; shorten it")
         if self.monitor.source_ended or not any(step.records for step in self.pipeline.steps.values()):
             raise InputError("a bookmark needs a recording; start one, which takes in the last seconds too")
-        event = self._hub.call(partial(self._hub.announce, "bookmark", text=text))
+        latest = self._hub.latest[0].seq if self._hub.latest else 0
+        if seq is not None and not 0 <= seq <= latest:
+            raise InputError(f"there is no frame {seq} to mark; the latest is {latest}")
+        if lines and not 0 <= lines[0] <= lines[-1] < self._hub.described.lines:
+            raise InputError(
+                f"the lines are {lines}; give a first and a last from 0 to {self._hub.described.lines - 1}"
+            )
+        details = {key: value for key, value in (("site", site), ("lines", lines)) if value}
+        event = self._hub.call(partial(self._hub.announce, "bookmark", seq, text=text, **details))
         return {"text": f"bookmark at frame {event.seq}", "seq": event.seq}
 
     def _lock(self, _: Path) -> Reply:
@@ -221,7 +251,7 @@ class Controller:
         with self._changing:
             if self.monitor.locked:
                 raise InputError("the configuration is locked; unlock it first")
-            if any("shown_range" in spec.attrs for spec in self._feed.description.arrays.values()):
+            if self._feed.description.shown_alarms is not None:
                 raise InputError(
                     "these are the pictures as shown, clipped to 8 bits; replay with a pipeline to compute"
                 )

@@ -40,9 +40,9 @@ class Recording:
         if first is None:
             raise InputError(f"{path} is cut before its first frame, or is not a liveoct recording; copy it again")
         self.description, self._first_seq = first
-        ends = (self._header_from(self._frames), self._header_from(self._frames[::-1]))
-        self._start_ns, end_ns = (header.monotonic_ns if header else 0 for header in ends)
-        self.duration_s = (end_ns - self._start_ns) / 1e9
+        self.first, self.last = (self._header_from(order) or Header() for order in (self._frames, self._frames[::-1]))
+        """The headers of the frames at its ends."""
+        self.duration_s = (self.last.monotonic_ns - self.first.monotonic_ns) / 1e9
 
     def __iter__(self) -> Iterator[Description | Frame | Gap]:
         return self.items()
@@ -85,7 +85,7 @@ class Recording:
 
     def seq_at(self, seconds: float) -> int | None:
         """The number of the first frame from that time on, counted from the recording's start."""
-        place = self._bisect(self._start_ns + seconds * 1e9, lambda header: header.monotonic_ns)
+        place = self._bisect(self.first.monotonic_ns + seconds * 1e9, lambda header: header.monotonic_ns)
         return header.seq if (header := self._header_from(self._frames[place:])) else None
 
     def events(self) -> list[Event]:
@@ -93,11 +93,22 @@ class Recording:
         events = (self._event(message) for message, _ in self._messages(self._of(Topic.EVENT)))
         return [event for event in events if event]
 
+    def gaps(self) -> list[Gap]:
+        """Those that were noted while recording. Damage shows only when its frame is read."""
+        items = (self._item(*content) for content in self._messages(self._of(Topic.EVENT)))
+        return [item for item in items if isinstance(item, Gap)]
+
     def shown(self, first_seq: int = 0) -> Iterator[tuple[Description, Frame]]:
         """The pictures that the console sent to a page, each with a description of images to match."""
         described, description, latest = self._of(Topic.DESCRIPTION), self.description, -1
+        places = self._of(Topic.SHOWN)
+
+        def seq_from(index: int) -> float:
+            events = (self._event(message) for message, _ in self._messages(places[index:]))
+            return next((event.seq for event in events if event), float("inf"))
+
         with self.path.open("rb") as file:
-            for place in self._of(Topic.SHOWN):
+            for place in places[bisect_left(range(len(places)), float(first_seq), key=seq_from) if first_seq else 0 :]:
                 event = self._event(content[0]) if (content := read_chunk(file, self._chunks[place])) else None
                 if event is None or event.seq < first_seq:
                     continue

@@ -50,11 +50,10 @@ def decode(event: Event, recorded: Description) -> tuple[Description, Frame] | N
         data = event.data
         specs = {name: ArraySpec.model_validate(item["spec"]) for name, item in data["arrays"].items()}
         arrays = {name: read_only(_values(item, specs[name])) for name, item in data["arrays"].items()}
-        alarms = [str(text) for text in data.get("alarms", ())]
+        alarms = tuple(str(text) for text in data.get("alarms", ()))
         for name, item in data["arrays"].items():
             if "codes" in item:
-                attrs = {"shown_range": (item["low"], item["high"]), "shown_alarms": alarms}
-                specs[name] = specs[name].model_copy(update={"attrs": attrs})
+                specs[name] = ArraySpec.model_validate(item["spec"] | {"range": (item["low"], item["high"])})
         line, depth = specs["intensity"][0], specs["intensity"][1]
         pitches = {"line_pitch_um": line, "depth_pitch_um": depth}
         values: dict[str, Any] = {key: 1000 * axis.step for key, axis in pitches.items() if axis.unit == "mm"}
@@ -64,7 +63,8 @@ def decode(event: Event, recorded: Description) -> tuple[Description, Frame] | N
     except (ValueError, TypeError, KeyError, IndexError, AttributeError, AssertionError, zlib_ng.error):  # type: ignore[misc]
         return None
     description = Description(lines=line.size, samples=depth.size, dtype="float32", system=system, arrays=specs)
-    return description.changed(decoded=True, frame_period_s=recorded.frame_period_s), Frame(header, arrays)
+    description = description.changed(decoded=True, frame_period_s=recorded.frame_period_s, shown_alarms=alarms)
+    return description, Frame(header, arrays)
 
 
 def _values(item: Mapping[str, Any], spec: ArraySpec) -> np.ndarray:
@@ -75,5 +75,7 @@ def _values(item: Mapping[str, Any], spec: ArraySpec) -> np.ndarray:
     codes = np.frombuffer(zlib_ng.decompressobj().decompress(item["codes"].data, pixels), np.uint8)
     levels = np.append(np.nan, np.linspace(item["low"], item["high"], 255))
     values = (10 ** (levels / 10) if item["in_decibels"] else levels).astype(np.float32)[codes].reshape(item["shape"])
+    if item["line_step"] == 1:
+        return values.reshape(spec.shape)
     across = [spec[index].name for index in range(2)].index("line")
     return values.take(np.arange(spec.shape[across]) // max(item["line_step"], 1), axis=across)

@@ -35,7 +35,7 @@ class RecordingWriter:
 
     def write(self, frame: Frame) -> None:
         """Raises OSError if the frame is lost."""
-        header = frame.header._replace(gaps=())
+        header = frame.header._replace(gaps=(), position=None)
         try:
             self._describe_from(header.seq)
             self._catch_up((Topic.FRAME, wire.encode({"header": header}, frame.arrays), header.seq))

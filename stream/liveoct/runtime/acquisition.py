@@ -13,6 +13,8 @@ from liveoct.description import Description
 from liveoct.feed import Feed
 from liveoct.frame import Event, Frame, Gap
 from liveoct.runtime.channel import Channel
+from liveoct.runtime.reel import Reel
+from liveoct.runtime.transport import Transport
 from liveoct.runtime.worker import fault_message
 from liveoct.wiring import SOURCE, key_of
 
@@ -33,10 +35,20 @@ class Acquisition:
     def __init__(self, feed: Feed, pace: Pace) -> None:
         self.feed, self._pace = feed, pace
         self.lossless = pace.line_rate_hz == "max" and not feed.plugin.self_paced
-        self.go, self.stop = threading.Event(), threading.Event()
+        self.go, self._stopped, self._wake = threading.Event(), threading.Event(), threading.Event()
         self.room = threading.Semaphore(0)
         """In a lossless run, the hub gives one permit for each frame that it has room for."""
-        self._due_s = self._recorded_ns = 0.0
+        self.through = threading.Semaphore(0)
+        """The hub gives one when the stages have finished a frame that is not shown."""
+        self.holds_at_end = False
+        """Whether a file stays open at its end, paused."""
+        self._reel = Reel(feed, pace.loop)
+        self.transport = Transport(feed, self._reel, self._send_now, self._wake) if feed.can_seek else None
+        self._description = self.paced(feed.description)
+        self._frames, self._last_line = 0, np.zeros(0)
+        self._sent_s: float | None = None
+        """When the last frame was due. None after a pause or a seek."""
+        self._deadline_s = self._recorded_ns = 0.0
         self.on_event: Callable[[Event], object] = lambda _: None
         self._following = False
         self.closing_since_s: float | None = None
@@ -49,61 +61,101 @@ class Acquisition:
         period_s = description.lines / rate if rate else description.frame_period_s or DEFAULT_FRAME_PERIOD_S
         return description.changed(frame_period_s=period_s)
 
+    def stop(self) -> None:
+        for event in (self._stopped, self._wake, self.go):
+            event.set()
+
     def serve(self, channel: Channel) -> None:
+        self._channel = channel
         try:
             with self.feed, ExitStack() as closing:
+                closing.callback(self._reel.close)
                 closing.callback(lambda: setattr(self, "closing_since_s", time.monotonic()))
                 if not self.lossless:
-                    period_s = self.paced(self.feed.description).frame_period_s
-                    getattr(self.feed.source, "warm_up", lambda _: None)(period_s)
+                    getattr(self.feed.source, "warm_up", lambda _: None)(self._description.frame_period_s)
                 channel.tell({"type": "hello"})
                 self.go.wait()
-                if not self.stop.is_set():
-                    self._acquire(channel)
+                self._deadline_s = time.monotonic() + (self._pace.seconds or float("inf"))
+                self._acquire()
         except (Exception, SystemExit) as error:
-            if not (self.stop.is_set() and self._following):
+            if not (self._stopped.is_set() and self._following):
                 channel.tell(fault_message(SOURCE, error))
+        finally:
+            self.transport = None  # it refers back to this, and a cycle would keep frames in memory
 
-    def _acquire(self, channel: Channel) -> None:
-        description, count, previous = self.paced(self.feed.description), 0, None
-        self._due_s = time.monotonic()
-        deadline_s = self._due_s + (self._pace.seconds or float("inf"))
-        for event in self.feed.events(loop=self._pace.loop):
-            if isinstance(event, Description):
-                description = self.paced(event)
-                channel.tell({"type": "describe", "description": description})
-            elif isinstance(event, Event):
-                self._following = True  # a stop in the middle of it is no fault
-                self.on_event(event)
-                self._following = False
-            elif isinstance(event, Gap):
-                channel.tell({"type": "gap", "gap": event})
-            elif isinstance(event, Frame) and self._wait_for_turn(event, description, count, deadline_s):
-                raw = event[description.raw_name]
-                # Real noise never repeats, so one line tells a stuck buffer from a still sample.
-                stuck = self.feed.plugin.self_paced and np.array_equal(raw[-1], previous)  # type: ignore[arg-type]
-                header = event.header._replace(monotonic_ns=time.monotonic_ns())
-                arrays = {key_of(SOURCE, name): array for name, array in event.arrays.items()}
-                channel.send([({"type": "frame", "header": header, "stuck": stuck, "lines": len(raw)}, arrays)])
-                count, previous = count + 1, raw[-1]
-            if self.stop.is_set() or count == self._pace.frames or time.monotonic() >= deadline_s:
+    @property
+    def _is_over(self) -> bool:
+        return self._stopped.is_set() or self._frames == self._pace.frames or time.monotonic() >= self._deadline_s
+
+    def _acquire(self) -> None:
+        reel, transport, pace = self._reel, self.transport, self._pace
+        while not self._is_over:
+            if transport and self._wake.is_set():
+                self._wake.clear()
+                transport.serve()
+            elif transport and transport.paused:
+                self._sent_s = None
+                self._wake.wait(_STOP_CHECK_S)
+            elif reel.has_more():
+                if not isinstance(item := reel.peek(), Frame) or self._wait_for_turn(item):
+                    self._send(shown=True)
+            elif transport and self.holds_at_end and not (pace.frames or pace.seconds):
+                transport.paused = transport.at_end = True
+            else:
                 return
 
-    def _wait_for_turn(self, frame: Frame, description: Description, count: int, deadline_s: float) -> bool:
-        """False if the run ends first."""
-        if self.lossless:
-            while not self.room.acquire(timeout=_STOP_CHECK_S):
-                if self.stop.is_set() or time.monotonic() >= deadline_s:
-                    return False
-        elif not self.feed.plugin.self_paced:
-            recorded_s = (frame.header.monotonic_ns - self._recorded_ns) / 1e9
-            self._recorded_ns = frame.header.monotonic_ns
-            as_recorded = self._pace.line_rate_hz is None and recorded_s > 0
-            period_s = recorded_s if as_recorded else description.frame_period_s or 0.0
-            # After a long stall, go on from now: a burst of overdue frames is nothing that a scanner gives.
-            self._due_s = max(self._due_s + (period_s if count else 0), time.monotonic() - MAX_CATCH_UP_S)
-            while (wait_s := min(self._due_s, deadline_s) - time.monotonic()) > 0:
-                if self.stop.wait(wait_s):
-                    return False
-            return self._due_s < deadline_s
+    def _send_now(self, shown: bool) -> None:
+        is_frame = isinstance(self._reel.peek(), Frame)
+        if is_frame and self.lossless:
+            self._wait_for(self.room)
+        self._send(shown)
+        if is_frame and not shown:
+            self._wait_for(self.through)
+        self._sent_s = time.monotonic()
+
+    def _send(self, shown: bool) -> None:
+        if self.transport:
+            self.transport.note(self._reel.peek(), shown)
+        item = self._reel.take()
+        if isinstance(item, Description):
+            self._description = self.paced(item)
+            self._channel.tell({"type": "describe", "description": self._description})
+        elif isinstance(item, Event):
+            self._following = True  # a stop in the middle of it is no fault
+            self.on_event(item)
+            self._following = False
+        elif isinstance(item, Gap):
+            self._channel.tell({"type": "gap", "gap": item})
+        elif isinstance(item, Frame):
+            raw = item[self._description.raw_name]
+            # Real noise never repeats, so one line tells a stuck buffer from a still sample.
+            stuck = self.feed.plugin.self_paced and np.array_equal(raw[-1], self._last_line)
+            header = item.header._replace(monotonic_ns=time.monotonic_ns())
+            message = {"type": "frame", "header": header, "stuck": stuck, "lines": len(raw), "shown": shown}
+            self._channel.send([(message, {key_of(SOURCE, name): array for name, array in item.arrays.items()})])
+            self._frames, self._last_line, self._recorded_ns = self._frames + shown, raw[-1], item.header.monotonic_ns
+
+    def _wait_for(self, permits: threading.Semaphore) -> bool:
+        while not permits.acquire(timeout=_STOP_CHECK_S):
+            if self._is_over:
+                return False
         return True
+
+    def _wait_for_turn(self, frame: Frame) -> bool:
+        """False if the run ends, or an order comes, first."""
+        if self.lossless:
+            return self._wait_for(self.room)
+        if self.feed.plugin.self_paced:
+            return True
+        recorded_s = (frame.header.monotonic_ns - self._recorded_ns) / 1e9
+        as_recorded = self._pace.line_rate_hz is None and recorded_s > 0
+        period_s = recorded_s if as_recorded else self._description.frame_period_s or 0.0
+        period_s /= self.transport.speed if self.transport else 1
+        now_s = time.monotonic()
+        # After a long stall, go on from now: a burst of overdue frames is nothing that a scanner gives.
+        due_s = now_s if self._sent_s is None else max(self._sent_s + period_s, now_s - MAX_CATCH_UP_S)
+        while (wait_s := min(due_s, self._deadline_s) - time.monotonic()) > 0:
+            if self._wake.wait(wait_s):
+                return False
+        self._sent_s = due_s
+        return due_s < self._deadline_s

@@ -27,6 +27,13 @@ class Config:
     def record(self) -> dict[str, Any]:
         return self.pipeline.record()
 
+    @property
+    def stores(self) -> list[str]:
+        """The sinks that must get each frame once, and in order."""
+        return [
+            name for name, step in self.pipeline.steps.items() if step.plugin.kind == "sink" and not step.is_display
+        ]
+
     def describe(self, description: Description) -> Description:
         description = recalibrated(description, self.system) if self.system else description
         return description.changed(config_version=self.version, pipeline=self.record)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from liveoct import wire
 from liveoct.errors import RunError
-from liveoct.frame import Event, Header
+from liveoct.frame import SEEK, Event, Header
 from liveoct.isolated_source import CLOSE_TIMEOUT_S
 from liveoct.runtime.acquisition import Acquisition
 from liveoct.runtime.config import Config
@@ -35,7 +35,7 @@ class Hub:
     """Other threads act on it through `call`. With `strict`, the first fault ends the run, as incomplete."""
 
     def __init__(self, acquisition: Acquisition, strict: bool, keys: Path | None) -> None:
-        self._acquisition, self._strict = acquisition, strict
+        self.acquisition, self._strict = acquisition, strict
         self._crew, self.schedule = Crew(), Schedule(acquisition.lossless)
         self.monitor = Monitor(self.schedule)
         self.supervisor = Supervisor(self._crew, self.schedule, self.monitor, self._fault, keys)
@@ -50,6 +50,7 @@ class Hub:
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._ring: Ring | None = None
         self._window = self._permits = self._stopped_ns = 0
+        self._running_up = False
         self.thread = threading.Thread(target=self._serve, name="hub", daemon=True)
 
     def call(self, action: Callable[[], Result]) -> Result:
@@ -66,8 +67,7 @@ class Hub:
 
     def stop(self) -> None:
         self._stopped_ns = self._stopped_ns or time.monotonic_ns()
-        self._acquisition.stop.set()
-        self._acquisition.go.set()
+        self.acquisition.stop()
         self._crew.wake()
 
     def switch(self, config: Config, seconds_before: float) -> None:
@@ -87,22 +87,28 @@ class Hub:
         if recorder and self._ring:
             for kept in self._ring.since(now_ns - seconds_before * 1e9):
                 recorder.link.gaps += kept.gaps
-                self.schedule.acquire(kept.header, kept.arrays, kept.description, now_ns, only=recorder)
+                self.schedule.acquire(kept.header, kept.arrays, kept.description, now_ns, only=[recorder])
             recorder.link.gaps += self._ring.gaps if recorder.link.queue else []
         self._ring = None if recorder or self.schedule.lossless else self._ring or Ring()
+        self.acquisition.holds_at_end = not config.stores and any(self._lingers(route.link) for route in config.routes)
         # Enough frames on their way to keep each copy busy with a whole group of repeats, or the next batch.
         at_once = max((route.worker.copies * route.worker.batch for route in config.routes), default=1)
         affordable = at_once * WINDOW_SAMPLES_PER_COPY // (self.described.lines * self.described.samples)
         self._window = max(min(at_once * (self.described.system.scan.repeats + 1) + 2, affordable), 2)
         if not self.monitor.started_ns:
             self.monitor.started_ns = now_ns
-            self._acquisition.go.set()
+            self.acquisition.go.set()
 
-    def announce(self, kind: str, **data: Any) -> Event:
-        """Tell the sinks, and so the recording, of something that has happened after the latest frame."""
-        event = Event(kind, data, self.latest[0].seq if self.latest else 0, time.time_ns())
+    def announce(self, kind: str, seq: int | None = None, **data: Any) -> Event:
+        """Tell the sinks, and so the recording, of something that has happened, by default after the latest frame."""
+        latest = self.latest[0].seq if self.latest else 0
+        event = Event(kind, data, latest if seq is None else seq, time.time_ns())
         self._pass_on(event)
         return event
+
+    def status(self, now_ns: int) -> dict[str, Any]:
+        transport = self.acquisition.transport
+        return self.monitor.status(now_ns) | {"replay": transport and transport.state()}
 
     def _pass_on(self, event: Event) -> None:
         for peer in self._listening("on_event"):
@@ -115,7 +121,7 @@ class Hub:
 
     def _serve(self) -> None:
         try:
-            self._source = self._crew.start(SOURCE, self._acquisition.serve, can_hang=True)
+            self._source = self._crew.start(SOURCE, self.acquisition.serve, can_hang=True)
             self._loop()
         except Exception as error:
             self.monitor.fault(SOURCE, f"the runtime failed: {error!r}")
@@ -124,7 +130,7 @@ class Hub:
             self.stop()
             self._crew.close()
             self.supervisor.close()
-            self._ring, self._acquisition.on_event = None, lambda _: None
+            self._ring, self.acquisition.on_event = None, lambda _: None
             self.monitor.ended_ns = self.monitor.ended_ns or time.monotonic_ns()
             self.drained.set()
             self.ended.set()
@@ -139,6 +145,8 @@ class Hub:
                     self.monitor.facts[peer.link] = message["facts"]
                     for event in message["events"]:
                         self._pass_on(event)
+                    if message["wishes"] and peer.link.display:
+                        peer.link.display.wish(message["wishes"])
             while self._calls:
                 action, future = self._calls.popleft()
                 try:
@@ -156,7 +164,7 @@ class Hub:
 
     def _source_is_closing(self) -> bool:
         """Releasing hardware may take longer than a stop otherwise allows."""
-        since_s = self._acquisition.closing_since_s
+        since_s = self.acquisition.closing_since_s
         return (
             self._source in self._crew.threads
             and since_s is not None
@@ -179,13 +187,19 @@ class Hub:
                 monitor.stuck = message["stuck"]
                 self._permits -= 1
                 self.latest = (header, arrays)
-                self.schedule.acquire(header, arrays, description, time.monotonic_ns())
-                if self._ring:
+                self._running_up = not message["shown"]
+                stages = (
+                    [route for route in self.config.routes if not route.worker.is_sink] if self._running_up else None
+                )
+                self.schedule.acquire(header, arrays, description, time.monotonic_ns(), only=stages)
+                if self._ring and not self._running_up:
                     self._ring.add(header, arrays, description)
             case "gap":
                 monitor.lost_at_source += message["gap"].frames
                 self.schedule.lose(message["gap"])
-                if self._ring:
+                if self._ring and message["gap"].cause == SEEK:
+                    self._ring = Ring()
+                elif self._ring:
                     self._ring.gaps.append(message["gap"])
             case "describe":
                 self.described = message["description"]
@@ -201,10 +215,19 @@ class Hub:
             link = entry.route.link
             peer = supervisor.peers[link][copy]
             supervisor.brief(peer, entry.route, entry.description)
+            self._send_asides(peer)
             supervisor.send(peer, {"type": "frame", "header": entry.header, "returns": link.returns}, arrays)
         if self.schedule.lossless and (room := self._window - self.schedule.backlog - self._permits) > 0:
             self._permits += room
-            self._acquisition.room.release(room)
+            self.acquisition.room.release(room)
+        if self._running_up and not any(link.backlog for link in self.schedule.links if not link.is_behind):
+            self._running_up = False
+            self.acquisition.through.release()
+
+    def _send_asides(self, peer: Peer) -> None:
+        for aside in peer.link.display.take_due() if peer.link.display else ():
+            if aside.description is peer.checked:
+                self.supervisor.send(peer, {"type": "aside", "header": aside.header}, aside.arrays)
 
     def _look_after(self, now_ns: int) -> None:
         """Notice hangs, give up on what holds up a stop, and keep sinks informed."""
@@ -218,9 +241,10 @@ class Hub:
                         self.supervisor.abandon(peer)
         for step in self.monitor.recovered(now_ns):
             self.announce("recovery", step=step)
-        status = self.monitor.status(now_ns)
+        status = self.status(now_ns)
         for peer in self._listening("on_status"):
             if peer.owed <= peer.link.credits:
+                self._send_asides(peer)
                 self.supervisor.send(peer, {"type": "status", "status": status})
 
     def _wind_down(self, now_ns: int) -> None:
@@ -239,6 +263,17 @@ class Hub:
                 self.monitor.facts.pop(link, None)
                 self.schedule.links = [other for other in self.schedule.links if other is not link]
         if ended and not busy and all(self._lingers(link) or not self._is_alive(link) for link in supervisor.peers):
+            self.monitor.ended_ns = self.monitor.ended_ns or now_ns
+            self.drained.set()
+        elif not ended:
+            self.notice_hold(now_ns)
+
+    def notice_hold(self, now_ns: int) -> None:
+        """A replay that is held at its end counts as drained, until it goes on."""
+        if not ((transport := self.acquisition.transport) and transport.at_end):
+            self.monitor.ended_ns = 0
+            self.drained.clear()
+        elif not any(link.backlog for link in self.schedule.links):
             self.monitor.ended_ns = self.monitor.ended_ns or now_ns
             self.drained.set()
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from liveoct.description import Description
 from liveoct.frame import Gap, Header
+from liveoct.runtime.display import Aside, Display
 from liveoct.runtime.plan import WorkerPlan
 from liveoct.wire import Arrays
 
@@ -23,6 +24,17 @@ class Route:
     children: list["Link"] = field(default_factory=list)
     partners: set["Link"] = field(default_factory=set)
     """On branches that rejoin this one. Left alone, they would pick different frames."""
+    _wished: tuple[object, set[str], set["Link"]] | None = None
+
+    def wanted(self) -> tuple[set[str], set["Link"]]:
+        """The arrays that a frame needs here, and their givers."""
+        if not (display := self.link.display) or not display.wishes:
+            return self.needs, set(self.parents)
+        if not self._wished or self._wished[0] is not display.wishes:
+            needs = display.needs(self.worker.steps[0])
+            givers = {key.partition("/")[0] for key in needs}
+            self._wished = (display.wishes, needs, {link for link in self.parents if givers.intersection(link.names)})
+        return self._wished[1], set(self._wished[2])
 
 
 @dataclass(eq=False, slots=True)
@@ -32,6 +44,7 @@ class Entry:
     header: Header
     description: Description
     route: Route
+    needs: set[str]
     awaited: set["Link"]
     arrays: Arrays = field(default_factory=dict)
     nbytes: int = 0
@@ -50,6 +63,7 @@ class Link:
     def __init__(self, worker: WorkerPlan, lossless: bool) -> None:
         self.worker, self.names = worker, [wired.step.name for wired in worker.steps]
         self.is_display = worker.steps[0].step.is_display
+        self.display = Display() if self.is_display and "write_aside" in worker.steps[0].step.plugin.hooks else None
         self.kind = "every" if lossless and not self.is_display else worker.link
         # A second credit hides the round trip, but lets a frame age where it can't be dropped.
         self.credits = worker.batch * (2 if self.kind == "every" else 1)
@@ -67,6 +81,8 @@ class Link:
         self.missed = 0
         self.late = self.slow = False
         """A frame takes too long for a live picture: with its wait in the queue, and even without."""
+        self.lagging, self.lag_score = False, 0
+        """Its results usually come so long after the image that a display should take them aside."""
         self.lag_ns = self.work_ns = self.bypassed_ns = 0
         """Those two times for its last frame, and when a display last went without its result."""
         self.returns = sorted(worker.returns)
@@ -78,10 +94,19 @@ class Link:
     def backlog(self) -> int:
         return len(self.queue) + sum(map(len, self.in_hand.values()))
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether it, or a worker before it, is too slow to be waited for."""
+        return (
+            self.late or self.lagging or any(parent.is_behind for parent in (self.route.parents if self.route else ()))
+        )
+
     def remove(self, entry: Entry) -> None:
         del self.queue[entry.header.seq]
         self.nbytes -= entry.nbytes
         self.pinned -= entry.pinned
+        if self.display and not entry.awaited:
+            self.display.passed(Aside(entry.header, entry.description, entry.arrays), entry.route.worker.steps[0])
 
     def note(self, gap: Gap) -> None:
         last = self.gaps[-1] if self.gaps else None
@@ -91,8 +116,8 @@ class Link:
             self.gaps.append(gap)
 
     def gaps_before(self, seq: float) -> tuple[Gap, ...]:
-        due = sorted((gap for gap in self.gaps if gap.first_seq < seq), key=lambda gap: gap.first_seq)
-        self.gaps = [gap for gap in self.gaps if gap.first_seq >= seq]
+        due = sorted((gap for gap in self.gaps if _is_before(gap, seq)), key=lambda gap: gap.first_seq)
+        self.gaps = [gap for gap in self.gaps if not _is_before(gap, seq)]
         return tuple(due)
 
     def copy_for(self, header: Header) -> int | None:
@@ -105,6 +130,10 @@ class Link:
         else:
             copy = self._filling = min(in_hand, key=lambda copy: len(in_hand[copy]))
         return copy if len(in_hand[copy]) < self.credits else None
+
+
+def _is_before(gap: Gap, seq: float) -> bool:
+    return gap.first_seq < seq or (gap.first_seq == seq and not gap.frames)
 
 
 def routes_of(links: Mapping[WorkerPlan, Link], lossless: bool) -> list[Route]:

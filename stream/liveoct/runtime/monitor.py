@@ -45,6 +45,7 @@ class Monitor:
         """The first fault of each step."""
         self.facts: dict[Link, dict[str, Any]] = {}
         """What sinks add to the status."""
+        self.run_id: str | None = None
         self.notice = ""
         """An alarm that is no step's fault."""
         self._alarms: dict[str, _Alarm] = {}
@@ -133,12 +134,13 @@ class Monitor:
         stages = [self._tallies[name] for route in routes if not route.worker.is_sink for name in route.link.names]
         facts = {key: value for route in routes for key, value in self.facts.get(route.link, {}).items()}
         recorders = [route.link for route in routes if route.worker.records]
-        recording = "on" if recorders and not self.ended_ns else None
+        recording = "on" if recorders and not (self.source_ended and self.ended_ns) else None
         return facts | {
             "lines_per_s": (self.lines - then_lines) * 1e9 / max(now_ns - then_ns, 1),
             "skipped": max((tally.skipped for tally in stages), default=0),
             "lost": self.lost_at_source + self._missed(),
             "recording": "failed" if any(link.missed for link in recorders) else recording,
+            "run": self.run_id,
             "failing": [name for name in self._alarms if name in self._config.record],
             "ended": self.source_ended,
             "stuck": self.stuck,

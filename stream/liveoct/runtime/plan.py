@@ -75,7 +75,9 @@ def plan_workers(steps: list[Wired], cores: int, frame_samples: int = 1) -> list
     for wired in steps:
         worker = _placed(wired.step, cores, frame_samples)
         upstream = {home[giver] for giver in wired.givers - {SOURCE}}
-        worker = next((w for w in upstream if _can_join(w, worker, wired.step, upstream)), worker)
+        # Two uses of one stage, such as two maps, share a worker too: a hop would cost more than either.
+        twins = [w for w in workers if w.steps[0].step.plugin is wired.step.plugin and upstream <= w.ancestors]
+        worker = next((w for w in (*upstream, *twins) if _can_join(w, worker, wired.step, upstream)), worker)
         if not worker.steps:
             workers.append(worker)
         worker.steps.append(wired)

@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 from liveoct import wire
 from liveoct.errors import LiveOCTError, one_line
 from liveoct.frame import Event
+from liveoct.plugin import Wishes
 from liveoct.runtime.channel import Channel, Letter
 from liveoct.runtime.child import CHECK_S, ChildError
 from liveoct.runtime.port import Port
@@ -34,7 +35,7 @@ class Far(Protocol):
 
 
 class _Plain(TypedDict):
-    type: Literal["load", "forget", "event", "end"]
+    type: Literal["load", "forget", "event", "aside", "end"]
 
 
 class _Described(TypedDict):
@@ -54,6 +55,7 @@ class _Status(TypedDict):
     type: Literal["status"]
     facts: dict[str, Any]
     events: list[Event]
+    wishes: Wishes | None
 
 
 class _Fault(TypedDict):

@@ -44,6 +44,7 @@ class Run(Controls):
             self._controller.start(pipeline)
             if not options.strict:
                 self.id = self._extras.enter_context(ControlServer(self._controller, feed.name)).id
+                self._hub.monitor.run_id = self.id
             if options.watch:
                 self._extras.enter_context(Watcher(self._controller))
         except BaseException:
@@ -60,7 +61,10 @@ class Run(Controls):
         return self._controller.address
 
     def wait(self, timeout_s: float | None = None) -> bool:
-        """Until the source has ended, all its frames are through, and files are closed. False on time-out."""
+        """Until the source has ended, all its frames are through, and files are closed. False on time-out.
+
+        A replay that the console holds at its end has ended too, until it is told to go on.
+        """
         return _wait_for(self._hub.drained, timeout_s)
 
     def report(self) -> dict[str, Any]:

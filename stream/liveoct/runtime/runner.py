@@ -56,16 +56,23 @@ class Runner:
     def run(self, headers: Sequence[Header], columns: Columns) -> None:
         """Add the results to `columns`. On the CPU, a batch is one frame."""
         (header,) = headers
-        keys = (*self._spares.items(), *self.wired.reads.items())
-        own = {name: np.asarray(columns[key][0]) for name, key in keys if key in columns}
+        own = {name: np.asarray(columns[key][0]) for name, key in self._keys() if key in columns}
         if self.plugin.kind == "sink":
             self.instance.write(Frame(header, own))
             return
         results = self._by_name(self.instance(*self._arguments(header, own)))
         columns.update({key: [self._checked(name, results[name])] for name, key in self.wired.writes.items()})
 
+    def write_aside(self, header: Header, arrays: Mapping[str, Any]) -> None:
+        own = {name: np.asarray(arrays[key]) for name, key in self._keys() if key in arrays}
+        self.instance.write_aside(Frame(header, own))
+
     def settle(self) -> None:
         """Wait for work that `run` has only started."""
+
+    def _keys(self) -> tuple[tuple[str, str], ...]:
+        """Spares first, so that the array itself wins where there is one."""
+        return (*self._spares.items(), *self.wired.reads.items())
 
     def _arguments(self, header: object, arrays: Mapping[str, Any]) -> list[Any]:
         context = {"description": self.description, "header": header}

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from liveoct.description import Description
 from liveoct.frame import Gap, Header
+from liveoct.runtime.display import Aside
 from liveoct.runtime.link import Entry, Link, Route
 from liveoct.runtime.tally import Tally
 from liveoct.wire import Arrays
@@ -21,6 +22,9 @@ _BOOKKEEPING_BYTES = 2000
 # A worker is late after six tenths of the time in which a picture goes stale.
 LATE_NS = 150_000_000
 LATE_FRAME_PERIODS = 1.8
+LAGGING_NS = 60_000_000
+LAGGING_FRAMES = 6
+"""So many more slow frames than quick ones make a worker lag, and the reverse ends it: no result hops about."""
 
 Outcomes = Sequence[tuple[str, int, int]]
 """For each step: processed, skipped or failed, the monotonic time of that, and its cost, both in ns."""
@@ -35,7 +39,7 @@ class Schedule:
         self.links: list[Link] = []
         """Those of `routes`, after those of earlier configurations that still have frames."""
         self.tallies: dict[str, Tally] = defaultdict(Tally)
-        self._late_ns = float(LATE_NS)
+        self._late_ns, self._lagging_ns = float(LATE_NS), float(LAGGING_NS)
 
     @property
     def backlog(self) -> int:
@@ -52,13 +56,14 @@ class Schedule:
             route.link.route, route.link.returns = route, sorted({*route.link.returns, *route.worker.returns})
 
     def acquire(
-        self, header: Header, arrays: Arrays, description: Description, now_ns: int, only: Route | None = None
+        self, header: Header, arrays: Arrays, description: Description, now_ns: int, only: list[Route] | None = None
     ) -> None:
-        self._late_ns = max(LATE_NS, LATE_FRAME_PERIODS * 1e9 * (description.frame_period_s or 0))
-        routes = [only] if only else self.routes
+        periods_ns = LATE_FRAME_PERIODS * 1e9 * (description.frame_period_s or 0)
+        self._late_ns, self._lagging_ns = max(LATE_NS, periods_ns), max(LAGGING_NS, periods_ns)
+        routes = self.routes if only is None else only
         for route in routes:
             link = route.link
-            link.queue[header.seq] = Entry(header, description, route, set(route.parents), nbytes=_BOOKKEEPING_BYTES)
+            link.queue[header.seq] = Entry(header, description, route, *route.wanted(), nbytes=_BOOKKEEPING_BYTES)
             link.nbytes += _BOOKKEEPING_BYTES
             for name in link.names:
                 self.tallies[name].offered += 1
@@ -73,6 +78,8 @@ class Schedule:
     def finish(self, link: Link, copy: int, seq: int, outcomes: Outcomes, arrays: Arrays, now_ns: int) -> None:
         entry = link.in_hand[copy].pop(seq)
         link.lag_ns, link.work_ns, link.latest = now_ns - entry.ready_ns, now_ns - entry.sent_ns, arrays or link.latest
+        link.lag_score = min(max(link.lag_score + (1 if link.lag_ns > self._lagging_ns else -1), 0), LAGGING_FRAMES)
+        link.lagging = link.lag_score == LAGGING_FRAMES or (link.lagging and link.lag_score > 0)
         self._count(entry, outcomes, arrays, now_ns)
 
     def admit(self, link: Link, copy: int) -> None:
@@ -119,7 +126,7 @@ class Schedule:
             for held in link.in_hand.values():
                 if held and (oldest := next(iter(held.values()))).ready_ns < since_ns:
                     link.late, link.slow = True, link.slow or oldest.sent_ns < since_ns
-            any_late |= link.late
+            any_late |= link.late or link.lagging
         return any_late
 
     def _count(self, entry: Entry, outcomes: Outcomes, arrays: Arrays, now_ns: int) -> None:
@@ -157,15 +164,25 @@ class Schedule:
     def _stop_waiting(self, display: Link, now_ns: int) -> None:
         """A current picture without a result is better than a stale one with it."""
 
-        def holding_up(link: Link, seq: int) -> set[Link]:
-            awaited = entry.awaited if (entry := link.queue.get(seq)) else ()
-            return {link} if link.late and not awaited else {late for up in awaited for late in holding_up(up, seq)}
+        def holding_up(link: Link, seq: int, is_patient: bool) -> set[Link]:
+            if awaited := entry.awaited if (entry := link.queue.get(seq)) else ():
+                return {late for up in awaited for late in holding_up(up, seq, is_patient)}
+            return {link} if link.late or (link.lagging and not is_patient) else set()
 
         for seq, entry in display.queue.items():
-            causes = [holding_up(parent, seq) for parent in entry.awaited]
-            if entry.arrays and causes and all(causes):
+            wired = entry.route.worker.steps[0]
+            image, spare = wired.reads.get("intensity"), wired.spares.get("intensity")
+            if not entry.awaited or not (entry.arrays.keys() & {image, spare} if image else entry.arrays):
+                continue
+            # Only what comes aside later is no loss. A filter of the image is waited for as long as can be.
+            is_loss = not display.display or bool(image and image not in entry.arrays)
+            causes = [holding_up(parent, seq, is_loss) for parent in entry.awaited]
+            if all(causes):
+                if display.display:
+                    frame = Aside(entry.header, entry.description, dict(entry.arrays))
+                    display.display.go_without(frame, entry.needs, set(entry.awaited))
                 entry.awaited.clear()
-                for link in set().union(*causes):
+                for link in set().union(*causes) if is_loss else ():
                     link.bypassed_ns = now_ns
 
     def _thin(self, link: Link, now_ns: int) -> None:
@@ -180,9 +197,11 @@ class Schedule:
                 self._skip(link, entry.header.seq, f"{link.worker.name} was busy", now_ns)
 
     def _deliver(self, link: Link, seq: int, arrays: Arrays, giver: Link | None, now_ns: int) -> None:
+        if link.display:
+            link.display.settle(seq, giver, arrays)
         if not (entry := link.queue.get(seq)):
             return
-        for key in entry.route.needs & arrays.keys():
+        for key in entry.needs & arrays.keys():
             entry.arrays[key] = array = arrays[key]
             entry.nbytes += array.nbytes
             link.nbytes += array.nbytes
@@ -200,7 +219,8 @@ class Schedule:
         for name in link.names:
             self.tallies[name].count("skipped")
         for child in entry.route.children:
-            if child.worker.keeps_raw:
+            goes_without = child.display and (seq not in child.queue or link not in child.queue[seq].awaited)
+            if child.worker.keeps_raw or goes_without:
                 self._deliver(child, seq, {}, link, now_ns)
             else:
                 self._skip(child, seq, cause, now_ns)

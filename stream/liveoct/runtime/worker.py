@@ -39,6 +39,10 @@ class Worker:
                 if kind == "frame":
                     for first in range(0, len(alike), self._batch):
                         self._hub.send(self._frames(alike[first : first + self._batch]))
+                elif kind == "aside":
+                    for message, arrays in alike:
+                        self._call(self._runners[0], self._runners[0].write_aside, message["header"], arrays)
+                        self._hub.send([({"type": kind}, {})])
                 else:
                     answers = (getattr(self, f"_{kind}")(message) or {} for message, _ in alike)
                     self._hub.send([({"type": kind, **answer}, {}) for answer in answers])
@@ -109,11 +113,12 @@ class Worker:
                 self._guarded(runner.name, renew, index)
 
     def _status(self, message: wire.Message) -> wire.Message:
-        answer: wire.Message = {"facts": {}, "events": []}
+        answer: wire.Message = {"facts": {}, "events": [], "wishes": None}
 
         def exchange(runner: Runner) -> None:
             answer["facts"] |= runner.hook("on_status")(message["status"]) or {}
             answer["events"] += [Event(*event) for event in runner.hook("take_events")() or ()]
+            answer["wishes"] = runner.hook("wishes")()
 
         for runner in self._runners:
             self._call(runner, exchange, runner)

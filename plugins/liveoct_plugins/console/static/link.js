@@ -1,38 +1,42 @@
-// The connection to the pipeline. It asks for one picture at a time, and reconnects by itself.
+// The connection for pictures. It asks for one at a time, and reconnects by itself.
 
-const RETRY_MS = 1000;
+import { heard, onChange, view } from "./state.js";
 
-export function connect(onMessage, onLost) {
-  const socket = new WebSocket(`ws://${location.host}/pictures${location.search}`);
+const RETRY_MS = 500;
+let socket;
+
+function ask(ready) {
+  if (socket.readyState === WebSocket.OPEN) socket.send(JSON.stringify({ view, ready, at_ms: performance.now() }));
+}
+
+export function connect(onNews) {
+  socket = new WebSocket(`ws://${location.host}/pictures${location.search}`);
   socket.binaryType = "arraybuffer";
-  let askedAt;
-  const ask = () => {
-    if (socket.readyState !== WebSocket.OPEN) return;
-    askedAt = performance.now();
-    socket.send("next");
-  };
-  socket.onopen = ask;
+  socket.onopen = () => ask(true);
   socket.onmessage = ({ data }) => {
-    const message = decode(data, askedAt);
-    requestAnimationFrame(ask); // a hidden or stalled page asks for nothing
-    onMessage(message);
+    const { picture, status } = decode(data);
+    if (picture) heard.picture = picture;
+    if (status) Object.assign(heard, { status, at: performance.now() });
+    // A hidden or stalled page asks for nothing.
+    requestAnimationFrame(() => {
+      ask(true);
+      onNews();
+    });
   };
   socket.onclose = () => {
-    onLost();
-    setTimeout(connect, RETRY_MS, onMessage, onLost);
+    heard.at = -Infinity;
+    setTimeout(connect, RETRY_MS, onNews);
   };
 }
 
-function decode(data, askedAt) {
+onChange((target) => target === view && socket && ask(false));
+
+function decode(data) {
   let offset = 4 + new DataView(data).getUint32(0, true);
-  const message = JSON.parse(new TextDecoder().decode(data.slice(4, offset)));
-  const picture = message.picture;
-  if (picture) {
-    picture.acquiredAt = askedAt + picture.acquired_after_request_ms;
-    for (const layer of Object.values(picture.layers)) {
-      layer.codes = new Uint8Array(data, offset, layer.rows * layer.columns);
-      offset += layer.codes.length;
-    }
+  const message = JSON.parse(new TextDecoder().decode(new Uint8Array(data, 4, offset - 4)));
+  for (const layer of Object.values(message.picture?.layers ?? {})) {
+    layer.codes = new Uint8Array(data, offset, layer.rows * layer.columns);
+    offset += layer.codes.length;
   }
   return message;
 }

@@ -1,35 +1,37 @@
-// The page's state. It judges the picture's age on its own clock, so that works when the server is dead.
+// Puts the parts together. Each is shown anew on every message, and on a timer, since age goes on without any.
 
+import "./engineer.js";
+import "./pointer.js";
 import { connect } from "./link.js";
-import { drawPanes } from "./panes.js";
-import { showStatus } from "./status.js";
+import { loadReview } from "./marks.js";
+import { showPictures } from "./pictures.js";
+import { showReadings } from "./readings.js";
+import { playSound } from "./sound.js";
+import { heard, look, onChange } from "./state.js";
+import { showStatus } from "./statusbar.js";
+import { setMode, showToolbar } from "./toolbar.js";
+import { showTraces } from "./traces.js";
+import { showTransport } from "./transport.js";
+import { judge } from "./verdict.js";
 
-const STALE_MS = 250;
-const STALE_FRAME_PERIODS = 3;
 const CHECK_MS = 40;
-const SILENT_MS = 1000; // the server answers within 200 ms
-
-const state = { picture: null, status: {}, heardAt: -Infinity };
-let drawn = {};
+let [run, updatedAt] = [undefined, 0];
 
 function update() {
-  const { picture, status } = state;
-  const ageMs = picture ? performance.now() - picture.acquiredAt : Infinity;
-  const limitMs = Math.max(STALE_MS, STALE_FRAME_PERIODS * (picture?.frame_period_ms ?? 0));
-  const stale = ageMs > limitMs || Boolean(status.stuck);
-  const connected = performance.now() - state.heardAt < SILENT_MS;
-  showStatus({ picture, status, connected }, ageMs, stale);
-  if (picture && (picture !== drawn.picture || stale !== drawn.stale)) drawPanes(picture, stale);
-  drawn = { picture, stale };
+  const { status } = heard;
+  updatedAt = performance.now();
+  if (status.run !== run) {
+    run = status.run;
+    setMode(status.replay ? look.mode ?? "replay" : look.mode === "engineer" ? "engineer" : "theatre");
+    if (status.replay && run) loadReview();
+  }
+  const verdict = judge();
+  for (const show of [showStatus, showToolbar, showPictures, playSound, showTransport]) show(verdict);
+  if (look.mode !== "theatre") showReadings(verdict);
+  if (look.mode === "engineer") showTraces(verdict);
 }
 
-connect(
-  ({ picture, status }) => {
-    Object.assign(state, { picture: picture ?? state.picture, status, heardAt: performance.now() });
-    update();
-  },
-  () => (state.heardAt = -Infinity),
-);
-setInterval(update, CHECK_MS);
+connect(update);
+onChange(() => requestAnimationFrame(update));
+setInterval(() => performance.now() - updatedAt > CHECK_MS / 2 && update(), CHECK_MS);
 document.addEventListener("visibilitychange", update);
-new ResizeObserver(() => (drawn = {})).observe(document.querySelector("main"));

@@ -1,0 +1,128 @@
+"""What a page may do. All that changes the run goes through its control API, as with `liveoct ctl`."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import Base64Bytes, TypeAdapter, ValidationError
+
+import liveoct
+from liveoct import InputError, Remote
+from liveoct_plugins.console import summary
+from liveoct_plugins.console.review import Mark, Review, explained
+from liveoct_plugins.export.partial import whole_file
+
+Reply = dict[str, Any]
+_PLAIN_COMMANDS = (
+    *("status", "set", "remove", "restart", "reload", "take_background", "lock", "unlock"),
+    *("pause", "play", "seek", "step", "timeline"),
+)
+_PNG = b"\x89PNG\r\n\x1a\n"
+
+
+class Actions:
+    """A page can't name a file of code, nor one to write: its address may be seen in a list of processes."""
+
+    def __init__(self, run_id: Callable[[], str | None]) -> None:
+        self._run_id, self._writing = run_id, threading.Lock()
+        self._uses_seen: set[str] = set()
+
+    def do(self, action: str, arguments: bytes) -> Reply:
+        """`arguments` is a JSON object."""
+        method = getattr(self._run, action) if action in _PLAIN_COMMANDS else getattr(self, f"do_{action}", None)
+        if not method:
+            raise InputError(f"the console can't {action}")
+        try:
+            return dict(TypeAdapter(method).validate_json(arguments))
+        except ValidationError as error:
+            raise InputError(explained(error)) from None
+
+    def do_stages(self) -> Reply:
+        """Those that may be swapped in: the installed ones, and those that this run has used."""
+        used = {stage["use"] for stage in self._run.status()["stages"].values()}
+        self._uses_seen |= {use for use in used if not use.startswith("object:")}
+        return {"uses": sorted({*liveoct.installed("stages"), *self._uses_seen})}
+
+    def do_describe(self, use: str) -> Reply:
+        is_running = any(use == stage["use"] for stage in self._run.status()["stages"].values())
+        return self._run.describe(use if is_running else self._allowed(use))
+
+    def do_swap(
+        self, name: str, is_new: bool, use: str, settings: Reply, inputs: dict[str, str], outputs: dict[str, str]
+    ) -> Reply:
+        use, table = self._allowed(use), {"settings": settings, "inputs": inputs, "outputs": outputs}
+        return self._run.add(use, name or None, **table) if is_new else self._run.replace(name, use, **table)
+
+    def do_record(self, on: bool) -> Reply:
+        return self._run.start_recording() if on else self._run.stop_recording()
+
+    def do_bookmark(
+        self, seq: int, frame: int, lines: tuple[int, int] | None = None, text: str = "", site: str = ""
+    ) -> Reply:
+        """A surgeon's mark must not be lost for want of a recording, so one is started."""
+        status = self._run.status()
+        if status["replay"]:
+            first, last = lines or (None, None)
+            mark = Mark(first_frame=frame, last_frame=frame, first_line=first, last_line=last, text=text, site=site)
+            return self.do_save_mark(mark) | {"text": f"bookmark at frame {frame}"}
+        started = "" if status["recording"] else f"; {self._run.start_recording()['text']}"
+        return {"text": self._run.bookmark(text, site=site, seq=seq, lines=lines)["text"] + started}
+
+    def do_snapshot(self, png: Base64Bytes, frame: int) -> Reply:
+        """Beside the replayed file or the recording, or else in the run's folder."""
+        if not png.startswith(_PNG):
+            raise InputError("a snapshot must be a PNG")
+        status = self._run.status()
+        if status["replay"]:
+            source = Path(self._run.timeline()["path"])
+            folder, stem = source.parent, f"{source.name}.frame-{frame}"
+        else:
+            folder, stem = Path(status["case"] or Path(status["recording_path"] or "").parent), ""
+        return self._write(folder, stem, ".png", png)
+
+    def do_review(self) -> Reply:
+        return self._review().facts()
+
+    def do_save_mark(self, mark: Mark) -> Reply:
+        return self._edit(lambda review: review.save(mark))
+
+    def do_delete_mark(self, id: str) -> Reply:
+        return self._edit(lambda review: review.delete(id))
+
+    def do_set_subject(self, subject: str) -> Reply:
+        return self._edit(lambda review: review.set_subject(subject))
+
+    def do_labels(self) -> Reply:
+        review = self._review()
+        return self._write(review.source.parent, f"{review.source.name}.labels", ".csv", review.labels_csv())
+
+    def do_summary(self, origin: str, figures: dict[str, summary.Figure]) -> Reply:
+        review = self._review()
+        page = summary.page(review, origin, self._run.status()["stages"], figures)
+        return self._write(review.source.parent, f"{review.source.name}.summary", ".html", page.encode())
+
+    @property
+    def _run(self) -> Remote:
+        if not (run_id := self._run_id()):
+            raise InputError("this run takes no commands; the terminal says why")
+        return liveoct.connect(run_id)
+
+    def _allowed(self, use: str) -> str:
+        if use not in self.do_stages()["uses"]:
+            raise InputError(f"'{use:.80}' is not installed, and this run has not used it; add it with liveoct ctl")
+        return use
+
+    def _review(self) -> Review:
+        return Review(self._run.timeline())
+
+    def _edit(self, change: Callable[[Review], object]) -> Reply:
+        """It is read anew each time, so that an edit from another page or run is kept."""
+        with self._writing:
+            change(review := self._review())
+            return review.facts()
+
+    def _write(self, folder: Path, stem: str, suffix: str, content: bytes) -> Reply:
+        with self._writing, whole_file(path := liveoct.unused_path(folder, suffix, stem), overwrite=False) as partial:
+            partial.write_bytes(content)
+        return {"text": f"saved {path}", "path": str(path)}

@@ -1,0 +1,74 @@
+// What goes into each pane. A stale picture loses everything that was computed from it.
+
+import { BScanPane } from "./bscan.js";
+import { capitalised, duration, element, reveal, write } from "./dom.js";
+import { MapPane } from "./map.js";
+import { change, heard, look, onChange, view } from "./state.js";
+
+let drawn = {};
+const redraw = () => (drawn = {});
+const resized = () => change(look, {});
+onChange(redraw);
+
+export const bscanPane = new BScanPane(element("bscan"), resized);
+export const mapPane = new MapPane(element("map"), resized);
+export const sidePane = new BScanPane(element("side"), resized);
+
+const labelOf = (picture) => picture.choices.overlays.find(([key]) => key === picture.overlay)?.[1] ?? "";
+
+export function showPictures({ stale, sideStale, mapStale, frozen }) {
+  const { picture, status } = heard;
+  if (!picture) return;
+  const ageOf = (part) => (frozen && status.replay ? "" : duration(performance.now() - part.acquired_at_ms));
+  if (picture.side) write("side-age", picture.side.seq === picture.seq ? "" : ageOf(picture.side));
+  const key = [stale, sideStale, mapStale].join();
+  if (picture === drawn.picture && key === drawn.key) return;
+  drawn = { picture, key };
+  showBScan(picture, stale, sideStale);
+  showSide(picture, sideStale, sideStale && !stale);
+  showMap(picture, mapStale, mapStale && !stale);
+  document.dispatchEvent(new CustomEvent("picture", { detail: { picture, stale } }));
+}
+
+function showBScan(picture, stale, sideStale) {
+  const { layers, probe, place, awaited_bscan: awaited } = picture;
+  const wanted = picture.overlay && view.overlay_on;
+  const lacking = wanted && !picture.side ? `No ${labelOf(picture)} for this frame` : "B-scan";
+  write("bscan-title", layers.overlay ? capitalised(layers.overlay.label) : layers.image ? lacking : "No stage gives an image");
+  const parts = [
+    awaited != null && `Waiting for B-scan ${awaited + 1} to be scanned again. This is`,
+    picture.bscans > 1 && `B-scan ${place.bscan + 1} of ${picture.bscans} ·`,
+    `frame ${picture.frame} · ${picture.source.split(/[/\\]/).findLast(Boolean)}`,
+  ];
+  write("bscan-place", parts.filter(Boolean).join(" "));
+  write("notes", ((layers.overlay ?? layers.side_overlay)?.notes ?? []).join(" · "));
+
+  const reading = probe.reading && !stale && !(probe.reading.late && sideStale) ? probe.reading : null;
+  write("reading", reading?.text ?? "");
+  write("reading-name", !reading ? "" : reading.late ? "under the line, delayed" : "under the line");
+  reveal("bscan", Boolean(layers.image));
+  if (!layers.image) return;
+  const measures = look.mode === "theatre" ? {} : { caliper: view.caliper, region: view.region };
+  const tools = { line: probe.line, caliperText: probe.caliper?.find(([name]) => name !== "across")[1], ...measures };
+  bscanPane.draw(layers, picture.surface, picture.surface_colour, { bare: stale, tools: stale ? null : tools });
+}
+
+function showSide(picture, bare, stamped) {
+  const { side_image: image, side_overlay: overlay, side_fade: fade } = picture.layers;
+  reveal("side-card", Boolean(overlay));
+  if (!overlay) return;
+  write("side-title", capitalised(overlay.label));
+  write("side-place", `${picture.side.seq === picture.seq ? "Of" : "Delayed, on its own"} frame ${picture.side.frame}`);
+  const layers = { image, fade, overlay: bare && !image ? { ...overlay, codes: overlay.codes.map(() => 0) } : overlay };
+  sidePane.draw(layers, picture.side.surface, picture.surface_colour, { bare, stamp: stamped && "STALE" });
+}
+
+function showMap({ map, layers, place, probe, surface_colour: colour, seq }, bare, stamped) {
+  reveal("map-card", Boolean(map));
+  reveal("map", Boolean(layers.map));
+  if (!layers.map) return write("map-place", "No result yet");
+  const [first, end] = map.previous_rows;
+  const delayed = map.seq < seq && !view.frozen ? `Up to frame ${map.frame}. ` : "";
+  write("map-place", delayed + (end > first || place.volume ? "Hatched: the previous sweep" : "Click to open a B-scan"));
+  mapPane.draw(layers.map, map, { bscan: place.bscan, line: probe.line, colour, bare, stamp: stamped && "STALE" });
+}

@@ -1,0 +1,29 @@
+// Whether a picture may pass for a current one. Age runs on the page's own clock, so this works when the server is dead.
+
+import { heard, view } from "./state.js";
+
+const STALE_MS = 250;
+const STALE_PERIODS = 3;
+const SILENT_MS = 1000; // the server answers ten times a second
+const SEEK_MS = 500; // for the picture of a paused replay to catch up with its position
+
+let caughtUpAt = -Infinity;
+
+export function judge() {
+  const { picture, status } = heard;
+  const [now, replay] = [performance.now(), status.replay];
+  const connected = now - heard.at < SILENT_MS;
+  if (!picture) return { connected, stale: true, frozen: false };
+  if (!replay?.paused || picture.frame === replay.position) caughtUpAt = now;
+  const frozen = view.frozen || Boolean(replay?.paused && now - caughtUpAt < SEEK_MS);
+  const limitMs = Math.max(STALE_MS, (STALE_PERIODS * picture.frame_period_ms) / (replay?.speed ?? 1));
+  const ageMs = now - picture.acquired_at_ms;
+  const stale = !frozen && (ageMs > limitMs || Boolean(status.stuck));
+
+  // A slow result is due again after its own delay. A frozen one is as old as it was beside its picture.
+  const isStale = (part) => {
+    const partAgeMs = (frozen ? picture.acquired_at_ms : now) - part?.acquired_at_ms;
+    return stale || partAgeMs > Math.max(limitMs, STALE_PERIODS * part?.delay_ms);
+  };
+  return { connected, ageMs, frozen, stale, sideStale: isStale(picture.side), mapStale: isStale(picture.map) };
+}
