@@ -58,7 +58,8 @@ class Audience:
         for viewer, changed in self._viewers.items():
             if scene:
                 viewer.offer(scene, stream, frame)
-            changed.set()
+            if not is_aside:  # which goes with the next frame or status, and must not use up the request for that
+                changed.set()
 
     async def serve(self, request: web.Request) -> web.WebSocketResponse:
         if len(self._viewers) >= MAX_VIEWERS:

@@ -103,7 +103,11 @@ class Painting:
                 layer = own_scale.layer(values[::own_step], own_step)
                 codes = grid.spread(layer.codes, 0)[:: step // own_step]
                 codes = _band(codes, surface, image.shape[1]) if grid.depths is None else codes
-                self._add(prefix + role, codes.T, axes, own_scale, part)
+                # Most depths are air or noise, and have no value to send.
+                if role == "overlay":
+                    valued = np.flatnonzero(codes.max(axis=0))
+                    top, end = (int(valued[0]), int(valued[-1]) + 1) if valued.size else (0, 0)
+                self._add(prefix + role, codes[:, top:end].T, axes, own_scale, part, top)
                 own = {"axes": part.spec.axes or axes[: values.ndim], "class_names": own_scale.classes}
                 drawn[part.key] = (part.spec.model_copy(update=own), layer)
         if not prefix:
@@ -149,13 +153,20 @@ class Painting:
         return self._identity(frame) | {"key": plane.key, "delay_ms": delay_ms, "previous_rows": ahead}
 
     def _add(
-        self, role: str, codes: np.ndarray, axes: tuple[Axis, Axis], scale: Scale, plane: Plane | None = None
+        self,
+        role: str,
+        codes: np.ndarray,
+        axes: tuple[Axis, Axis],
+        scale: Scale,
+        plane: Plane | None = None,
+        top: int = 0,
     ) -> None:
         self.pixels.append(np.ascontiguousarray(codes))
         self._layers[role] = {
             **dict(zip(("rows", "columns"), codes.shape, strict=True)),
             **{name: axis.model_dump() for name, axis in zip("xy", axes, strict=True)},
             **({"label": plane.label, "notes": plane.spec.notes} if plane else {}),
+            "top": top,
             "scale": scale.facts(),
         }
 

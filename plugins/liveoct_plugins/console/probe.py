@@ -111,7 +111,8 @@ class Probe:
             else:
                 mean = float(scale.converted(known.mean(dtype=np.float64)))
                 text = _text(scale, mean, math.nan if scale.of_power else float(known.std(dtype=np.float64)))
-                rows.append((label, text + f" in {known.size / inside.size:.0%}" * (known.size < 0.995 * inside.size)))
+                share = known.size / inside.size
+                rows.append((label, text + f"\nof {share:.0%} of the pixels" * (share < 0.995)))
         return rows
 
     def _all_values(self) -> Iterator[tuple[str, Scale, np.ndarray, Plane | None]]:

@@ -53,10 +53,10 @@ class Mark(BaseModel):
 
     @property
     def title(self) -> str:
-        frames = f"frame {self.first_frame}" if self.first_frame == self.last_frame else ""
-        frames = frames or f"frames {self.first_frame} to {self.last_frame}"
+        first, last = self.first_frame, self.last_frame
+        frames = f"Frame {first}" if first == last else f"Frames {first} to {last}"
         lines = "" if self.first_line is None else f", lines {self.first_line} to {self.last_line}"
-        return f"{self.site}: " * bool(self.site) + frames + lines
+        return f"{self.site} · " * bool(self.site) + frames + lines
 
     def overlaps(self, other: "Mark") -> bool:
         lines = [(m.first_line or 0, float("inf") if m.last_line is None else m.last_line) for m in (self, other)]

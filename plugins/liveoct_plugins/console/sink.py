@@ -12,8 +12,7 @@ from liveoct_plugins.console.stream import Stream
 if TYPE_CHECKING:
     from liveoct_plugins.console.server import Server
 
-PICTURES_PER_S = 31
-"""Just over a common frame rate, so that such a frame finds the console waiting for it."""
+PICTURES_PER_S = 27
 UNWATCHED_PICTURES_PER_S = 8
 """Enough that a page which opens finds a current one."""
 
@@ -45,6 +44,8 @@ class Console:
             self._server.soon(audience.show, self._stream, frame, False)
         # The next frame is asked for on return, so resting here spares its copy, and keeps it new.
         rest_s = 1 / (PICTURES_PER_S if audience.is_watching else UNWATCHED_PICTURES_PER_S)
+        if rest_s < 1.2 * (period_s := self._stream.description.frame_period_s or 0):
+            rest_s = min(rest_s, 0.8 * period_s)  # to drop only a few frames would make the picture judder
         self._next_s = max(self._next_s, time.monotonic() - rest_s / 2) + rest_s
         time.sleep(max(self._next_s - time.monotonic(), 0))
 

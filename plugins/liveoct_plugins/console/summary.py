@@ -25,6 +25,7 @@ img {{ width: 100%; border-radius: 6px; }}
 h2 {{ margin: 0 0 0.5rem; font-size: 1.15rem; }}
 table {{ margin-bottom: 1rem; }}
 th {{ padding-right: 1.2rem; font-weight: 400; text-align: left; vertical-align: top; }}
+td {{ white-space: pre-line; }}
 th, footer, small {{ color: #566273; }}
 </style>
 <h1>Case summary: {subject} <b>{origin}</b></h1>

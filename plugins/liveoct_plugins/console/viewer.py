@@ -58,5 +58,9 @@ class Viewer:
 def as_message(painting: Painting | None, status: dict[str, Any] | None) -> bytes:
     head = json.dumps({"picture": painting and painting.head, "status": status}).encode()
     return b"".join(
-        [struct.pack("<I", len(head)), head, *(codes.data for codes in (painting.pixels if painting else ()))]
+        [
+            struct.pack("<I", len(head)),
+            head,
+            *(codes.reshape(-1).data for codes in (painting.pixels if painting else ())),
+        ]
     )

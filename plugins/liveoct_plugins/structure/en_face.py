@@ -52,7 +52,9 @@ class EnFace:
         self._repeats: list[np.ndarray] = []
         slab_mean(liveoct.read_only(np.zeros((1, 1), f32)), liveoct.read_only(np.zeros(1, f32)), 0, 1)
         label = spec.label or ("intensity" if spec.unit == "counts^2" else "class" if self._of_classes else "mean")
-        label += f", {top:g} to {bottom:g} {unit.replace('um', 'µm')} deep" * (not self._of_classes and len(spec.axes or "ld") == 2)
+        label += f", {top:g} to {bottom:g} {unit.replace('um', 'µm')} deep" * (
+            not self._of_classes and len(spec.axes or "ld") == 2
+        )
         own = {
             "axes": ("bscan", "line"),
             "dtype": self._unknown.dtype.name,

@@ -17,8 +17,8 @@ export function showGraph(status, selected, onSelect) {
     const rate = before?.counts.has(name) ? (1000 * (now.counts.get(name) - before.counts.get(name))) / (now.at - before.at) : null;
     const state = step.state === "running" && status.failing.includes(name) ? "failing" : step.state;
     // The console rests after each frame, and its own figure is the age in the status bar.
-    const latency = step.latency_ms?.p50 == null || name === "console" ? "" : ` · ${step.latency_ms.p50.toFixed(1)} ms`;
-    set(node.lastChild, "textContent", state === "running" ? `${whole(rate)} frames/s${latency}` : state);
+    const latency = step.latency_ms?.p50 == null || name === "console" ? "" : ` · ${step.latency_ms.p50.toFixed(step.latency_ms.p50 < 10 ? 1 : 0)} ms`;
+    set(node.lastChild, "textContent", state === "running" ? `${whole(rate)}/s${latency}` : state);
     node.classList.toggle("trouble", !["running", "ended"].includes(state));
     press(node, name === selected);
     if (step.latency_ms) node.title = detailsOf(step);
@@ -33,35 +33,42 @@ const detailsOf = ({ run_in: place, processed, skipped, failed, cost_ms: cost, l
 // Steps come after those that they read from. An edge that a longer path implies is left out.
 function columns(steps, isStage, onSelect) {
   const [ancestors, depths, result] = [new Map(), new Map(), []];
+  const place = (item, depth) => (result[depth] ??= make("div")).appendChild(item);
   const visit = (name) => {
     if (depths.has(name)) return;
     const { after } = steps[name];
     after.forEach(visit);
     const implied = new Set(after.flatMap((parent) => [...ancestors.get(parent)]));
+    const depth = Math.max(-1, ...after.map((parent) => depths.get(parent))) + 1;
+    const properties = { onclick: () => onSelect(name), disabled: !isStage(name) };
+    const node = place(make("button", properties, make("b", {}, name), make("small", {}, "–")), depth);
     ancestors.set(name, new Set([...after, ...implied]));
-    depths.set(name, Math.max(-1, ...after.map((parent) => depths.get(parent))) + 1);
-    edges.push(...after.filter((parent) => !implied.has(parent)).map((parent) => [parent, name]));
+    depths.set(name, depth);
+    nodes.set(name, node);
+    for (const parent of after.filter((parent) => !implied.has(parent))) {
+      // A lane in each column on the way keeps it from passing behind another step.
+      const lanes = Array.from({ length: depth - depths.get(parent) - 1 }, (_, n) => place(make("span"), depths.get(parent) + n + 1));
+      edges.push([nodes.get(parent), ...lanes, node]);
+    }
   };
   nodes.clear();
   edges = [];
-  for (const name of Object.keys(steps)) {
-    visit(name);
-    const properties = { onclick: () => onSelect(name), disabled: !isStage(name) };
-    nodes.set(name, make("button", properties, make("b", {}, name), make("small", {}, "–")));
-    (result[depths.get(name)] ??= make("div")).append(nodes.get(name));
-  }
+  Object.keys(steps).forEach(visit);
   return result;
 }
 
 function drawEdges() {
   const origin = element("graph").getBoundingClientRect();
-  const curves = edges.map((ends) => {
-    const [from, to] = ends.map((name) => nodes.get(name).getBoundingClientRect());
-    const [x1, y1] = [from.right - origin.x, from.y + from.height / 2 - origin.y];
-    const [x2, y2] = [to.left - origin.x, to.y + to.height / 2 - origin.y];
-    return `M${x1} ${y1}H${x2 - 20}C${x2 - 10} ${y1} ${x2 - 14} ${y2} ${x2} ${y2}m-5 -4l5 4l-5 4`;
+  const paths = edges.map((items) => {
+    const boxes = items.map((item) => item.getBoundingClientRect());
+    const stops = boxes.map(({ left, right, y, height }) => [left - origin.x, right - origin.x, y + height / 2 - origin.y]);
+    const hops = stops.slice(1).map(([x2, , y2], index) => {
+      const [, x1, y1] = stops[index];
+      return `${index ? "L" : "M"}${x1} ${y1}C${(x1 + x2) / 2} ${y1} ${x1} ${y2} ${x2} ${y2}`;
+    });
+    return `${hops.join("")}m-5 -4l5 4l-5 4`;
   });
-  element("edges").firstChild.setAttribute("d", curves.join(""));
+  element("edges").firstChild.setAttribute("d", paths.join(""));
 }
 
 new ResizeObserver(drawEdges).observe(element("graph"));

@@ -24,13 +24,13 @@ export function showPictures({ stale, sideStale, mapStale, frozen }) {
   const key = [stale, sideStale, mapStale].join();
   if (picture === drawn.picture && key === drawn.key) return;
   drawn = { picture, key };
-  showBScan(picture, stale, sideStale);
+  showBScan(picture, stale);
   showSide(picture, sideStale, sideStale && !stale);
   showMap(picture, mapStale, mapStale && !stale);
   document.dispatchEvent(new CustomEvent("picture", { detail: { picture, stale } }));
 }
 
-function showBScan(picture, stale, sideStale) {
+function showBScan(picture, stale) {
   const { layers, probe, place, awaited_bscan: awaited } = picture;
   const wanted = picture.overlay && view.overlay_on;
   const lacking = wanted && !picture.side ? `No ${labelOf(picture)} for this frame` : "B-scan";
@@ -43,9 +43,9 @@ function showBScan(picture, stale, sideStale) {
   write("bscan-place", parts.filter(Boolean).join(" "));
   write("notes", ((layers.overlay ?? layers.side_overlay)?.notes ?? []).join(" · "));
 
-  const reading = probe.reading && !stale && !(probe.reading.late && sideStale) ? probe.reading : null;
+  const reading = stale || probe.reading?.late ? null : probe.reading; // a late one stands with its own frame
   write("reading", reading?.text ?? "");
-  write("reading-name", !reading ? "" : reading.late ? "under the line, delayed" : "under the line");
+  write("reading-name", reading ? "under the line" : "");
   reveal("bscan", Boolean(layers.image));
   if (!layers.image) return;
   const measures = look.mode === "theatre" ? {} : { caliper: view.caliper, region: view.region };
@@ -58,9 +58,12 @@ function showSide(picture, bare, stamped) {
   reveal("side-card", Boolean(overlay));
   if (!overlay) return;
   write("side-title", capitalised(overlay.label));
-  write("side-place", `${picture.side.seq === picture.seq ? "Of" : "Delayed, on its own"} frame ${picture.side.frame}`);
+  const { line, reading } = picture.probe;
+  const place = `${picture.side.seq === picture.seq ? "Frame" : "Delayed: frame"} ${picture.side.frame}`;
+  write("side-place", reading?.late && !bare ? `${place} · ${reading.text}` : place);
   const layers = { image, fade, overlay: bare && !image ? { ...overlay, codes: overlay.codes.map(() => 0) } : overlay };
-  sidePane.draw(layers, picture.side.surface, picture.surface_colour, { bare, stamp: stamped && "STALE" });
+  const tools = image && !bare && { line };
+  sidePane.draw(layers, picture.side.surface, picture.surface_colour, { bare, tools, stamp: stamped && "STALE" });
 }
 
 function showMap({ map, layers, place, probe, surface_colour: colour, seq }, bare, stamped) {

@@ -40,7 +40,8 @@ export class Bitmap {
     colour(pixels, base.codes, tableOf(base.scale));
     if (overlay) {
       const opacity = OPACITY[overlay.scale.classes.length ? "classes" : "numbers"];
-      blend(pixels, overlay.codes, tableOf(overlay.scale), fade?.codes, weights(opacity, Boolean(fade)));
+      const covered = pixels.subarray(overlay.top * base.columns, (overlay.top + overlay.rows) * base.columns);
+      blend(covered, overlay.codes, tableOf(overlay.scale), fade?.codes, weights(opacity, Boolean(fade)));
     }
     this.#context.putImageData(this.#image, 0, 0);
     return this.canvas;

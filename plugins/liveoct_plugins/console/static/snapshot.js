@@ -40,8 +40,8 @@ export function imageOf(panes, type) {
     context.drawImage(pane.canvas, 0, top, width, height, left, 6 * em, width, height);
     left += width + em;
   }
-  const taken = heard.status.replay ? "" : `${new Date(picture.utc_ms).toISOString()} · `;
-  say(taken + textOf("notes"), em, canvas.height - 2 * em, 0.8, SOFT);
+  const taken = !heard.status.replay && new Date(picture.utc_ms).toISOString();
+  say([taken, textOf("notes")].filter(Boolean).join(" · "), em, canvas.height - 2 * em, 0.8, SOFT);
   say(textOf("disclaimer"), em, canvas.height - 0.8 * em, 0.8, SOFT);
   return canvas.toDataURL(type).split(",")[1];
 }

@@ -1,4 +1,5 @@
-// A tone whose pitch follows the value under the cursor line. Silence means unknown, stale or frozen.
+// A tone whose pitch follows the value under the cursor line. Silence means unknown, stale or frozen: a sound
+// can't say how old it is, so a slow result gets no more time than the picture.
 
 import { heard } from "./state.js";
 
@@ -22,10 +23,10 @@ export function toggleSound() {
   isSounding = !isSounding;
 }
 
-export function playSound({ stale, sideStale, frozen }) {
+export function playSound({ stale, sideIsOld, frozen }) {
   if (!audio) return;
   const reading = heard.picture?.probe.reading;
-  const audible = isSounding && !stale && !frozen && reading?.share != null && !(reading.late && sideStale);
+  const audible = isSounding && !stale && !frozen && reading?.share != null && !(reading.late && sideIsOld);
   const now = audio.currentTime;
   if (audible) tone.frequency.setTargetAtTime(LOWEST_HZ * 2 ** (OCTAVES * reading.share), now, GLIDE_S);
   gain.gain.cancelScheduledValues(now).setTargetAtTime(audible ? VOLUME : 0, now, GLIDE_S);

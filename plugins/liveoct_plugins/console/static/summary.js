@@ -41,7 +41,7 @@ async function figureOf(frame, since) {
     const isThere = picture.frame === frame && picture.acquired_at_ms > since - 50;
     const isWhole = picture.layers.overlay || !picture.overlay || !view.overlay_on || picture.side?.seq === picture.seq;
     if (isThere && String(picture.probe.region_box) === String(view.region) && !stale && (isWhole || isOverdue)) {
-      const values = picture.probe.region.filter(([name]) => name !== "intensity");
+      const values = picture.probe.region.filter(([name]) => !["lines", "intensity"].includes(name));
       return { jpeg: imageOf([bscanPane], "image/jpeg"), values, notes: [element("notes").textContent] };
     }
     if (isOverdue) throw new Error(`no picture of frame ${frame} has come`);

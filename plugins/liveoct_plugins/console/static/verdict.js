@@ -25,5 +25,6 @@ export function judge() {
     const partAgeMs = (frozen ? picture.acquired_at_ms : now) - part?.acquired_at_ms;
     return stale || partAgeMs > Math.max(limitMs, STALE_PERIODS * part?.delay_ms);
   };
-  return { connected, ageMs, frozen, stale, sideStale: isStale(picture.side), mapStale: isStale(picture.map) };
+  const sideIsOld = now - picture.side?.acquired_at_ms > limitMs;
+  return { connected, ageMs, frozen, stale, sideIsOld, sideStale: isStale(picture.side), mapStale: isStale(picture.map) };
 }
