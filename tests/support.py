@@ -121,14 +121,14 @@ def recorded_seqs(path):
     return [item.header.seq for item in liveoct.Recording(path) if isinstance(item, liveoct.Frame)]
 
 
-def pictures(address):
+def pictures(address, **view):
     """Each picture's head and pixels, as the page gets them, until the source has ended."""
     messages, wanted = queue.SimpleQueue(), queue.SimpleQueue()
 
     async def fetch():
         async with aiohttp.ClientSession() as session, session.ws_connect(address.replace("/?", "/pictures?")) as link:
             while wanted.get():
-                await link.send_str("{}")
+                await link.send_json({"view": view})
                 messages.put(await link.receive_bytes())
 
     thread = threading.Thread(target=lambda: asyncio.run(fetch()))  # Playwright may be using this thread's loop

@@ -24,7 +24,8 @@ PAINTS = """(ms) => new Promise((resolve) => {
     const ages = [], done = new AbortController();
     let seq;
     document.addEventListener("picture", ({ detail: { picture } }) => {
-        if (seq !== (seq = picture.seq)) requestAnimationFrame(() => ages.push(performance.now() - picture.acquired_at_ms));
+        if (seq === (seq = picture.seq)) return;
+        requestAnimationFrame(() => ages.push(performance.now() - picture.acquired_at_ms));
     }, { signal: done.signal });
     setTimeout(() => (done.abort(), resolve(ages)), ms);
 })"""

@@ -62,7 +62,8 @@ class Sink(Protocol):
 class Wishes(NamedTuple):
     """What a display wants for now, of all that it takes. Its `wishes` method gives them."""
 
-    arrays: tuple[str, ...]
+    arrays: tuple[str, ...] | None
+    """None for all, which includes those of a stage that has just been added."""
     maps: tuple[str, ...] = ()
     """Of those, the ones whose last state in each volume must come, if only aside."""
     keeps_volume: bool = False

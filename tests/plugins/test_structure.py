@@ -108,3 +108,17 @@ def test_the_map_shows_the_tumour_where_it_is():
     truth = np.take_along_axis(results["true_attenuation"], slab, 2).mean(axis=2)
     assert np.mean((results["en_face"][0] < 4.85) == (truth < 4.85)) > 0.97
     assert 0.1 < np.mean(truth < 4.85) < 0.5
+
+
+def test_a_map_of_classes_is_unknown_where_repeats_disagree_or_nothing_was_scanned():
+    spec = liveoct.ArraySpec(axes=("line",), dtype="int16", class_names=("fat", "tumour"))
+
+    @stage(gives={"surface": {}, "tissue_class": spec})
+    def classify(intensity, header: liveoct.Header):
+        return np.zeros(3), np.array([header.place.bscan, header.place.repeat, -1])
+
+    pipeline = Pipeline().with_stage(classify).with_stage("en_face", inputs={"values": "tissue_class"})
+    given = system(content="intensity", scan={"frames_per_volume": 3, "repeats": 2})
+    results = liveoct.process(np.ones((4, 3, 32)), pipeline, system=given)
+    assert results["en_face"].tolist() == [[[0, -1, -1], [1, -1, -1], [-1, -1, -1]]]
+    assert results.description.arrays["en_face"].class_names == ("fat", "tumour")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liveoct import Description, Gap, Header, Pipeline, Place, sink, stage
+from liveoct import Description, Gap, Header, Pipeline, Place, Wishes, sink, stage
 from liveoct.runtime.link import Link, routes_of
 from liveoct.runtime.plan import plan_workers
 from liveoct.runtime.schedule import Schedule
@@ -55,9 +55,12 @@ def configure(schedule, pipeline):
 class Play:
     """Feeds a schedule with frames, and lets each worker take the time that `cost_ms(name, seq)` says."""
 
-    def __init__(self, pipeline, frames, period_ms, cost_ms, repeats=1, lossless=False, swaps=()):
+    def __init__(self, pipeline, frames, period_ms, cost_ms, repeats=1, lossless=False, swaps=(), wishes=None):
         self.schedule = schedule = Schedule(lossless)
         configure(schedule, pipeline)
+        self.asides, display = [], schedule.links[-1].display
+        if wishes:
+            display.wish(wishes)
         self.arrays, self.versions = defaultdict(list), defaultdict(list)
         self.taken, self.ages_ms, self.copies = defaultdict(list), defaultdict(list), defaultdict(list)
         self.gaps, self.most_bytes, free_ns = defaultdict(list), 0, defaultdict(int)
@@ -87,6 +90,7 @@ class Play:
                 self.ages_ms[name].append((now - header.monotonic_ns) / MS)
                 free_ns[link, copy] = max(now, free_ns[link, copy]) + cost_ms(name, header.seq) * MS
                 heapq.heappush(events, (free_ns[link, copy], order + index / 1000, (link, copy, header.seq)))
+            self.asides += display.take_due() if display else []
             self.most_bytes = max(self.most_bytes, *(link.nbytes for link in schedule.links))
         assert not any(link.backlog or link.nbytes or link.pinned for link in schedule.links)
         assert all(t.processed + t.skipped + t.failed == t.offered for t in schedule.tallies.values())
@@ -209,3 +213,37 @@ def test_latency_percentiles_are_within_a_percent():
         tally.count("processed", latency_ms)
     latency = tally.report()["latency_ms"]
     np.testing.assert_allclose([latency["p50"], latency["p99"], latency["max"]], [500, 990, 1000], rtol=0.01)
+
+
+@sink(takes="results", link="newest")
+class Choosy:
+    def write_aside(self, frame): ...
+
+
+def choosy(cost_ms, wishes, frames=400):
+    """A display of an image and of a stage that takes `cost_ms`."""
+    pipeline = chain(("image", ["spectra"], {}), ("slow", ["image"], {})).with_sink(Choosy, "view")
+    return Play(pipeline, frames, 10, lambda name, _: cost_ms if name == "slow" else 2, wishes=wishes)
+
+
+def test_a_display_does_not_wait_for_what_it_has_not_wished_for():
+    play = choosy(40, Wishes(("image",)))
+    assert play.taken["view"] == list(range(400)) and play.arrays["view"] == [{"image"}] * 400
+    assert not play.asides
+
+
+@pytest.mark.parametrize("cost_ms", [80, 400])
+def test_a_slow_result_comes_aside_with_its_own_image_and_does_not_slow_the_picture(cost_ms):
+    play = choosy(cost_ms, Wishes(("image", "slow")))
+    assert play.taken["view"][-300:] == list(range(100, 400)) and max(play.ages_ms["view"][-300:]) <= 2
+    late = [aside for aside in play.asides if aside.header.seq >= 100]
+    assert [aside.header.seq for aside in late] == [seq for seq in play.taken["slow"] if seq >= 100]
+    assert all(aside.arrays.keys() == {"image/image", "slow/slow"} for aside in late)
+    assert not any(link.bypassed_ns for link in play.schedule.links)
+
+
+def test_the_volume_that_is_kept_for_a_display_is_bounded(monkeypatch):
+    monkeypatch.setattr("liveoct.runtime.display.MAX_SHELF_BYTES", 10 * ARRAY.nbytes)
+    display = choosy(1, Wishes(("image",), keeps_volume=True), frames=30).schedule.links[-1].display
+    display.wish(Wishes(("image",), keeps_volume=True, bscans=tuple(range(30))))
+    assert [aside.header.seq for aside in display.take_due()] == list(range(20, 30))

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from aiohttp import WSMsgType, web
@@ -40,26 +41,30 @@ class Audience:
         """A replay wants all, since any frame may be the one that it pauses at."""
         viewers, is_replay = list(self._viewers), bool(self.status.get("replay"))
         views = [viewer.view for viewer in viewers] or [View()]
-        arrays = set[str]().union(*map(stream.arrays_for, [View(details=True)] if is_replay else views))
-        maps = {plane.array for plane in stream.maps.values()} & arrays
+        wants_all = is_replay or any(view.details for view in views)
+        arrays = None if wants_all else tuple(set[str]().union(*map(stream.arrays_for, views)))
+        maps = {plane.array for plane in stream.maps.values() if arrays is None or plane.array in arrays}
         bscans = {viewer.awaited_bscan for viewer in viewers}
         keeps_volume = bool(viewers and maps) and not is_replay
-        return Wishes(tuple(arrays), tuple(maps), keeps_volume, tuple(bscan for bscan in bscans if bscan is not None))
+        return Wishes(arrays, tuple(maps), keeps_volume, tuple(bscan for bscan in bscans if bscan is not None))
 
     def tell(self, status: dict[str, Any]) -> None:
         self.status, self._told_ns = status, time.monotonic_ns()
 
-    def show(self, stream: Stream, frame: Frame, is_aside: bool) -> None:
-        scene = self._scene
-        if not is_aside:
-            self._scene = scene = scene.followed_by(stream, frame) if scene else Scene.first(stream, frame)
-        elif scene and scene.stream is stream:
-            self._scene = scene = scene.with_aside(frame)
+    def show(self, stream: Stream, frame: Frame, late: Frame | None) -> None:
+        """`late` is for a replay of pictures, in which each brings its slow result along."""
+        scene = self._scene.followed_by(stream, frame) if self._scene else Scene.first(stream, frame)
+        self._scene = scene = replace(scene, late={}).with_aside(late) if late else scene
         for viewer, changed in self._viewers.items():
-            if scene:
-                viewer.offer(scene, stream, frame)
-            if not is_aside:  # which goes with the next frame or status, and must not use up the request for that
-                changed.set()
+            viewer.offer(scene, frame)
+            changed.set()
+
+    def show_aside(self, stream: Stream, frame: Frame) -> None:
+        """It goes with the next frame or status, and must not use up the page's request for that."""
+        if self._scene and self._scene.stream is stream:
+            self._scene = self._scene.with_aside(frame)
+            for viewer in self._viewers:
+                viewer.offer(self._scene, frame)
 
     async def serve(self, request: web.Request) -> web.WebSocketResponse:
         if len(self._viewers) >= MAX_VIEWERS:

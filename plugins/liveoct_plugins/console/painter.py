@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from liveoct import ArraySpec, Axis, Event, Frame, Layer, LineFlag, shown_event
+from liveoct import Axis, Event, Frame, LineFlag
 from liveoct_plugins import picture
-from liveoct_plugins.console.planes import Plane
+from liveoct_plugins.console import shown
+from liveoct_plugins.console.planes import OF_THE_IMAGE, Plane
 from liveoct_plugins.console.scales import Scale
 from liveoct_plugins.console.scene import Result, Scene
 from liveoct_plugins.console.view import View
@@ -32,7 +33,8 @@ class Painting:
     def __init__(self, scene: Scene, view: View, clock: Callable[[int], float]) -> None:
         self._scene, self._stream, self._view, self._clock = scene, scene.stream, view, clock
         self._layers: dict[str, dict[str, Any]] = {}
-        self._drawn: dict[str, tuple[ArraySpec, Layer | np.ndarray]] = {}
+        self._drawn: shown.Drawn = {}
+        self._late: Frame | None = None
         self.pixels: list[np.ndarray] = []
         stream, frame, description = scene.stream, scene.frame, scene.stream.description
         overlay, chosen_map = stream.overlay(view), stream.map(view)
@@ -62,11 +64,7 @@ class Painting:
 
     def as_event(self, alarms: list[str]) -> Event:
         """For the recording."""
-        frame, description = self._scene.frame, self._stream.description
-        small = {name: (description.arrays[name], frame[name]) for name in ("surface", "line_flags") if name in frame}
-        specs = {name: spec for name, (spec, _) in (small | self._drawn).items()}
-        drawn = {name: item for name, (_, item) in (small | self._drawn).items()}
-        return shown_event(frame.header, description.changed(arrays=specs), drawn, alarms)
+        return shown.as_event(self._scene.frame, self._stream.description, self._drawn, self._late, alarms)
 
     def _identity(self, frame: Frame) -> dict[str, Any]:
         header = frame.header
@@ -87,7 +85,9 @@ class Painting:
         grey = stream.grey(frame, self._view)
         layer = grey.layer(frame["intensity"][::step], step)
         self._add(f"{prefix}image", layer.codes.T, axes, grey)
-        drawn = {"intensity": (image, layer)}
+        specs = stream.description.arrays
+        drawn: shown.Drawn = {name: (specs[name], frame[name]) for name in OF_THE_IMAGE if name in frame}
+        drawn["intensity"] = (image, layer)
         surface = frame.arrays.get("surface", np.zeros(0))
         surface = surface if surface.shape == image.shape[:1] else np.full(image.shape[0], np.nan)
         surface = np.where((surface >= 0) & (surface < image.shape[1]), surface, -1)[::step]
@@ -110,8 +110,7 @@ class Painting:
                 self._add(prefix + role, codes[:, top:end].T, axes, own_scale, part, top)
                 own = {"axes": part.spec.axes or axes[: values.ndim], "class_names": own_scale.classes}
                 drawn[part.key] = (part.spec.model_copy(update=own), layer)
-        if not prefix:
-            self._drawn |= drawn
+        self._drawn |= {shown.LATE * bool(prefix) + name: item for name, item in drawn.items()}
         return np.round(surface, 1).tolist()  # type: ignore[no-any-return]
 
     def _side(self, plane: Plane) -> dict[str, Any] | None:
@@ -122,7 +121,7 @@ class Painting:
             return None
         frame, surface = result.frame, []
         if self._stream.grid(plane, frame):
-            surface = self._bscan("side_", frame, plane)
+            surface, self._late = self._bscan("side_", frame, plane), frame
         elif (values := plane.values(frame)).size:
             table = values.reshape(len(values) if values.ndim else 1, -1)
             steps = [-(-size // MAX_SIDE_PIXELS) for size in table.shape]
@@ -138,7 +137,7 @@ class Painting:
         *earlier, (frame, delay_ms) = states
         values, place, spec = plane.values(frame), frame.header.place, plane.spec
         ahead = (0, 0)
-        if earlier and earlier[0].frame.header.place.volume == place.volume - 1:
+        if has_previous := bool(earlier) and earlier[0].frame.header.place.volume == place.volume - 1:
             runs_back = np.isfinite(values[place.bscan + 1 :]).any() or (
                 place.bscan == len(values) - 1 and not np.isfinite(values[:-1]).any()
             )
@@ -150,7 +149,7 @@ class Painting:
         own = layer.codes.copy()
         own[slice(*ahead)] = 0  # a replay finds the previous sweep for itself, and so marks it
         self._drawn[plane.key] = (spec, layer._replace(codes=own))
-        return self._identity(frame) | {"key": plane.key, "delay_ms": delay_ms, "previous_rows": ahead}
+        return self._identity(frame) | {"key": plane.key, "delay_ms": delay_ms, "previous_rows": has_previous and ahead}
 
     def _add(
         self,
@@ -180,7 +179,8 @@ def _band(codes: np.ndarray, surface: np.ndarray, depths: int) -> np.ndarray:
 
 def _warnings(frame: Frame) -> dict[str, int]:
     """The number of lines that each concerns."""
-    flags = frame.arrays.get("line_flags", np.zeros(0, np.uint8))
+    flags = frame.arrays.get("line_flags", frame.header.line_flags)  # of images, only the source gives them
+    flags = np.zeros(0, np.uint8) if flags is None else flags.astype(np.uint8)
     surface = frame.arrays.get("surface", np.zeros(0))
     dark = np.count_nonzero(flags & (LineFlag.NO_SIGNAL | LineFlag.NOT_FINITE))
     saturated = np.count_nonzero(flags & LineFlag.SATURATED)

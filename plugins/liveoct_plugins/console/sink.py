@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from liveoct import Description, Event, Frame, Wishes, sink
+from liveoct_plugins.console import shown
 from liveoct_plugins.console.stream import Stream
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Console:
     def prepare(self, description: Description) -> None:
         from liveoct_plugins.console.server import Server  # only the console's process needs aiohttp
 
-        self._stream = Stream(description, self._stream if self._is_serving else None)
+        self._stream = Stream(shown.as_described_live(description), self._stream if self._is_serving else None)
         if not self._is_serving:
             old = urlsplit(self.address)
             self._server = Server(old.port or self._port, old.query.removeprefix("token="))
@@ -41,7 +42,7 @@ class Console:
     def write(self, frame: Frame) -> None:
         audience = self._server.audience
         if "intensity" in frame or not self._stream.image:
-            self._server.soon(audience.show, self._stream, frame, False)
+            self._server.soon(audience.show, self._stream, frame, shown.late_frame_of(frame))
         # The next frame is asked for on return, so resting here spares its copy, and keeps it new.
         rest_s = 1 / (PICTURES_PER_S if audience.is_watching else UNWATCHED_PICTURES_PER_S)
         if rest_s < 1.2 * (period_s := self._stream.description.frame_period_s or 0):
@@ -50,7 +51,7 @@ class Console:
         time.sleep(max(self._next_s - time.monotonic(), 0))
 
     def write_aside(self, frame: Frame) -> None:
-        self._server.soon(self._server.audience.show, self._stream, frame, True)
+        self._server.soon(self._server.audience.show_aside, self._stream, frame)
 
     def on_status(self, status: dict[str, Any]) -> None:
         self._server.audience.tell(status)

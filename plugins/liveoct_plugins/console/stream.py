@@ -35,8 +35,6 @@ class Stream:
         return self.maps.get(view.map or "") or self.maps.get("en_face") or next(iter(self.maps.values()), None)
 
     def arrays_for(self, view: View) -> set[str]:
-        if view.details:
-            return set(self.description.arrays)
         overlay = self.overlay(view)
         planes = (overlay, overlay and overlay.uncertainty, self.map(view))
         return {*OF_THE_IMAGE, *(plane.array for plane in planes if plane)}

@@ -9,7 +9,6 @@ from liveoct import Frame
 from liveoct_plugins.console.painter import Painting
 from liveoct_plugins.console.probe import Probe
 from liveoct_plugins.console.scene import Scene
-from liveoct_plugins.console.stream import Stream
 from liveoct_plugins.console.view import Request, View
 
 
@@ -36,10 +35,10 @@ class Viewer:
         elif self._sent and not self._held:
             self._held = self._sent[0]
 
-    def offer(self, latest: Scene, stream: Stream, frame: Frame) -> None:
+    def offer(self, latest: Scene, frame: Frame) -> None:
         """Each frame that comes, since one may be the B-scan that it waits for."""
-        if frame.header.place.bscan == self.awaited_bscan and "intensity" in frame and stream is latest.stream:
-            base = self._held if self._held and self._held.stream is stream else latest
+        if frame.header.place.bscan == self.awaited_bscan and "intensity" in frame:
+            base = self._held if self._held and self._held.stream is latest.stream else latest
             self._held, self._opened = base.showing(frame), self.view.bscan
 
     def has_news(self, latest: Scene | None) -> bool:

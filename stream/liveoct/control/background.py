@@ -30,6 +30,8 @@ def mean_spectrum(hub: Hub, is_paused: bool) -> tuple[np.ndarray, int]:
             bits = min(description.system.bits or 64, 8 * lines.itemsize) - (lines.dtype.kind == "i")
             usable &= lines.max(axis=1) < 2**bits - 1
         total, count = total + lines[usable].sum(axis=0, dtype=np.float64), count + int(usable.sum())
+        if is_paused:
+            break
     if count < MIN_LINES:
         raise InputError(
             f"only {count} lines came that are neither saturated nor flat, and a background needs {MIN_LINES}; "

@@ -52,7 +52,7 @@ class Display:
         self._due |= {bscan: self._shelf[bscan] for bscan in wishes.bscans if bscan in self._shelf}
 
     def needs(self, wired: Wired) -> set[str]:
-        names = wired.reads if self.wishes is None else self.wishes.arrays
+        names = wired.reads if not self.wishes or self.wishes.arrays is None else self.wishes.arrays
         return {keys[name] for keys in (wired.reads, wired.spares) for name in names if name in keys}
 
     def go_without(self, frame: Aside, needs: set[str], givers: set[object]) -> None:

@@ -216,7 +216,7 @@ class Hub:
             peer = supervisor.peers[link][copy]
             supervisor.brief(peer, entry.route, entry.description)
             self._send_asides(peer)
-            supervisor.send(peer, {"type": "frame", "header": entry.header, "returns": link.returns}, arrays)
+            supervisor.send(peer, {"type": "frame", "header": entry.header, "returns": entry.route.returns()}, arrays)
         if self.schedule.lossless and (room := self._window - self.schedule.backlog - self._permits) > 0:
             self._permits += room
             self.acquisition.room.release(room)

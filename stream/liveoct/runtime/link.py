@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import permutations
 from typing import Any
 
@@ -36,6 +37,16 @@ class Route:
             self._wished = (display.wishes, needs, {link for link in self.parents if givers.intersection(link.names)})
         return self._wished[1], set(self._wished[2])
 
+    def returns(self) -> list[str]:
+        """What the worker is to give back. An array that nobody wants stays warm in the cache for the next frame."""
+        displays = (child.route for child in self.children if child.display and child.route)
+        wished = [key for route in displays for key in route.wanted()[0] if key in self._writes]
+        return self.link.returns + wished
+
+    @cached_property
+    def _writes(self) -> set[str]:
+        return {key for wired in self.worker.steps for key in wired.writes.values()}
+
 
 @dataclass(eq=False, slots=True)
 class Entry:
@@ -63,7 +74,7 @@ class Link:
     def __init__(self, worker: WorkerPlan, lossless: bool) -> None:
         self.worker, self.names = worker, [wired.step.name for wired in worker.steps]
         self.is_display = worker.steps[0].step.is_display
-        self.display = Display() if self.is_display and "write_aside" in worker.steps[0].step.plugin.hooks else None
+        self.display = Display() if worker.has_wishes else None
         self.kind = "every" if lossless and not self.is_display else worker.link
         # A second credit hides the round trip, but lets a frame age where it can't be dropped.
         self.credits = worker.batch * (2 if self.kind == "every" else 1)

@@ -28,7 +28,7 @@ class WorkerPlan:
     steps: list[Wired] = field(default_factory=list)
     upstream: set["WorkerPlan"] = field(default_factory=set)
     returns: set[str] = field(default_factory=set)
-    """The keys of the arrays that other workers need. No others leave it."""
+    """The keys of the arrays that other workers need. Only those that a display wishes for leave it besides."""
 
     @property
     def name(self) -> str:
@@ -41,6 +41,12 @@ class WorkerPlan:
     @property
     def records(self) -> bool:
         return self.steps[0].step.records
+
+    @property
+    def has_wishes(self) -> bool:
+        """It is a display that chooses among what it takes, and can take late results aside."""
+        step = self.steps[0].step
+        return step.is_display and "write_aside" in step.plugin.hooks
 
     @property
     def keeps_raw(self) -> bool:
@@ -84,7 +90,7 @@ def plan_workers(steps: list[Wired], cores: int, frame_samples: int = 1) -> list
         worker.upstream |= upstream - {worker}
         home[wired.step.name] = worker
     for worker in workers:
-        for key in worker.needs:
+        for key in () if worker.has_wishes else worker.needs:
             if giver := home.get(key.partition("/")[0]):
                 giver.returns.add(key)
     return workers

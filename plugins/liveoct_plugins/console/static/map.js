@@ -10,11 +10,11 @@ export class MapPane extends Pane {
   #layer;
   #toBox; // from shares of the map's own lines and B-scans
 
-  draw(layer, { previous_rows: [first, end] }, { bscan, line, colour, bare, stamp }) {
+  draw(layer, { previous_rows: previous }, { bscan, line, colour, bare, stamp }) {
     const { x, y, scale } = (this.#layer = layer);
     const sideways = look.turns % 2;
     const isTrue = x.unit === "mm" && y.unit === "mm";
-    const aspect = aspectOf(x, y) ** (sideways ? -1 : 1);
+    const aspect = (isTrue ? aspectOf(x, y) : 4 / 3) ** (sideways ? -1 : 1);
     const visible = this.frame([x, y, scale], aspect, { left: 0.2, right: legendEms(scale), top: 0.5, bottom: 1.7 }, () => {
       drawLegend(this, scale);
       const size = (axis, name) => (axis.unit === "mm" ? `${+(axis.size * axis.step).toPrecision(3)} mm` : `${axis.size} ${name}`);
@@ -35,7 +35,7 @@ export class MapPane extends Pane {
         context.setTransform(context.getTransform().multiply(this.#toBox));
         Object.assign(context, { imageSmoothingEnabled: false }).drawImage(this.#bitmap.render(layer), 0, 0, 1, 1);
         context.restore();
-        if (end > first) this.#hatch(first / y.size, end / y.size);
+        if (previous) this.#hatch(...previous.map((row) => row / y.size));
         this.#mark((bscan + 0.5) / y.size, (line + 0.5) / x.size, colour);
       }
       if (isTrue) this.scaleBar(sideways ? y.size * y.step : x.size * x.step);

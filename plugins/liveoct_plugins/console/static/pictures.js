@@ -70,8 +70,7 @@ function showMap({ map, layers, place, probe, surface_colour: colour, seq }, bar
   reveal("map-card", Boolean(map));
   reveal("map", Boolean(layers.map));
   if (!layers.map) return write("map-place", "No result yet");
-  const [first, end] = map.previous_rows;
   const delayed = map.seq < seq && !view.frozen ? `Up to frame ${map.frame}. ` : "";
-  write("map-place", delayed + (end > first || place.volume ? "Hatched: the previous sweep" : "Click to open a B-scan"));
+  write("map-place", delayed + (map.previous_rows ? "Hatched: the previous sweep" : "Click to open a B-scan"));
   mapPane.draw(layers.map, map, { bscan: place.bscan, line: probe.line, colour, bare, stamp: stamped && "STALE" });
 }

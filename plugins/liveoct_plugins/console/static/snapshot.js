@@ -11,7 +11,7 @@ const textOf = (...ids) => ids.map((id) => (element(id).hidden ? "" : element(id
 const TITLES = new Map([
   [bscanPane, () => [textOf("bscan-title"), textOf("bscan-place")]],
   [sidePane, () => [textOf("side-title"), textOf("side-place", "side-age")]],
-  [mapPane, () => [`En face: ${heard.picture.layers.map.label}`, heard.picture.place.volume ? textOf("map-place") : ""]],
+  [mapPane, () => [`En face: ${heard.picture.layers.map.label}`, heard.picture.map.previous_rows ? textOf("map-place") : ""]],
 ]);
 
 // As base64.

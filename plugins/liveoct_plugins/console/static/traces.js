@@ -1,6 +1,6 @@
 // The raw spectrum and the A-scan at the cursor line, on fixed scales.
 
-import { element, write } from "./dom.js";
+import { element, reveal, write } from "./dom.js";
 import { ACCENT, Pane, endsOf, roundUp } from "./pane.js";
 import { heard } from "./state.js";
 
@@ -24,8 +24,9 @@ export function showTraces({ stale }) {
   const [least, most] = [Math.min(...known, 0), Math.max(...known, 1e-9)];
   const top = Math.min(roundUp(most), traces.full_scale ?? Infinity);
   counts = [Math.min(counts[0], least && -roundUp(-least)), Math.max(counts[1], top)];
-  write("spectrum-title", traces.spectrum ? `Spectrum of line ${line}: counts by sample` : "No spectra");
-  draw(spectrumPane, stale ? [] : traces.spectrum ?? [], [0, traces.samples ?? 1], counts);
+  write("spectrum-title", traces.spectrum ? `Spectrum of line ${line}: counts by sample` : "No spectrum for this frame");
+  reveal("spectrum", Boolean(traces.spectrum));
+  if (traces.spectrum) draw(spectrumPane, stale ? [] : traces.spectrum, [0, traces.samples], counts);
 
   write("ascan-title", `A-scan of line ${line}: dB by depth in ${y.unit}`);
   const surface = picture.surface[Math.floor((line * picture.surface.length) / picture.layers.image.x.size)];

@@ -52,7 +52,8 @@ element("forward").onclick = () => step(1);
 slider.oninput = () => seek(slider.valueAsNumber);
 slider.onpointerdown = () => (isDragging = true);
 addEventListener("pointerup", () => (isDragging = false));
-frameField.onchange = told(async () => {
+frameField.onkeydown = told(async ({ key }) => {
+  if (key !== "Enter" || frameField.value === "") return;
   frameField.blur();
   await pauseAt(frameField.valueAsNumber);
 });
