@@ -1,7 +1,7 @@
 """One configuration of a run: its pipeline and calibration, and the workers that serve them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,10 @@ class Config:
     def describe(self, description: Description) -> Description:
         description = recalibrated(description, self.system) if self.system else description
         return description.changed(config_version=self.version, pipeline=self.record)
+
+    def rewired(self, source: Description, lossless: bool) -> "Config":
+        """Of sinks alone, for a source that now gives other arrays, as a replay of pictures may."""
+        return replace(self.followed_by(self.pipeline, self.system, source, lossless), version=self.version)
 
     def followed_by(
         self,

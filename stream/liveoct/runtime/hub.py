@@ -202,7 +202,10 @@ class Hub:
                 elif self._ring:
                     self._ring.gaps.append(message["gap"])
             case "describe":
-                self.described = message["description"]
+                before, self.described = self.described, message["description"]
+                if before.arrays.keys() != self.described.arrays.keys() and not self.config.record:
+                    self.config = self.config.rewired(self.described, self.schedule.lossless)
+                    self.schedule.switch(self.config.routes)
                 self.supervisor.description = self.config.describe(self.described)
             case "hello":
                 self.source_ready.set_result(None)
