@@ -177,7 +177,8 @@ class Description(BaseModel):
     def same_stream_as(self, other: "Description") -> bool:
         """Whether they differ at most in their versions and their pipeline."""
         unimportant = {"version", "config_version", "pipeline"}
-        mine, theirs = ([*map(bytes, wire.encode(one.model_dump(exclude=unimportant)))] for one in (self, other))
+        messages = ({"description": one.model_dump(exclude=unimportant)} for one in (self, other))
+        mine, theirs = ([*map(bytes, wire.encode(message))] for message in messages)
         return mine == theirs
 
     def changed(self, **fields: Any) -> "Description":

@@ -26,7 +26,7 @@ def test_python_examples(code):
 def test_the_pipeline_file_example():
     write("shadow.py", blocks("python", "README.md")[0].partition("pipeline =")[0])
     results = liveoct.process("simulator", write("chain.toml", blocks("toml", "docs/files.md")[0]), frames=1)
-    assert {"shadow", "brightness", "en_face"} <= set(results)
+    assert {"shadow", "deep_map", "en_face"} <= set(results)
 
 
 def test_every_setting_and_key_is_documented():

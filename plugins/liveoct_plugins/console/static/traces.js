@@ -4,7 +4,7 @@ import { element, reveal, write } from "./dom.js";
 import { ACCENT, Pane, endsOf, roundUp } from "./pane.js";
 import { heard } from "./state.js";
 
-const MARGINS = { left: 3.2, right: 0.8, top: 0.6, bottom: 1.7 };
+const MARGINS = { left: 4, right: 0.8, top: 0.6, bottom: 1.7 };
 const BELOW_BLACK_DB = 15;
 const ABOVE_WHITE_DB = 10;
 
