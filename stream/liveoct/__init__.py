@@ -20,6 +20,7 @@ from liveoct.recording.shown import Layer, shown_event
 from liveoct.recording.writer import RecordingWriter
 from liveoct.results import Results, Stacker
 from liveoct.runtime.run import Run
+from liveoct.settings import beside, parse_assignments, read_text, read_toml, validate
 from liveoct.sources import frames_shape
 from liveoct.sources import open_source as open
 from liveoct.system import Scan, System
@@ -28,7 +29,8 @@ from liveoct.threads import thread_budget
 __all__ = [
     "SEEK", "ArraySpec", "Axis", "Deferred", "Description", "Event", "Feed", "Frame", "FrameError", "Gap", "Header",
     "InputError", "Layer", "LineFlag", "LiveOCTError", "Pipeline", "Place", "Recording", "RecordingWriter", "Remote",
-    "Results", "Run", "RunError", "Scan", "Sink", "Source", "SourceItem", "Stacker", "System", "Wishes", "check_output",
-    "connect", "empty", "frames_shape", "info", "installed", "open", "process", "read_only", "reader", "run",
-    "shown_event", "sink", "source", "stage", "thread_budget", "unused_path",
+    "Results", "Run", "RunError", "Scan", "Sink", "Source", "SourceItem", "Stacker", "System", "Wishes", "beside",
+    "check_output", "connect", "empty", "frames_shape", "info", "installed", "open", "parse_assignments", "process",
+    "read_only", "read_text", "read_toml", "reader", "run", "shown_event", "sink", "source", "stage", "thread_budget",
+    "unused_path", "validate",
 ]  # fmt: skip

@@ -44,7 +44,10 @@ _REPEAT_S = 1.0
 
 PipelineOption = Annotated[
     str,
-    typer.Option(metavar="PRESET|FILE", help="structure, attenuation or a TOML file. To replay: recorded or shown."),
+    typer.Option(
+        metavar="PRESET|FILE",
+        help="structure, attenuation, brain, breast, onnx or a TOML file. To replay: recorded or shown.",
+    ),
 ]
 PluginOption = Annotated[
     list[Path] | None, typer.Option(metavar="FILE.py", help="A plugin file that --pipeline recorded may run.")
@@ -72,9 +75,9 @@ def demo(
     report: ReportOption = None,
     force: ForceOption = False,
 ) -> None:
-    """Show a simulated brain tumour in the browser."""
+    """Find a simulated brain tumour, live in the browser."""
     save = _report_saver(report, force)
-    running = api.run("simulator", "attenuation", seconds=seconds, headless=headless, port=port)
+    running = api.run("simulator", "brain", seconds=seconds, headless=headless, port=port)
     if running.address:
         threading.Thread(target=webbrowser.open, args=(running.address,), daemon=True).start()
     _attend(running, save, stay=not seconds)
@@ -239,11 +242,7 @@ def _told(error: BaseException) -> str:
 def _pipeline(reference: str, model: Path | None) -> Pipeline | str:
     if reference.lower() in (api.RECORDED, api.SHOWN) and not model:
         return reference
-    pipeline = Pipeline.load(reference)
-    takers = [name for name, step in pipeline.steps.items() if "model" in step.plugin.settings.model_fields]
-    if model and not takers:
-        raise InputError(f"--model {model}: no stage of {reference} takes a model; leave the option out")
-    return pipeline.with_settings({f"{name}.model": model for name in takers if model})
+    return Pipeline.load(reference).with_model(model) if model else Pipeline.load(reference)
 
 
 def _attend(running: Run, save: Callable[[Any], object], stay: bool) -> None:

@@ -45,6 +45,8 @@ class ArraySpec(BaseModel):
     """A per-volume array grows with each frame, and files keep only its last state in each volume."""
     notes: tuple[str, ...] = ()
     """Limits of the values, shown and stored beside them."""
+    made_by: tuple[str, ...] = ()
+    """The framework fills in the names of all stages that it has come through, in their order."""
     attrs: dict[str, Any] = Field(default_factory=dict)
     """Facts for later stages: numbers, text and arrays."""
 

@@ -117,7 +117,8 @@ class Feed:
         given = carried.arrays.get(description.raw_name, raw)
         own = {"dtype": raw.dtype or carried.dtype, "attrs": given.attrs, "range": given.range}
         specs = {description.raw_name: raw.model_copy(update=own)}
-        return description.changed(arrays={n: description.complete(s) for n, s in (carried.arrays | specs).items()})
+        specs = {name: spec.model_copy(update={"made_by": ()}) for name, spec in (carried.arrays | specs).items()}
+        return description.changed(arrays={name: description.complete(spec) for name, spec in specs.items()})
 
     def _as_frame(
         self, item: np.ndarray | Mapping[str, np.ndarray] | Frame, carried: Description, now: Description, index: int

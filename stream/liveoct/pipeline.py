@@ -1,7 +1,8 @@
 """Pipelines: named stages and sinks with their settings, from a preset, a file or Python."""
 
+import hashlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -65,6 +66,17 @@ class Step:
     timeout_s: float | None = None
     max_memory_mb: float | None = None
     compute: Compute = "cpu"
+    digests: Mapping[str, str] = field(default_factory=dict)
+    """SHA-256 of each file that a stage's setting names, such as a model."""
+
+    @property
+    def needs(self) -> dict[str, str]:
+        """Of a stage, from its own names for arrays to the pipeline's."""
+        return {p.name: self.inputs.get(p.name, p.name) for p in self.plugin.parameters if p.role == "array"}
+
+    @property
+    def gives(self) -> dict[str, str]:
+        return {name: self.outputs.get(name, name) for name in self.plugin.gives}
 
     @property
     def records(self) -> bool:
@@ -87,7 +99,9 @@ class Step:
         checked = validate(self.plugin.some_settings, values, where)
         given = {key: getattr(checked, key) for key in checked.model_fields_set}
         paths = {key: beside(folder, value) for key, value in given.items() if isinstance(value, Path)}
-        return replace(self, settings={**self.settings, **given, **paths})
+        digests = {key: digest for key, digest in self.digests.items() if key not in given}
+        digests |= {key: _digest(path) for key, path in paths.items() if self.plugin.kind == "stage" and path.is_file()}
+        return replace(self, settings={**self.settings, **given, **paths}, digests=digests)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +137,23 @@ class Pipeline:
             steps[name] = steps[name].with_settings({key: value}, f"setting {dotted}", folder)
         return replace(self, steps=steps)
 
+    def with_model(self, model: str | Path) -> "Pipeline":
+        """Set `model` in each stage that has such a setting."""
+        if not (takers := [name for name, step in self.steps.items() if "model" in step.plugin.settings.model_fields]):
+            raise InputError(f"--model {model}: no stage of {self.name} takes a model; choose a pipeline that does")
+        return self.with_settings({f"{name}.model": Path(model) for name in takers})
+
+    def pruned_to(self, arrays: Iterable[str]) -> "Pipeline":
+        """With only the stages that these arrays come through."""
+        wanted, kept = set(arrays), set[str]()
+        stages = [step for step in self.steps.values() if step.plugin.kind == "stage"]
+        if missing := wanted.difference(*(step.gives.values() for step in stages)):
+            raise InputError(f"no stage of {self.name} gives '{min(missing)}'; choose a pipeline that does")
+        while new := [step for step in stages if step.name not in kept and wanted.intersection(step.gives.values())]:
+            kept.update(step.name for step in new)
+            wanted.update(*(step.needs.values() for step in new))
+        return replace(self, steps={name: step for name, step in self.steps.items() if name in kept})
+
     def on(self, compute: Compute) -> "Pipeline":
         """With each stage that has an implementation for that processor set to use it."""
         changed = {
@@ -143,6 +174,7 @@ class Pipeline:
                 "inputs": dict(step.inputs),
                 "outputs": dict(step.outputs),
                 "compute": step.compute,
+                **({"digests": dict(step.digests)} if step.digests else {}),
             }
             for name, step in self.steps.items()
             if step.plugin.kind == "stage"
@@ -183,6 +215,11 @@ class Pipeline:
         changes = {key: getattr(entry, key) for key in entry.model_fields_set - {"use", "enabled", "settings"}}
         step = replace(step, **changes).with_settings(entry.settings, where, folder)
         return replace(self, steps={**self.steps, name: step})
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _plain(value: Any) -> Any:

@@ -178,6 +178,7 @@ def stage(
     gives: str | Sequence[str] | Mapping[str, ArraySpec | Mapping[str, Any]],
     memory: Memory = "none",
     cuda: str | None = None,
+    run_in: RunIn | None = None,
 ) -> Callable[[Target], Target]:
     """Declare a stage. The function or class stays usable by itself.
 
@@ -189,7 +190,8 @@ def stage(
     `prepare(description)`, which runs before the first frame and at each change of description, and may
     return more exact specs of what the stage gives.
 
-    `memory` says how far back the stage remembers, and so where work may be split among copies.
+    `memory` says how far back the stage remembers, and so where work may be split among copies. `run_in` is the
+    default for that key of its table.
 
     `cuda` names a class, as `module:Class`, that does the same work on a GPU. It is made from the prepared
     stage and the description, and is called like the stage, but on several frames at once: with CuPy arrays
@@ -199,7 +201,13 @@ def stage(
         raise InputError(f"a stage's memory can't be '{memory}'; {suggest(memory, get_args(Memory))}")
     named = [gives] if isinstance(gives, str) else gives
     specs = named if isinstance(named, Mapping) else {name: {} for name in named}
-    return _declare("stage", gives={n: ArraySpec.model_validate(s) for n, s in specs.items()}, memory=memory, cuda=cuda)
+    return _declare(
+        "stage",
+        gives={n: ArraySpec.model_validate(s) for n, s in specs.items()},
+        memory=memory,
+        cuda=cuda,
+        run_in=run_in,
+    )
 
 
 def sink(

@@ -38,8 +38,8 @@ def wire(pipeline: Pipeline, source_arrays: Iterable[str]) -> list[Wired]:
     stages = [s for s in pipeline.steps.values() if s.plugin.kind == "stage" and not _done_elsewhere(s, raw)]
     latest = dict(raw)
     for step in stages:
-        for array in _gives(step).values():
-            if array in _needs(step).values():
+        for array in step.gives.values():
+            if array in step.needs.values():
                 continue
             if array in latest:
                 raise InputError(
@@ -51,8 +51,8 @@ def wire(pipeline: Pipeline, source_arrays: Iterable[str]) -> list[Wired]:
     unfiltered = latest.get("intensity")
     filtered: dict[str, dict[str, str]] = {step.name: {} for step in stages}
     for step in stages:
-        for array in _gives(step).values():
-            if array in _needs(step).values() and array in latest:
+        for array in step.gives.values():
+            if array in step.needs.values() and array in latest:
                 filtered[step.name][array] = latest[array]
                 latest[array] = key_of(step.name, array)
 
@@ -71,30 +71,22 @@ def wire(pipeline: Pipeline, source_arrays: Iterable[str]) -> list[Wired]:
     return _in_order(wired, pipeline.name) + sinks
 
 
-def _needs(step: Step) -> dict[str, str]:
-    return {p.name: step.inputs.get(p.name, p.name) for p in step.plugin.parameters if p.role == "array"}
-
-
-def _gives(step: Step) -> dict[str, str]:
-    return {name: step.outputs.get(name, name) for name in step.plugin.gives}
-
-
 def _done_elsewhere(step: Step, raw: Mapping[str, str]) -> bool:
     """A source of images has no use for the stage that would make them from spectra."""
-    makes_images = "spectra" in _needs(step).values() and "intensity" in _gives(step).values()
+    makes_images = "spectra" in step.needs.values() and "intensity" in step.gives.values()
     return makes_images and "spectra" not in raw
 
 
 def _wire_stage(step: Step, keys: Mapping[str, str]) -> Wired:
     optional = {p.name for p in step.plugin.parameters if p.optional and p.name not in step.inputs}
-    for name, array in _needs(step).items():
+    for name, array in step.needs.items():
         if array not in keys and name not in optional:
             raise InputError(
                 f"{step.where}: it needs '{array}', which nobody gives; add a stage that gives it, "
                 f"or name another array in its inputs table: {suggest(array, keys)}"
             )
-    reads = {name: keys[array] for name, array in _needs(step).items() if array in keys}
-    return Wired(step, reads, {name: key_of(step.name, array) for name, array in _gives(step).items()})
+    reads = {name: keys[array] for name, array in step.needs.items() if array in keys}
+    return Wired(step, reads, {name: key_of(step.name, array) for name, array in step.gives.items()})
 
 
 def _in_order(wired: dict[str, Wired], pipeline_name: str) -> list[Wired]:

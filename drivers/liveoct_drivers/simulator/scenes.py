@@ -21,7 +21,7 @@ class Scene(Protocol):
         """The attenuation at the surface to which the stated SNR refers."""
 
 
-def _uneven(x: np.ndarray, y: float) -> np.ndarray:
+def uneven_mm(x: np.ndarray, y: float) -> np.ndarray:
     return np.asarray(0.42 + 0.07 * np.sin(1.9 * x + 0.8 * y + 0.5) + 0.025 * np.sin(5.3 * x - 2.1 * y) + 0.02 * y)
 
 
@@ -33,7 +33,7 @@ class Brain:
     brightest_per_mm: float = WHITE_MATTER_PER_MM
 
     def surface_mm(self, x: np.ndarray, y: float) -> np.ndarray:
-        return _uneven(x, y)
+        return uneven_mm(x, y)
 
     def attenuation(self, x: np.ndarray, y: float, depth: np.ndarray) -> np.ndarray:
         across = x[:, None] / self.radius_mm - 0.3
@@ -59,7 +59,7 @@ class Phantom:
         return self.layers_per_mm[0]
 
     def surface_mm(self, x: np.ndarray, y: float) -> np.ndarray:
-        return _uneven(x, y)
+        return uneven_mm(x, y)
 
     def attenuation(self, x: np.ndarray, y: float, depth: np.ndarray) -> np.ndarray:
         layer = np.clip(depth // self.layer_mm, 0, len(self.layers_per_mm) - 1).astype(np.intp)

@@ -12,9 +12,11 @@ from liveoct import ArraySpec, Description, InputError, Scan, System, source
 from liveoct_drivers.simulator.instruments import INSTRUMENTS
 from liveoct_drivers.simulator.scanner import Scanner
 from liveoct_drivers.simulator.scenes import Brain, Phantom, Scene
+from liveoct_drivers.simulator.tissues import BREAST, Sample
 
 REFERENCE_LINES = 256
 MAX_KEPT_BYTES = 300_000_000
+_SEEDS_A_SUBJECT = 1 << 32
 PerMm = Annotated[float, Field(gt=0, le=50)]
 
 
@@ -27,7 +29,11 @@ class Simulator:
     """
 
     instrument: Literal["swept-1310", "spectral-930"] = "swept-1310"
-    scene: Literal["brain", "phantom"] = "brain"
+    scene: Literal["brain", "breast", "phantom"] = "brain"
+    tissues: Annotated[
+        tuple[str, ...], Field(description="In place of a scene: side by side, and 'a/b' in layers.")
+    ] = ()
+    subject: Annotated[int, Field(ge=0, description="Draws the tissues' values, brightness and height.")] | None = None
     lines: Annotated[int, Field(ge=1, le=16_384)] = 512
     samples: Annotated[int, Field(ge=256, le=8192)] | None = None
     bscans: Annotated[int, Field(ge=1, le=4096)] = 40
@@ -55,9 +61,15 @@ class Simulator:
         scene: Scene = Phantom(
             self.layers_per_mm, self.layer_um / 1000, self.inclusion_per_mm, self.inclusion_um / 1000
         )
-        if self.scene == "brain":
-            scene = Brain(radius_mm=0.22 * self.lines * instrument.line_pitch_um / 1000)
-        self._scanner = Scanner(instrument, scene, self.lines, samples, self.snr_db, self.seed)
+        width_mm, snr_db, seed = self.lines * instrument.line_pitch_um / 1000, self.snr_db, self.seed
+        if self.tissues or self.scene == "breast":
+            scene = Sample(self.tissues or BREAST, width_mm, self.layer_um / 1000, self.subject, seed)
+            snr_db, seed = snr_db + scene.brightness_db, seed + _SEEDS_A_SUBJECT * (self.subject or 0)
+        elif self.subject is not None:
+            raise InputError("simulator: subject varies tissues; give source.tissues, or source.scene=breast")
+        elif self.scene == "brain":
+            scene = Brain(radius_mm=0.22 * width_mm)
+        self._scanner = Scanner(instrument, scene, self.lines, samples, snr_db, seed)
         self._volume: list[dict[str, np.ndarray]] = []
         truth = {
             "true_surface": ArraySpec(axes=("line",), dtype="float32", unit="px"),

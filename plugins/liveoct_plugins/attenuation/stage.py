@@ -48,7 +48,7 @@ class Attenuation:
             tail=self.tail,
         )
         self(description.arrays["intensity"].blank(), description.arrays["surface"].blank())
-        label, notes = _label_and_notes(system)
+        label, notes = label_and_notes(system)
         spec = ArraySpec(axes=("line", "depth"), dtype="float32", unit="1/mm", notes=notes + self.floor.notes)
         return {
             "attenuation": spec.model_copy(update={"label": label}),
@@ -61,7 +61,7 @@ class Attenuation:
         return mu, noise
 
 
-def _label_and_notes(system: System) -> tuple[str, tuple[str, ...]]:
+def label_and_notes(system: System) -> tuple[str, tuple[str, ...]]:
     no_rolloff = system.rolloff_w is None and system.rolloff_db is None
     no_focus = system.focus_mm is None or system.rayleigh_mm is None
     notes = ("not corrected for roll-off (rolloff_w or rolloff_db)",) * no_rolloff

@@ -99,7 +99,7 @@ class Actions:
 
     def do_summary(self, origin: str, figures: dict[str, summary.Figure]) -> Reply:
         review = self._review()
-        page = summary.page(review, origin, self._run.status()["stages"], figures)
+        page = summary.as_html(review, origin, self._run.status()["stages"], figures)
         return self._write(review.source.parent, f"{review.source.name}.summary", ".html", page.encode())
 
     @property

@@ -32,7 +32,9 @@ class Stream:
         return next((self.overlays[key] for key in keys if key in self.overlays), None)
 
     def map(self, view: View) -> Plane | None:
-        return self.maps.get(view.map or "") or self.maps.get("en_face") or next(iter(self.maps.values()), None)
+        """By default one of classes, else `en_face`."""
+        ranked = sorted(self.maps.values(), key=lambda plane: (not plane.spec.class_names, plane.key != "en_face"))
+        return self.maps.get(view.map or "") or next(iter(ranked), None)
 
     def arrays_for(self, view: View) -> set[str]:
         overlay = self.overlay(view)

@@ -4,3 +4,6 @@ from pathlib import Path
 
 STRUCTURE = Path(__file__).with_name("structure.toml")
 ATTENUATION = Path(__file__).with_name("attenuation.toml")
+BRAIN = Path(__file__).with_name("brain.toml")
+BREAST = Path(__file__).with_name("breast.toml")
+ONNX = Path(__file__).with_name("onnx.toml")

@@ -19,6 +19,7 @@ class _Stage(BaseModel):
     use: str
     code: str = ""
     compute: str = "cpu"
+    digests: dict[str, str] = {}
     settings: dict[str, Any] = {}
     inputs: dict[str, Name] = {}
     outputs: dict[str, Name] = {}
@@ -36,6 +37,8 @@ def recorded_pipeline(record: Mapping[str, Any], files: Sequence[Path], recordin
         pipeline = pipeline.with_table("stage", name, table, recording, Path())
         if stage.code and stage.code != pipeline.steps[name].plugin.code:
             log.warning("%s: the code here differs from what was recorded, so its results may too", where)
+        for key in (key for key, digest in stage.digests.items() if pipeline.steps[name].digests.get(key) != digest):
+            log.warning("%s: its %s is not the file that was used then, so its results may differ", where, key)
     return pipeline
 
 

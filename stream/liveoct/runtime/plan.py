@@ -82,7 +82,7 @@ def plan_workers(steps: list[Wired], cores: int, frame_samples: int = 1) -> list
         worker = _placed(wired.step, cores, frame_samples)
         upstream = {home[giver] for giver in wired.givers - {SOURCE}}
         # Two uses of one stage, such as two maps, share a worker too: a hop would cost more than either.
-        twins = [w for w in workers if w.steps[0].step.plugin is wired.step.plugin and upstream <= w.ancestors]
+        twins = [w for w in workers if w.steps[0].step.plugin is wired.step.plugin and upstream == w.upstream]
         worker = next((w for w in (*upstream, *twins) if _can_join(w, worker, wired.step, upstream)), worker)
         if not worker.steps:
             workers.append(worker)
@@ -99,7 +99,8 @@ def plan_workers(steps: list[Wired], cores: int, frame_samples: int = 1) -> list
 def _placed(step: Step, cores: int, frame_samples: int) -> WorkerPlan:
     plugin = step.plugin
     is_object = not isinstance(step.use, str)
-    run_in = step.run_in or plugin.run_in or ("thread" if plugin.built_in or is_object else "process")
+    declared = None if is_object and plugin.kind == "stage" else plugin.run_in
+    run_in = step.run_in or declared or ("thread" if plugin.built_in or is_object else "process")
     if step.host and (step.run_in == "thread" or plugin.kind == "sink"):
         raise InputError(f"{step.where}: only a stage in a process can run on a host; remove host")
     run_in = "process" if step.host else run_in

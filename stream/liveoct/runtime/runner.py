@@ -48,7 +48,10 @@ class Runner:
         own = description.changed(arrays=spare | {name: specs[key] for name, key in reads.items() if key in specs})
         self._spares = {name: self.wired.spares[name] for name in spare if spare[name].axes == own.arrays[name].axes}
         exact = self.hook("prepare")(own) or {}
-        self._specs = {name: own.complete(exact.get(name) or self._spec(name, specs)) for name in writes}
+        made_by = {
+            "made_by": (*dict.fromkeys(step for spec in own.arrays.values() for step in spec.made_by), self.name)
+        }
+        self._specs = {n: own.complete(exact.get(n) or self._spec(n, specs)).model_copy(update=made_by) for n in writes}
         self._shapes = {name: spec.shape for name, spec in self._specs.items() if spec.axes is not None}
         self.description = own
         return {key: self._specs[name] for name, key in writes.items()}

@@ -1,0 +1,74 @@
+"""The `brain` stage."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from liveoct import ArraySpec, Description, InputError, stage
+from liveoct_plugins import picture
+from liveoct_plugins.classification.decision import GIVES, decided, softmax
+from liveoct_plugins.classification.model import model_for
+from liveoct_plugins.classification.session import Provider, Session
+
+LEAST_MARGINS = {"optical": (1.0, 3.0, 0.2), "cnn": (1.0, 0.2)}
+"""Of the traits below, for training data that hardly vary."""
+
+
+def inputs_and_traits(method: str, arrays: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """A network's input for each patch, and what tells whether it has seen the like. A CNN is blind to brightness."""
+    attenuation, contrast = arrays["patch_attenuation"], arrays["patch_contrast"]
+    if method == "cnn":
+        return arrays["patches"][:, None], np.column_stack([attenuation, contrast])
+    traits = np.column_stack([attenuation, picture.decibels(arrays["patch_i0"]), contrast])
+    return traits[:, :2], traits
+
+
+def resized(patches: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """By the nearest pixel, which leaves speckle as it is. In micrometres, all of a model's patches are alike."""
+    for axis, size in enumerate(shape, 1):
+        if size != (own := patches.shape[axis]):
+            patches = patches.take(((np.arange(size) + 0.5) * own / size).astype(np.intp), axis)
+    return patches
+
+
+@stage(gives=GIVES, run_in="process")
+@dataclass(kw_only=True)
+class Brain:
+    """Each line's class, by a network on its patch: a CNN, or a fully connected one on attenuation and I0."""
+
+    model: Annotated[Path | None, Field(description="From liveoct train. The simulator has demo models.")] = None
+    provider: Provider = "cpu"
+
+    def prepare(self, description: Description) -> dict[str, ArraySpec]:
+        self._model, path = model_for(self.model, "brain", description, "patch_attenuation")
+        self._session = session = Session(self._model.network, self.provider, str(path))
+        method, limits = self._model.method, self._model.limits
+        if (
+            not limits
+            or len(limits.low) != len(LEAST_MARGINS[method])
+            or session.output.shape[1:] != [len(self._model.classes)]
+        ):
+            raise InputError(f"{path}: its network doesn't fit the fields limits and classes; copy or train it again")
+        self._limits = limits
+        return self._model.specs(description, GIVES)
+
+    def __call__(
+        self,
+        patches: np.ndarray,
+        patch_attenuation: np.ndarray,
+        patch_i0: np.ndarray,
+        patch_contrast: np.ndarray,
+        patch_of_line: np.ndarray,
+    ) -> tuple[np.ndarray, ...]:
+        fits = {"patch_attenuation": patch_attenuation, "patch_i0": patch_i0, "patch_contrast": patch_contrast}
+        patches = resized(patches, self._session.input.shape[2:])
+        inputs, traits = inputs_and_traits(self._model.method, {"patches": patches, **fits})
+        # One more row, for the lines that have no patch.
+        probability = np.full((len(inputs) + 1, len(self._model.classes)), np.nan, np.float32)
+        if (known := np.flatnonzero(self._limits.hold(traits))).size:
+            probability[known] = softmax(self._model.scale * self._session(inputs[known]))
+        return tuple(array.take(patch_of_line, axis=0) for array in decided(probability))

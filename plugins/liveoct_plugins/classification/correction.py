@@ -1,0 +1,55 @@
+"""Power as it would be with no roll-off and no focus, for the stages that classifiers read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from liveoct import Description
+from liveoct_plugins.attenuation import optics
+from liveoct_plugins.attenuation.stage import USABLE_RANGE
+from liveoct_plugins.classification.patch_grid import nearest_usable
+from liveoct_plugins.kernel import f32, inlined
+from liveoct_plugins.structure.noise import ignored_depths
+
+
+class Correction(NamedTuple):
+    inverse_rolloff: np.ndarray
+    """(depth,) float32, down to the last usable pixel."""
+    source_px: np.ndarray
+    """(depth,): the pixel itself or, in an instrument's ghost, the nearest outside it. Empty if there is no ghost."""
+    focus_px: float
+    focus_shift: float
+    defocus_per_px: float
+
+    @classmethod
+    def of(cls, description: Description) -> "Correction":
+        system, depths = description.system, description.arrays["intensity"].shape[1]
+        air_pitch_mm = description.tissue_pitch_mm() * system.refractive_index
+        usable = int(USABLE_RANGE * depths) if system.content == "spectra" else depths
+        inverse_rolloff = 1 / np.maximum(optics.rolloff(system, depths, air_pitch_mm)[:usable], 1e-12)
+        clear = ~ignored_depths(description)[:usable]
+        source_px = nearest_usable(clear) if clear.any() and not clear.all() else np.zeros(0, np.intp)
+        return cls(inverse_rolloff.astype(f32), source_px, *optics.focus(system, air_pitch_mm))
+
+
+@inlined
+def correct(
+    line: np.ndarray,
+    surface_px: float,
+    floor: np.ndarray,
+    start: int,
+    how: Correction,
+    power: np.ndarray,
+    noise: np.ndarray,
+) -> None:
+    """Fill `power`, and `noise` with the floor in the same units, from the pixel `start` on."""
+    count = len(power)
+    own, floors, gains = line[start : start + count], floor[start : start + count], how.inverse_rolloff[start:]
+    step = f32(how.defocus_per_px)
+    first = f32(start - surface_px - how.focus_shift * (how.focus_px - surface_px)) * step
+    for depth in range(count):
+        defocus = first + f32(np.int32(depth)) * step
+        gain = gains[depth] * (f32(1) + defocus * defocus)
+        power[depth], noise[depth] = own[depth] * gain, floors[depth] * gain
+    for depth in range(count if len(how.source_px) else 0):
+        power[depth] = line[how.source_px[start + depth]] * noise[depth] / floors[depth]

@@ -1,0 +1,60 @@
+"""A network in ONNX Runtime."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from liveoct import InputError
+
+Provider = Annotated[str, Field(description="An execution provider of ONNX Runtime, such as cpu, cuda or tensorrt.")]
+_SUFFIX = "ExecutionProvider"
+
+
+class Session:
+    """On one thread, which never spins: copies of a stage are what spends the cores."""
+
+    def __init__(
+        self, network: bytes | str, provider: str, where: str, input_name: str = "", output_name: str = ""
+    ) -> None:
+        import onnxruntime  # slow, and only the stage's own process needs it
+
+        onnxruntime.disable_telemetry_events()
+        available = {name.removesuffix(_SUFFIX).lower(): name for name in onnxruntime.get_available_providers()}
+        available.pop("azure", None)  # it would send the scans to a server
+        if not (chosen := available.get(provider.strip().lower().removesuffix(_SUFFIX.lower()))):
+            raise InputError(
+                f"provider is '{provider}', which this ONNX Runtime lacks; install a build that has it, "
+                f"or choose from {', '.join(available)}"
+            )
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        try:
+            self._session = onnxruntime.InferenceSession(network, options, providers=[chosen], enable_fallback=False)
+        except Exception as error:  # its errors have no common base
+            raise InputError(f"{where} can't be loaded by {chosen} ({error!s:.300}); copy or export it again") from None
+        if self._session.get_providers()[0] != chosen:
+            raise InputError(f"provider is '{provider}', which could not start; check its libraries and its driver")
+        if len(inputs := self._session.get_inputs()) != 1:
+            raise InputError(f"{where} has {len(inputs)} inputs; export it with one")
+        self.input = _named(inputs, input_name, f"{where}: input_name")
+        self.output = _named(self._session.get_outputs(), output_name, f"{where}: output_name")
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        """In one go, unless the network has a fixed size of batch."""
+        size = self.input.shape[0] if self.input.shape and isinstance(self.input.shape[0], int) else len(batch)
+        kind = {"tensor(double)": np.float64, "tensor(float16)": np.float16}.get(self.input.type, np.float32)
+        parts = (batch[first : first + size] for first in range(0, len(batch), size))
+        whole = (part if len(part) == size else np.resize(part, (size, *part.shape[1:])) for part in parts)
+        outputs = [
+            self._session.run([self.output.name], {self.input.name: np.ascontiguousarray(p, kind)})[0] for p in whole
+        ]
+        return np.concatenate(outputs)[: len(batch)]
+
+
+def _named(choices: list[Any], name: str, where: str) -> Any:
+    found = [choice for choice in choices if choice.name == name or (not name and len(choices) == 1)]
+    if not found:
+        raise InputError(f"{where} is '{name}'; give one of {', '.join(choice.name for choice in choices)}")
+    return found[0]

@@ -1,0 +1,130 @@
+"""The labels file, as a spreadsheet in any locale saves it."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from liveoct import InputError, beside, read_text
+
+MAX_BYTES = 20_000_000
+END = 2**62
+"""The last frame or line, where none is given."""
+_REQUIRED = ("file", "subject", "label")
+_SYNONYMS = {"start": "first", "from": "first", "begin": "first", "end": "last", "to": "last", "stop": "last"}
+_SYNONYMS |= {"frames": "frame", "lines": "line"}
+_RANGES = ("first_frame", "last_frame", "first_line", "last_line")
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """Ranges include both ends."""
+
+    where: str
+    file: Path
+    subject: str
+    label: str
+    first_frame: int
+    last_frame: int
+    first_line: int
+    last_line: int
+
+
+def read_labels(path: Path) -> list[Row]:
+    """Subjects and labels that differ only in letter case are one, with their first spelling."""
+    table = _table(path)
+    columns = _columns(*next(table), path)
+    rows, spellings = [], dict[tuple[str, str], str]()
+    for number, cells in table:
+        where = f"{path}, row {number}"
+        if len(cells) > len(columns) and any(cells[len(columns) :]):
+            raise InputError(f"{where} has more cells than the heading; put quotes around text with a separator in it")
+        given = dict.fromkeys((*_REQUIRED, *_RANGES), "") | dict(zip(columns, cells, strict=False))
+        if all(_name(given[key]) == key for key in _REQUIRED):  # the heading again, where two tables were joined
+            continue
+        if empty := next((key for key in _REQUIRED if not given[key]), None):
+            raise InputError(f"{where}: {empty} is empty; fill it in, or delete the row")
+        names = (" ".join(unicodedata.normalize("NFC", given[key]).split()) for key in _REQUIRED[1:])
+        subject, label = (
+            spellings.setdefault((key, name.casefold()), name) for key, name in zip("sl", names, strict=True)
+        )
+        ends = [_whole(given[key], f"{where}: {key}", END * key.startswith("last")) for key in _RANGES]
+        for first, last, kind in zip(ends[::2], ends[1::2], ("frame", "line"), strict=True):
+            if first > last:
+                raise InputError(f"{where}: first_{kind} is {first} and last_{kind} is {last}; swap them")
+        if not (file := beside(path.parent, given["file"])).exists():
+            raise InputError(f"{where}: there is no file {file}; give its path from the folder of {path.name}")
+        rows.append(Row(where, file.resolve(), subject, label, *ends))
+    if not rows:
+        raise InputError(f"{path} has no row below its heading; label some scans")
+    _check_apart(rows)
+    return rows
+
+
+def _table(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold anything, from the heading on, with their numbers. The heading shows the separator."""
+    text = read_text(path, MAX_BYTES)
+    for line in text.splitlines()[:100]:
+        for separator in ",;\t|":
+            if set(_REQUIRED) <= {_name(cell) for cell in line.split(separator)}:
+                reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+                try:
+                    rows = [(number, [cell.strip() for cell in cells]) for number, cells in enumerate(reader, 1)]
+                except csv.Error as error:
+                    raise InputError(f"{path}, line {reader.line_num}: {error}; check its quotes") from None
+                first = next((i for i, (_, cells) in enumerate(rows) if set(_REQUIRED) <= set(map(_name, cells))), None)
+                if first is not None:
+                    return ((n, cells) for n, cells in rows[first:] if any(cells) and not _is_comment(cells))
+    raise InputError(f"{path} has no heading with the columns file, subject and label; add the ones that are missing")
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not any(cells[2:])
+
+
+def _name(heading: str) -> str:
+    """ "First Frame", "frameStart" and "from-frame" are all first_frame."""
+    words = re.findall(r"first|last|start|begin|frames?|lines?|[a-z]+?(?=frame|line|$|[^a-z])", heading.lower())
+    words = [_SYNONYMS.get(word, word) for word in words]
+    return "_".join(sorted(words, key=lambda word: word in ("frame", "line")))
+
+
+def _columns(number: int, headings: list[str], path: Path) -> list[str]:
+    columns = [_name(heading) for heading in headings]
+    for heading, column in zip(headings, columns, strict=True):
+        if column in (*_REQUIRED, *_RANGES) and columns.count(column) > 1:
+            raise InputError(f"{path}, row {number}: the column {column} stands twice; keep one")
+        # Left out, it would label far more than was meant.
+        if column not in _RANGES and re.search(r"\b(frame|line|first|last)\b", column.replace("_", " ")):
+            raise InputError(f"{path}, row {number}: the column '{heading}' is unknown; use {', '.join(_RANGES)}")
+    return columns
+
+
+def _whole(text: str, where: str, default: int) -> int:
+    if not text:
+        return default
+    plain = re.sub(r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]", "", unicodedata.normalize("NFKC", text)).removeprefix("+")
+    if re.fullmatch(r"[1-9]\d{0,2}[.,]000", plain):
+        raise InputError(
+            f"{where} is '{text}', which may be {plain[:-4]} or {plain[:-4]}000; write it with digits only"
+        )
+    if match := re.fullmatch(r"(\d{1,15})([.,]0+)?|([1-9]\d{0,2}([.,])\d{3}(\4\d{3}){0,3})((?!\4)[.,]0+)?", plain):
+        return int(match[1] or re.sub(r"\D", "", match[3]))
+    raise InputError(f"{where} is '{text:.40}'; give a whole number, counting from 0")
+
+
+def _check_apart(rows: list[Row]) -> None:
+    open_rows: dict[Path, list[Row]] = defaultdict(list)
+    for row in sorted(rows, key=lambda row: row.first_frame):
+        others = open_rows[row.file] = [other for other in open_rows[row.file] if other.last_frame >= row.first_frame]
+        for other in others:
+            if other.first_line <= row.last_line and row.first_line <= other.last_line:
+                raise InputError(
+                    f"{row.where} overlaps {other.where.rpartition(', ')[2]} in {row.file.name}; "
+                    "change a range, which includes both its ends"
+                )
+        others.append(row)

@@ -1,0 +1,71 @@
+"""A report as one HTML page that needs no other file, and runs no script."""
+
+import base64
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from liveoct_plugins import page, picture
+
+NOT_VALIDATED = "Nothing was validated: all scans are of one subject, so none could be left out."
+_NOTES = """<p>Sensitivity and specificity are means over subjects, of each class against the rest, and leave unknowns
+out. In brackets is the 95% interval, which says how far other subjects like these could move them.</p>"""
+
+
+def percent(share: float | None) -> str:
+    return "\N{EN DASH}" if share is None else f"{100 * share:.1f}%"
+
+
+def estimate(value: dict[str, Any]) -> str:
+    interval = " ({} to {})".format(*map(percent, value["interval"])) if value["interval"] else ""
+    return percent(value["value"]) + interval
+
+
+def as_html(report: dict[str, Any]) -> str:
+    facts = [
+        (key.replace("_", " "), str(report[key])) for key in ("method", "labels", "subjects", "validation", "unit")
+    ]
+    setup = [(key, str(value)) for key, value in report["setup"].items()]
+    parts = [page.warning(text) for text in report["warnings"]] + [page.facts(facts)]
+    parts += _results(report["scores"], report["classes"]) if report["scores"] else []
+    parts += ["<h2>Where the model belongs</h2>", page.facts(setup)]
+    return page.whole(f"Report on {report['model']}", "SIMULATED" * report["simulated"], parts)
+
+
+def _results(scores: dict[str, Any], classes: Sequence[str]) -> Iterable[str]:
+    overall = ("balanced_accuracy", "balanced_accuracy_with_unknown_as_wrong", "unknown_share", "calibration_error")
+    yield page.facts((key.replace("_", " "), percent(scores[key])) for key in overall)
+    yield "<h2>Classes</h2>"
+    rows = (
+        (name, estimate(own["sensitivity"]), estimate(own["specificity"]), percent(own["unknown_share"]), own["auc"])
+        for name, own in scores["by_class"].items()
+    )
+    yield page.table(("class", "sensitivity", "specificity", "unknown", "area under the ROC"), rows) + _NOTES
+    yield "<h2>Confusion matrix</h2>"
+    counts = ((name, *(f"{count:,}" for count in row)) for name, row in zip(classes, scores["confusion"], strict=True))
+    yield page.table(("label \N{DOWNWARDS ARROW}, result \N{RIGHTWARDS ARROW}", *classes, "unknown"), counts)
+    yield f'<h2>ROC</h2><img alt="ROC curves" width="480" src="data:image/png;base64,{_roc(scores["by_class"])}">'
+    yield "<h2>Subjects</h2>"
+    subjects = (
+        (name, f"{own['samples']:,}", percent(own["unknown_share"]), *map(percent, own["sensitivity"].values()))
+        for name, own in scores["by_subject"].items()
+    )
+    yield page.table(("subject", "samples", "unknown", *(f"{name} found" for name in classes)), subjects)
+
+
+def _roc(by_class: dict[str, Any]) -> str:
+    figure, file = Figure((4.8, 4.4), layout="constrained"), io.BytesIO()
+    pane = figure.subplots()
+    pane.plot((0, 1), (0, 1), ":", color="0.7")
+    colours = picture.class_colours(len(by_class))
+    curves = [
+        pane.plot(*zip(*own["roc"] or [(0, 0)], strict=True), color=c)[0]
+        for own, c in zip(by_class.values(), colours, strict=True)
+    ]
+    for text in pane.legend(curves, by_class, loc="lower right").get_texts():
+        text.set_parse_math(False)
+    pane.set(xlabel="1 \N{MINUS SIGN} specificity", ylabel="sensitivity", aspect="equal")
+    figure.savefig(file, format="png", dpi=150)
+    return base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,121 @@
+"""Running the labelled frames of each file through a pipeline, one frame at a time."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import liveoct
+from liveoct import Description, Feed, Frame, InputError, LiveOCTError, Pipeline, SourceItem, System
+from liveoct_plugins.training.labels import END, Row
+
+Progress = Callable[[str, int, int], object]
+"""Is told the task, the steps done and their total."""
+
+
+class Taker(Protocol):
+    arrays: tuple[str, ...]
+
+    def describe(self, description: Description, row: Row) -> None: ...
+
+    def take(self, frame: Frame, row: Row) -> None: ...
+
+
+def run_through(
+    rows: Sequence[Row],
+    pipeline: Pipeline,
+    taker: Taker,
+    system: str | Path | System | None,
+    settings: Mapping[str, Any],
+    progress: Progress,
+) -> None:
+    """`settings` are named as with `--set`."""
+    by_file: dict[Path, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_file[row.file].append(row)
+    of_source = {key: value for key, value in settings.items() if key.lower().startswith(("source.", "system."))}
+    pipeline = pipeline.with_settings({key: value for key, value in settings.items() if key not in of_source})
+    for done, (file, own) in enumerate(by_file.items()):
+        progress("Reading scans", done, len(by_file))
+        try:
+            feed = liveoct.open(file, system, of_source)
+        except LiveOCTError as error:
+            raise InputError(f"{own[0].where}: {error}") from None
+        with feed:
+            _run(feed, own, pipeline.pruned_to(taker.arrays), taker)
+    progress("Reading scans", len(by_file), len(by_file))
+
+
+def _run(feed: Feed, rows: list[Row], pipeline: Pipeline, taker: Taker) -> None:
+    first, last = feed.span if feed.can_seek else (0, END)
+    for row in rows:
+        if row.first_frame > last or row.last_frame < first or last < row.last_frame < END:
+            raise InputError(f"{row.where}: its frames are not in {row.file.name}, which has {first} to {last}")
+    waiting, active, refusals = sorted(rows, key=lambda row: -row.first_frame), list[Row](), list[InputError]()
+
+    @liveoct.sink(takes=taker.arrays)
+    class Hand:
+        def prepare(self, description: Description) -> None:
+            self.description, self.is_new = description, True
+
+        def write(self, frame: Frame) -> None:
+            seq, lines = frame.header.seq, self.description.lines
+            while waiting and waiting[-1].first_frame <= seq:
+                active.append(waiting.pop())
+            active[:] = [row for row in active if row.last_frame >= seq]
+            try:
+                for row in active if set(taker.arrays) <= frame.arrays.keys() and not refusals else ():
+                    if row.first_line >= lines or lines <= row.last_line < END:
+                        raise InputError(
+                            f"{row.where}: its lines are not in {row.file.name}, which has 0 to {lines - 1}"
+                        )
+                    if self.is_new:
+                        taker.describe(self.description, row)
+                        self.is_new = False
+                    taker.take(frame, row)
+            except InputError as error:
+                refusals.append(error)
+
+    source = _LabelledFrames(feed, rows, refusals)
+    try:
+        with liveoct.run(source, pipeline.with_sink(Hand), line_rate="max", headless=True) as running:
+            running.wait()
+        faults = running.report()["faults"]
+    except LiveOCTError as error:
+        faults = [str(error)]
+    if refusals or faults:
+        raise (
+            refusals[0]
+            if refusals
+            else InputError(f"{rows[0].where}: {faults[0].replace('_LabelledFrames', feed.name)}")
+        )
+
+
+@liveoct.source()
+class _LabelledFrames:
+    """With their own numbers. It seeks past long stretches that have no label."""
+
+    def __init__(self, feed: Feed, rows: Sequence[Row], refusals: Sequence[InputError]) -> None:
+        self._feed, self._refusals, self._spans = feed, refusals, list[list[int]]()
+        for row in sorted(rows, key=lambda row: row.first_frame):
+            if self._spans and (row.first_frame <= self._spans[-1][1] + 1 or not feed.can_seek):
+                self._spans[-1][1] = max(self._spans[-1][1], row.last_frame)
+            else:
+                self._spans.append([row.first_frame, row.last_frame])
+
+    def open(self, system: System) -> Description:
+        return self._feed.description.changed(numbered=True)
+
+    def frames(self) -> Iterator[SourceItem]:
+        feed, told = self._feed, self._feed.description
+        for first, last in self._spans:
+            description = feed.description
+            for item in feed.events(first if feed.can_seek else None):
+                if isinstance(item, Description):
+                    description = item
+                elif isinstance(item, Frame) and (item.header.seq > last or self._refusals):
+                    break
+                elif isinstance(item, Frame) and item.header.seq >= first:
+                    if description is not told:
+                        yield (told := description).changed(numbered=True)
+                    yield item
