@@ -25,6 +25,7 @@ from pages import (
     place_of_target,
     point,
     resampled,
+    server_process,
     target,
 )
 from support import pictures, source_settings
@@ -81,6 +82,12 @@ def test_seek_and_step_show_the_right_frame_and_a_change_redraws_it(watch, case)
         eventually(lambda: (resampled(pane(page, "map"), (16, 8))[::2, :, 1] > 150).sum() == 6)  # up to that frame
         page.mouse.click(*point(page, (0.5, 2.5 / 8), "map"))
         expect_picture(26)
+        assert (resampled(pane(page, "map"), (16, 8))[::2, :, 1] > 150).diagonal().sum() == 6
+        server_process().kill()
+        expect(page.locator("#alarms")).to_contain_text("console: its process ended")
+        page.keyboard.press("o")
+        expect(page.locator("#bscan-title")).to_have_text("B-scan")
+        page.keyboard.press("o")
         page.keyboard.press("ArrowRight")
         expect_picture(27)
         page.click("#ticks .gap")

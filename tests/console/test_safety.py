@@ -76,6 +76,7 @@ def test_a_page_can_name_no_code_and_no_file_and_bad_requests_name_their_cause(r
         ("add", {"use": "own.py:x"}, "can't add"),
         ("load_pipeline", {"pipeline": "x.toml"}, "can't load_pipeline"),
         ("record", {"on": True, "path": "x.mcap"}, "path: Unexpected"),
+        ("record", {"on": True}, "in a file already"),
         ("snapshot", {"png": "PGh0bWw+", "frame": 0}, "must be a PNG"),
         ("seek", {"frame": "x"}, "frame: Input should be a valid integer"),
         ("seek", {"frame": 4}, "there is no frame 4; give one from 0 to 3"),
@@ -96,7 +97,6 @@ def test_marks_are_checked_and_no_file_is_overwritten(running):
         ({"first_frame": 3}, "ends before it begins"),
         ({"last_frame": 4}, "has frames 0 to 3"),
         ({"first_line": 1}, "both a first and a last line"),
-        ({"first_line": 1, "last_line": 4}, "has lines 0 to 3"),
         ({"label": "@fat"}, "label: must be one line"),
     ):
         assert words in save(**mark)[1]
@@ -104,6 +104,7 @@ def test_marks_are_checked_and_no_file_is_overwritten(running):
     save(id="b", first_frame=2, site="B")
     assert "'Frames 0 to 2, lines 0 to 1' and 'B · Frame 2' overlap" in ask(running, "/do/labels", {})[1]
     save(id="b", first_line=2, last_line=3)
+    assert json.loads(ask(running, "/do/save_mark", {"mark": {"id": "b", "text": "x"}})[1])["marks"][1]["site"] == "B"
     write("scan.npy.labels.csv", "edited by hand")
     assert ask(running, "/do/labels", {})[0] == 200
     assert Path("scan.npy.labels.csv").read_text() == "edited by hand"
@@ -111,6 +112,8 @@ def test_marks_are_checked_and_no_file_is_overwritten(running):
         "scan.npy,scan,fat,0,2,0,1",
         "scan.npy,scan,fat,0,2,2,3",
     ]
+    np.save("scan.npy", numbered(4) + 1)
+    assert "is of other frames" in ask(running, "/do/labels", {})[1]
     for text, words in (('{"marks": [', "Invalid JSON"), ('{"format": 2}', "format: Input should be 1")):
         write("scan.npy.review.json", text)
         assert words in save()[1] and Path("scan.npy.review.json").read_text() == text

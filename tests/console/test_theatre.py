@@ -164,11 +164,16 @@ def test_a_scanner_that_repeats_one_frame_is_flagged(watch):
         while not done.wait(0.02):
             yield np.arange(128, dtype=np.uint16).reshape(4, 32)
 
-    with watch(scripted(script, self_paced=True)) as page:
+    with watch(scripted(script, self_paced=True), record="case.mcap") as page:
         expect(page.locator("#origin")).to_have_text("LIVE")
         expect(page.locator("#reason")).to_have_text("The scanner repeats one frame.")
+        page.keyboard.press("f")
+        expect(page.locator("#frozen")).to_be_visible()
         expect(page.locator("#cover")).to_be_visible()
         done.set()
+    assert [event.data["text"] for event in liveoct.Recording("case.mcap").events()] == [
+        "The scanner repeats one frame"
+    ]
 
 
 def test_a_server_that_hangs_or_dies_makes_the_page_stale_and_the_page_comes_back(watch):
@@ -181,9 +186,16 @@ def test_a_server_that_hangs_or_dies_makes_the_page_stale_and_the_page_comes_bac
         expect(page.locator("#alarms")).to_contain_text("console: it hangs")
         expect(page.locator("#cover")).to_be_hidden()
         expect(page.locator("#disk")).to_contain_text("of disk left")
+        page.keyboard.press("f")
+        page.click("#snapshot")  # by its answer, the picture that was on its way has come
+        expect(page.locator("#toast")).to_contain_text("saved")
+        place = page.locator("#bscan-place").inner_text()
         server_process().kill()
         expect(page.locator("#alarms")).to_contain_text("console: its process ended")
-        expect(page.locator("#cover")).to_be_hidden()
+        expect(page.locator("#alarms")).to_be_empty()
+        assert page.locator("#bscan-place").inner_text() == place
+        page.keyboard.press("f")
+        expect(page.locator("#bscan-place")).not_to_have_text(place)
 
 
 def test_a_slow_classifier_is_drawn_on_its_own_frame_in_its_own_pane(watch):
@@ -260,6 +272,7 @@ def test_any_array_of_a_plugin_can_be_shown_with_no_more_than_its_declaration(wa
         choose("odds:tumour", "Odds: tumour")
         expect(page.locator("#reading")).to_have_text("0.750")
         strength = np.ptp(resampled(choose("doubted", "Doubted"), (8, 4))[1], axis=1)
+        expect(page.locator("#reading")).to_have_text("unknown")
         np.testing.assert_allclose(strength / strength[0], [1, 0.5, 0, 0], atol=0.03)
         np.testing.assert_allclose(
             per_mm(resampled(choose("table", "Table", "side"), (5, 5))), 12 * np.eye(5), atol=0.3
@@ -361,7 +374,10 @@ def test_the_pedal_freezes_hides_the_overlay_bookmarks_records_and_takes_a_snaps
         page.keyboard.press(" ")
         expect_frame(page, 3)
         expect(page.locator("#origin")).to_be_visible()
-    (recording,), (snapshot,) = (list(Path().glob(f"liveoct-*.{suffix}")) for suffix in ("mcap", "png"))
+        page.run.start_recording("later.mcap", seconds_before=0)
+        page.keyboard.press("b")
+        expect(page.locator("#toast")).to_contain_text("from before the recording, which begins at 4. Instead: saved")
+    (recording,), (snapshot, _) = (list(Path().glob(f"liveoct-*.{suffix}")) for suffix in ("mcap", "png"))
     facts = liveoct.info(recording)
     assert facts["frames"] == 4 and [event["seq"] for event in facts["events"] if event["kind"] == "bookmark"] == [1]
     with Image.open(snapshot) as image:

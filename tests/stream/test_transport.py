@@ -159,3 +159,24 @@ def test_a_background_needs_lines_that_are_not_saturated():
         version = running.take_background()["config_version"]
         display.until(lambda: version in display.descriptions)
     np.testing.assert_allclose(display.descriptions[version].system.background, lines.mean(axis=1))
+
+
+def test_a_seek_in_the_second_pass_of_a_loop_fills_that_passs_map():
+    np.save("scan.npy", np.ones((4, 4, 32), np.float32))
+
+    @liveoct.stage(gives=("surface", "values"))
+    def flat(intensity):
+        return np.zeros(4), np.ones(4)
+
+    pipeline, given = (
+        Pipeline().with_stage(flat).with_stage("en_face"),
+        system(content="intensity", scan={"frames_per_volume": 4}),
+    )
+    running, display = replay("scan.npy", pipeline, system=given, loop=True, line_rate=8)
+    with running:
+        display.until(lambda: display.frames[-1].header.place.volume)
+        running.pause()
+        running.seek(3)
+        display.until(
+            lambda: display.frames[-1].header.place.volume and np.isfinite(display.frames[-1]["en_face"]).all()
+        )

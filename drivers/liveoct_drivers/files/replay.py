@@ -45,6 +45,7 @@ class Replay:
         first, *others = (recording for recording in self._recordings if recording.frames)
         self._parts = list(accumulate(others, _Part.followed_by, initial=_Part(first)))
         self.span = (self._parts[0].span[0], self._parts[-1].span[1])
+        self.identity = [f"{part.span[0]} at {part.recording.first.utc_ns}" for part in self._parts]
 
     def events(self) -> list[Event]:
         return [event._replace(seq=event.seq + part.seq) for part in self._parts for event in part.recording.events()]

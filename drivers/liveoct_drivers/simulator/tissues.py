@@ -104,7 +104,7 @@ class Sample:
         }
 
     def surface_mm(self, x: np.ndarray, y: float) -> np.ndarray:
-        return uneven_mm(x + self._shift_mm, y) + float(self._lift_mm)
+        return np.asarray(uneven_mm(x + self._shift_mm, y) + self._lift_mm)
 
     def attenuation(self, x: np.ndarray, y: float, depth: np.ndarray) -> np.ndarray:
         column_of = ((x / self._width_mm + 0.5) * len(self._columns)).astype(int)

@@ -45,8 +45,12 @@ def bench(
     measure = _on_cpu if compute == "cpu" else _on_gpu
     figures["throughput"] = [measure(length, lines, rounds, seconds) for length in samples or (1024, 2048)]
     if compute == "cpu":
-        from liveoct_plugins.bench import runtime, speed
+        from liveoct_plugins.bench import classifiers, runtime, speed
 
+        figures["classifiers"] = classifiers.measure(lines, rounds, seconds)
+        print(f"\n{f'From intensity, {lines} lines by 1024 samples':<45}lines/s  bare FFTW  ratio")
+        for row in figures["classifiers"]:
+            print("  {subject:<39}{lines_per_s:>11,}{fftw_lines_per_s:>11,}{ratio:>7.3f}".format(**row))
         figures["first_picture_s"] = speed.first_picture_s()
         print(f"\nFirst picture after {figures['first_picture_s']} s", flush=True)
         figures["runtime"] = runtime.measure(folder, rounds, seconds)

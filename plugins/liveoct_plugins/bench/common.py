@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Sequence
+from statistics import median
 from typing import Any, TypeVar
 
 import liveoct
@@ -13,9 +14,9 @@ BSCANS = 16
 Item = TypeVar("Item")
 
 
-def simulated(lines: int, samples: int) -> liveoct.Feed:
+def simulated(lines: int, samples: int, scene: str = "brain") -> liveoct.Feed:
     """With its volume computed, so that playing it costs nothing."""
-    values = {"instrument": INSTRUMENT, "samples": samples, "lines": lines, "bscans": BSCANS}
+    values = {"instrument": INSTRUMENT, "samples": samples, "lines": lines, "bscans": BSCANS, "scene": scene}
     feed = liveoct.open("simulator", settings={f"source.{key}": value for key, value in values.items()})
     list(feed)
     return feed
@@ -28,6 +29,15 @@ def calls_per_s(call: Callable[[Item], object], items: Sequence[Item], seconds: 
         if (elapsed_s := time.perf_counter() - start_s) >= seconds:
             break
     return count / elapsed_s
+
+
+def medians(pairs: Sequence[tuple[float, float]]) -> dict[str, float]:
+    """Of rates in lines a second, each with bare FFTW's just before and after it."""
+    return {
+        "lines_per_s": round(median(rate for rate, _ in pairs)),
+        "fftw_lines_per_s": round(median(baseline for _, baseline in pairs)),
+        "ratio": round(median(rate / baseline for rate, baseline in pairs), 3),
+    }
 
 
 def report_of(feed: liveoct.Feed, pipeline: str | liveoct.Pipeline, **options: Any) -> dict[str, Any]:

@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from statistics import median
 from typing import Any
 from unittest import mock
 
@@ -17,7 +16,7 @@ import psutil
 
 import liveoct
 from liveoct_plugins.bench.baselines import BareFftw, plain_reconstruction
-from liveoct_plugins.bench.common import calls_per_s, paced, report_of, simulated
+from liveoct_plugins.bench.common import calls_per_s, medians, paced, report_of, simulated
 from liveoct_plugins.reconstruction.stage import Reconstruct, dispersion_phase_rad
 from liveoct_plugins.reconstruction.transform import Transform
 
@@ -57,14 +56,7 @@ def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[st
             rate = subject()
             measured[name, threads].append((rate, (before + bare.lines_per_s(threads, seconds / 2)) / 2))
     rows: list[dict[str, Any]] = [
-        {
-            "subject": name,
-            "threads": threads,
-            "lines_per_s": round(median(rate for rate, _ in pairs)),
-            "fftw_lines_per_s": round(median(baseline for _, baseline in pairs)),
-            "ratio": round(median(rate / baseline for rate, baseline in pairs), 3),
-        }
-        for (name, threads), pairs in measured.items()
+        {"subject": name, "threads": threads, **medians(pairs)} for (name, threads), pairs in measured.items()
     ]
     return {
         "samples": samples,

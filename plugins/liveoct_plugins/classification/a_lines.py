@@ -18,6 +18,7 @@ MIN_PIXELS = 8
 MAX_VALUES = 64_000_000
 _ROWS = 16
 Size = Annotated[float, Field(gt=0, le=10_000)]
+Blur = Annotated[float, Field(ge=0, le=10, description="Smooths the signature, in cycles a stretch.")]
 
 
 @dataclass(kw_only=True)
@@ -25,7 +26,7 @@ class _Features:
     top_um: Annotated[float, Field(ge=0, le=10_000, description="Left out below the surface, for its glint.")] = 20.0
     smoothing_um: Annotated[float, Field(ge=0, le=100, description="Before reflections are counted.")] = 10.0
     min_width_um: Annotated[float, Field(ge=0, le=100, description="A reflection must be wider.")] = 4.0
-    blur_cycles: Annotated[float, Field(ge=0, le=10, description="Smooths the signature, in cycles a stretch.")] = 2.0
+    blur_cycles: Blur = 2.0
     min_snr_db: Annotated[float, Field(ge=-10, le=60, description="Of a stretch's mean power.")] = 6.0
 
     def _prepare(self, description: Description, length_um: float, offsets_um: np.ndarray) -> None:
@@ -97,6 +98,7 @@ class ALines(_Features):
 class ALineWindows(_Features):
     """The same features in a window that slides down each line."""
 
+    blur_cycles: Blur = 0.5
     window_um: Size = 100.0
     step_um: Annotated[float, Field(ge=1, le=10_000)] = 10.0
     depth_um: Annotated[Size, Field(description="The depth that the windows cover.")] = 800.0

@@ -154,7 +154,8 @@ def _fit(power: np.ndarray, floor: np.ndarray, top_px: float, pitch_mm: float) -
     for index in range(FIT_BINS):
         first, end = index * rows // FIT_BINS, (index + 1) * rows // FIT_BINS
         measured = power[first:end].mean()
-        if (signal := measured - floor[first:end].mean()) > 0:
+        signal = measured - floor[first:end].mean()
+        if signal > 0:
             weight, y = (end - first) * (signal / measured) ** 2, np.log(signal)
             z = (top_px + (first + end - 1) / 2) * pitch_mm
             total, sum_z, sum_y = total + weight, sum_z + weight * z, sum_y + weight * y

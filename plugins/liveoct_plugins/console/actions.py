@@ -10,7 +10,7 @@ from pydantic import Base64Bytes, TypeAdapter, ValidationError
 import liveoct
 from liveoct import InputError, Remote
 from liveoct_plugins.console import summary
-from liveoct_plugins.console.review import Mark, Review, explained
+from liveoct_plugins.console.review import Review, explained
 from liveoct_plugins.export.partial import whole_file
 
 Reply = dict[str, Any]
@@ -55,19 +55,22 @@ class Actions:
         return self._run.add(use, name or None, **table) if is_new else self._run.replace(name, use, **table)
 
     def do_record(self, on: bool) -> Reply:
-        return self._run.start_recording() if on else self._run.stop_recording()
+        with self._writing:
+            status = self._run.status()
+            if on and status["replay"]:
+                raise InputError("these frames are in a file already; to copy them, use --record")
+            if on and status["recording"]:
+                return {"text": f"recording to {status['recording_path']}"}
+            return self._run.start_recording() if on else self._run.stop_recording()
 
-    def do_bookmark(
-        self, seq: int, frame: int, lines: tuple[int, int] | None = None, text: str = "", site: str = ""
-    ) -> Reply:
+    def do_bookmark(self, seq: int, frame: int) -> Reply:
         """A surgeon's mark must not be lost for want of a recording, so one is started."""
-        status = self._run.status()
-        if status["replay"]:
-            first, last = lines or (None, None)
-            mark = Mark(first_frame=frame, last_frame=frame, first_line=first, last_line=last, text=text, site=site)
-            return self.do_save_mark(mark) | {"text": f"bookmark at frame {frame}"}
-        started = "" if status["recording"] else f"; {self._run.start_recording()['text']}"
-        return {"text": self._run.bookmark(text, site=site, seq=seq, lines=lines)["text"] + started}
+        if (status := self._run.status())["replay"]:
+            return self.do_save_mark({"first_frame": frame, "last_frame": frame}) | {
+                "text": f"bookmark at frame {frame}"
+            }
+        started = "" if status["recording"] else f"; {self.do_record(True)['text']}"
+        return {"text": self._run.bookmark(seq=seq)["text"] + started}
 
     def do_snapshot(self, png: Base64Bytes, frame: int) -> Reply:
         """Beside the replayed file or the recording, or else in the run's folder."""
@@ -84,7 +87,7 @@ class Actions:
     def do_review(self) -> Reply:
         return self._review().facts()
 
-    def do_save_mark(self, mark: Mark) -> Reply:
+    def do_save_mark(self, mark: Reply) -> Reply:
         return self._edit(lambda review: review.save(mark))
 
     def do_delete_mark(self, id: str) -> Reply:
@@ -99,7 +102,7 @@ class Actions:
 
     def do_summary(self, origin: str, figures: dict[str, summary.Figure]) -> Reply:
         review = self._review()
-        page = summary.as_html(review, origin, self._run.status()["stages"], figures)
+        page = summary.as_html(review, origin, figures)
         return self._write(review.source.parent, f"{review.source.name}.summary", ".html", page.encode())
 
     @property

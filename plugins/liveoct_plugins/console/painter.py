@@ -138,10 +138,10 @@ class Painting:
         values, place, spec = plane.values(frame), frame.header.place, plane.spec
         ahead = (0, 0)
         if has_previous := bool(earlier) and earlier[0].frame.header.place.volume == place.volume - 1:
-            runs_back = np.isfinite(values[place.bscan + 1 :]).any() or (
-                place.bscan == len(values) - 1 and not np.isfinite(values[:-1]).any()
-            )
-            ahead, values = (0, place.bscan) if runs_back else (place.bscan + 1, len(values)), values.copy()
+            # After a step back in a replay, this sweep has rows beyond the current one too.
+            reached = [place.bscan, *np.flatnonzero(np.isfinite(values).any(axis=1)).tolist()]
+            runs_back = max(reached) == len(values) - 1 and min(reached) == place.bscan
+            ahead, values = (0, place.bscan) if runs_back else (max(reached) + 1, len(values)), values.copy()
             values[slice(*ahead)] = plane.values(earlier[0].frame)[slice(*ahead)]
         step, scale = -(-spec.shape[1] // MAX_LINES), self._stream.scale(plane, frame, self._view)
         layer = scale.layer(values[:, ::step], step)

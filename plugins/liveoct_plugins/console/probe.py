@@ -37,6 +37,7 @@ class Probe:
             "caliper": view.caliper and self._caliper(view.caliper),
             "region": view.region and self._region(view.region),
             "region_box": view.region,
+            "missing": [plane.label for plane in self._stream.overlays.values() if plane.array not in self._frame],
         }
 
     def _reading(self) -> dict[str, Any] | None:
@@ -51,7 +52,9 @@ class Probe:
             values = np.broadcast_to(plane.values(frame).reshape(1, 1), (self._x.size, 1))
         if values is None:
             return None
-        scale, known = self._stream.scale(plane, frame, self._view), _known(values[self._line])
+        scale, known = self._stream.scale(plane, frame, self._view), values[self._line]
+        std = self._on_image(plane.uncertainty, frame) if plane.uncertainty else None
+        known = _known(known if std is None else known[std[self._line] < scale.fading().high])  # where it has a colour
         if not known.size:
             return {"text": UNKNOWN, "share": None, "late": bool(late)}
         value = np.bincount(known.astype(int)).argmax() if scale.classes else scale.converted(np.median(known))

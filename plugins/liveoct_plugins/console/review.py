@@ -68,6 +68,7 @@ class _File(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, validate_assignment=True)
 
     format: Literal[1] = 1
+    identity: list[str] = []
     subject: Name = ""
     marks: list[Mark] = Field(default=[], max_length=MAX_MARKS)
 
@@ -86,6 +87,8 @@ class Review:
                 self._file = _File.model_validate_json(self._path.read_text("utf-8-sig", errors="replace"))
             except ValidationError as error:
                 raise InputError(f"{self._path}: {explained(error)}; mend it, or move it away") from None
+            if not set(self._file.identity) <= set(timeline["identity"]):
+                raise InputError(f"{self._path} is of other frames than {self.source.name} has now; move it away")
 
     @property
     def subject(self) -> str:
@@ -105,12 +108,12 @@ class Review:
         events = [event for event in self._timeline["events"] if event["kind"] != "bookmark"]
         return {**self._timeline, "events": events, "subject": self.subject, "marks": marks}
 
-    def save(self, mark: Mark) -> None:
-        first, last, lines = (self._timeline[key] for key in ("first", "last", "lines"))
+    def save(self, changes: Mapping[str, Any]) -> None:
+        """Of the mark with their `id`, only the fields given change, so another page's edits stay."""
+        old = next((dict(mark) for mark in self.marks if mark.id == changes.get("id")), {})
+        mark, first, last = Mark(**old | dict(changes)), self._timeline["first"], self._timeline["last"]
         if mark.label and not first <= mark.first_frame <= mark.last_frame <= last:
             raise InputError(f"{mark.title} is outside the file, which has frames {first} to {last}")
-        if (mark.last_line or 0) >= lines:
-            raise InputError(f"{mark.title} is outside the frame, which has lines 0 to {lines - 1}")
         self._write(marks=[*(other for other in self._file.marks if other.id != mark.id), mark])
 
     def delete(self, mark_id: str) -> None:
@@ -135,7 +138,7 @@ class Review:
         return text.getvalue().encode("utf-8-sig", errors="replace")
 
     def _write(self, **changes: Any) -> None:
-        self._file = _File(**dict(self._file) | changes)
+        self._file = _File(**dict(self._file) | changes | {"identity": self._timeline["identity"]})
         with whole_file(self._path, overwrite=True) as partial:
             partial.write_text(self._file.model_dump_json(indent=2) + "\n", encoding="utf-8")
 

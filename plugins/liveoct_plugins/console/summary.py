@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 from liveoct_plugins import page
 from liveoct_plugins.console.review import Mark, Review
 
-_METHOD = """<p>Values are the mean ± the standard deviation of the pixels that have one, at all depths of the marked
-lines, in the first marked frame. They were computed for this page, by these stages:</p>"""
+_VALUES = """<p>Values are the mean ± the standard deviation of the pixels that have one, at all depths of the marked
+lines, in the first marked frame.</p>"""
 
 
 class Figure(BaseModel):
@@ -20,14 +20,25 @@ class Figure(BaseModel):
     jpeg: str = Field(pattern=r"^[A-Za-z0-9+/]+=*$")
     values: list[tuple[str, str]]
     notes: list[str] = []
+    stages: dict[str, dict[str, Any]]
+    """Their settings at that frame."""
 
 
-def as_html(review: Review, origin: str, stages: Mapping[str, Any], figures: Mapping[str, Figure]) -> str:
-    facts = page.facts([("file", review.source.name), ("written", time.strftime("%Y-%m-%d %H:%M"))])
-    settings = {name: [f"{key} {value}" for key, value in stage["settings"].items()] for name, stage in stages.items()}
-    sections = (_section(mark, figures.get(mark.id)) for mark in review.marks)
-    method = _METHOD + page.facts((name, ", ".join(values)) for name, values in settings.items())
-    return page.whole(f"Case summary: {review.subject}", origin, [facts, *sections, method])
+def as_html(review: Review, origin: str, figures: Mapping[str, Figure]) -> str:
+    parts = [page.facts([("file", review.source.name), ("written", time.strftime("%Y-%m-%d %H:%M"))]), _VALUES]
+    stages = None
+    for mark in review.marks:
+        if (figure := figures.get(mark.id)) and figure.stages != stages:
+            parts.append(_method(stages := figure.stages))
+        parts.append(_section(mark, figure))
+    return page.whole(f"Case summary: {review.subject}", origin, parts)
+
+
+def _method(stages: Mapping[str, Mapping[str, Any]]) -> str:
+    if not stages:
+        return "<p>The values below are those that the file holds. Pictures that were shown have only 8 bits.</p>"
+    rows = ((name, ", ".join(f"{key} {value}" for key, value in own.items())) for name, own in stages.items())
+    return f"<p>The values below were computed for this page, by these stages:</p><small>{page.facts(rows)}</small>"
 
 
 def _section(mark: Mark, figure: Figure | None) -> str:

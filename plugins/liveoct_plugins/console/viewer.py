@@ -38,8 +38,7 @@ class Viewer:
     def offer(self, latest: Scene, frame: Frame) -> None:
         """Each frame that comes, since one may be the B-scan that it waits for."""
         if frame.header.place.bscan == self.awaited_bscan and "intensity" in frame:
-            base = self._held if self._held and self._held.stream is latest.stream else latest
-            self._held, self._opened = base.showing(frame), self.view.bscan
+            self._held, self._opened = latest.showing(frame), self.view.bscan
 
     def has_news(self, latest: Scene | None) -> bool:
         return latest is not None and (self._held or latest, self.view) != self._sent

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -35,6 +36,9 @@ def run_through(
         by_file[row.file].append(row)
     of_source = {key: value for key, value in settings.items() if key.lower().startswith(("source.", "system."))}
     pipeline = pipeline.with_settings({key: value for key, value in settings.items() if key not in of_source})
+    pipeline = pipeline.pruned_to(taker.arrays)
+    # Each file is a run of its own, and starting a process would take longer than most do.
+    steps = {name: replace(s, run_in="thread") if s.plugin.built_in else s for name, s in pipeline.steps.items()}
     for done, (file, own) in enumerate(by_file.items()):
         progress("Reading scans", done, len(by_file))
         try:
@@ -42,7 +46,7 @@ def run_through(
         except LiveOCTError as error:
             raise InputError(f"{own[0].where}: {error}") from None
         with feed:
-            _run(feed, own, pipeline.pruned_to(taker.arrays), taker)
+            _run(feed, own, replace(pipeline, steps=steps), taker)
     progress("Reading scans", len(by_file), len(by_file))
 
 

@@ -224,6 +224,10 @@ class Controller:
         latest = self._hub.latest[0].seq if self._hub.latest else 0
         if seq is not None and not 0 <= seq <= latest:
             raise InputError(f"there is no frame {seq} to mark; the latest is {latest}")
+        if seq is not None and seq < self._hub.first_recorded:
+            raise InputError(f"frame {seq} is from before the recording, which begins at {self._hub.first_recorded}")
+        if self.monitor.is_failing(RECORDER):
+            raise InputError("the recording has failed; start one on another disk")
         if lines and not 0 <= lines[0] <= lines[-1] < self._hub.described.lines:
             raise InputError(
                 f"the lines are {lines}; give a first and a last from 0 to {self._hub.described.lines - 1}"

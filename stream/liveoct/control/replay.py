@@ -1,6 +1,7 @@
 """The commands of a replay. Each has the name that it has in the control API."""
 
 import time
+import zlib
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import Any
 from liveoct.control.commands import Reply
 from liveoct.errors import InputError, RunError
 from liveoct.feed import Feed
+from liveoct.frame import Frame
 from liveoct.runtime.hub import SIGNAL_CHECK_S, Hub
 from liveoct.runtime.transport import Transport
 
@@ -62,9 +64,14 @@ class ReplayControl:
             "path": str(self._path),
             "first": first,
             "last": last,
-            "lines": self._hub.described.lines,
+            "identity": getattr(source, "identity", None) or self._digests(),
             "events": events,
         }
+
+    def _digests(self) -> list[str]:
+        """Of the frames at its ends, to tell a file from another that once had its name."""
+        frames = (next(item for item in self._feed.events(end) if isinstance(item, Frame)) for end in self._feed.span)
+        return [f"{zlib.crc32(frame[self._feed.description.raw_name].data):08x}" for frame in frames]
 
     def _check_is_file(self) -> None:
         if not self._feed.can_seek:

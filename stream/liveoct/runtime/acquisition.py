@@ -114,9 +114,9 @@ class Acquisition:
         self._sent_s = time.monotonic()
 
     def _send(self, shown: bool) -> None:
+        own, item = self._reel.peek(), self._reel.take()
         if self.transport:
-            self.transport.note(self._reel.peek(), shown)
-        item = self._reel.take()
+            self.transport.note(own, item, shown)
         if isinstance(item, Description):
             self._description = self.paced(item)
             self._channel.tell({"type": "describe", "description": self._description})
@@ -125,7 +125,7 @@ class Acquisition:
             self.on_event(item)
             self._following = False
         elif isinstance(item, Gap):
-            self._channel.tell({"type": "gap", "gap": item})
+            self._channel.tell({"type": "gap", "gap": item, "counts": shown})
         elif isinstance(item, Frame):
             raw = item[self._description.raw_name]
             # Real noise never repeats, so one line tells a stuck buffer from a still sample.

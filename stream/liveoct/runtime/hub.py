@@ -16,7 +16,7 @@ from liveoct.runtime.acquisition import Acquisition
 from liveoct.runtime.config import Config
 from liveoct.runtime.crew import Crew
 from liveoct.runtime.link import Link
-from liveoct.runtime.monitor import Monitor
+from liveoct.runtime.monitor import STUCK, Monitor
 from liveoct.runtime.ring import Ring
 from liveoct.runtime.schedule import Schedule
 from liveoct.runtime.supervisor import Peer, Supervisor
@@ -50,7 +50,10 @@ class Hub:
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._ring: Ring | None = None
         self._window = self._permits = self._stopped_ns = 0
-        self._running_up = False
+        self._running_up = self._was_stuck = False
+        self._display_restarts = 0
+        self.first_recorded = 0
+        """The frame with which the present recording begins."""
         self.thread = threading.Thread(target=self._serve, name="hub", daemon=True)
 
     def call(self, action: Callable[[], Result]) -> Result:
@@ -84,8 +87,11 @@ class Hub:
         for peer in peers:
             self.supervisor.admit(peer)
         recorder = next((route for route in config.routes if route.worker.records), None)
+        if recorder in new:
+            self.first_recorded = self.latest[0].seq + 1 if self.latest else 0
         if recorder and self._ring:
             for kept in self._ring.since(now_ns - seconds_before * 1e9):
+                self.first_recorded = min(self.first_recorded, kept.header.seq)
                 recorder.link.gaps += kept.gaps
                 self.schedule.acquire(kept.header, kept.arrays, kept.description, now_ns, only=[recorder])
             recorder.link.gaps += self._ring.gaps if recorder.link.queue else []
@@ -195,7 +201,7 @@ class Hub:
                 if self._ring and not self._running_up:
                     self._ring.add(header, arrays, description)
             case "gap":
-                monitor.lost_at_source += message["gap"].frames
+                monitor.lost_at_source += message["gap"].frames * message["counts"]  # not again at each seek
                 self.schedule.lose(message["gap"])
                 if self._ring and message["gap"].cause == SEEK:
                     self._ring = Ring()
@@ -244,11 +250,25 @@ class Hub:
                         self.supervisor.abandon(peer)
         for step in self.monitor.recovered(now_ns):
             self.announce("recovery", step=step)
+        if self.monitor.stuck != self._was_stuck:
+            self._was_stuck = self.monitor.stuck
+            self.announce("fault", step=SOURCE, text=STUCK) if self._was_stuck else self.announce(
+                "recovery", step=SOURCE
+            )
+        self._redraw_for_new_displays()
         status = self.status(now_ns)
         for peer in self._listening("on_status"):
             if peer.owed <= peer.link.credits:
                 self._send_asides(peer)
                 self.supervisor.send(peer, {"type": "status", "status": status})
+
+    def _redraw_for_new_displays(self) -> None:
+        """One that has been restarted gets no frame from a paused replay otherwise."""
+        restarts = sum(self.schedule.tallies[peer.link.worker.name].restarts for peer in self._listening("write_aside"))
+        if restarts > self._display_restarts:
+            self._display_restarts, transport = restarts, self.acquisition.transport
+            if transport and not self.config.stores:
+                transport.order(transport.redraw)
 
     def _wind_down(self, now_ns: int) -> None:
         """End each worker that has had its last frame: after a change, or at the source's end."""

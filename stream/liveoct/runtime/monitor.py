@@ -19,6 +19,7 @@ log = logging.getLogger("liveoct")
 ALARM_NS = 3_000_000_000
 """An alarm stays at least this long, so that it is seen."""
 LOW_DISK_MINUTES = 10
+STUCK = "The scanner repeats one frame"
 _SECOND_NS = 1_000_000_000
 
 
@@ -150,6 +151,7 @@ class Monitor:
 
     def _alarm_texts(self, disk_minutes_left: object, now_ns: int) -> list[str]:
         texts = [alarm.text for alarm in self._alarms.values()] + [self.notice] * bool(self.notice)
+        texts += [STUCK] * self.stuck
         for route in self._config.routes:
             link, name = route.link, route.worker.name
             if link.bypassed_ns and now_ns - link.bypassed_ns < ALARM_NS and name not in self._alarms:

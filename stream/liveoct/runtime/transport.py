@@ -52,15 +52,15 @@ class Transport:
         if self.paused and self._needs_map:
             self._fill_map()
 
-    def note(self, item: FeedItem, shown: bool) -> None:
-        """Each item that is sent, with the source's own numbers."""
+    def note(self, item: FeedItem, sent: FeedItem, shown: bool) -> None:
+        """Each item with the source's own numbers, and as it was sent. Each pass of a loop has new volumes."""
         if isinstance(item, Description):
             self._in_map.clear()
         elif isinstance(item, Gap):
             self._in_map.update(range(item.first_seq, item.first_seq + min(item.frames, 1_000_000)))
-        elif isinstance(item, Frame):
-            if item.header.place.volume != self._volume:
-                self._volume, self._in_map = item.header.place.volume, set()
+        elif isinstance(item, Frame) and isinstance(sent, Frame):
+            if sent.header.place.volume != self._volume:
+                self._volume, self._in_map = sent.header.place.volume, set()
             self._in_map.add(item.header.seq)
             self._shown = item.header._replace(position=item.header.seq) if shown else self._shown
 

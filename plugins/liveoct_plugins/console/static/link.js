@@ -4,6 +4,7 @@ import { heard, onChange, view } from "./state.js";
 
 const RETRY_MS = 500;
 let socket;
+let keepsOwn = false; // a new connection has not got the frame that this page froze, and would put another in its place
 
 function ask(ready) {
   if (socket.readyState === WebSocket.OPEN) socket.send(JSON.stringify({ view, ready, at_ms: performance.now() }));
@@ -15,7 +16,7 @@ export function connect(onNews) {
   socket.onopen = () => ask(true);
   socket.onmessage = ({ data }) => {
     const { picture, status } = decode(data);
-    if (picture) heard.picture = picture;
+    if (picture && !keepsOwn) heard.picture = picture;
     if (status) Object.assign(heard, { status, at: performance.now() });
     // A hidden or stalled page asks for nothing.
     requestAnimationFrame(() => {
@@ -25,11 +26,17 @@ export function connect(onNews) {
   };
   socket.onclose = () => {
     heard.at = -Infinity;
+    keepsOwn = view.frozen && Boolean(heard.picture);
     setTimeout(connect, RETRY_MS, onNews);
   };
 }
 
-onChange((target) => target === view && socket && ask(false));
+let bscan;
+onChange((target) => {
+  keepsOwn &&= view.frozen && view.bscan === bscan;
+  bscan = view.bscan;
+  if (target === view && socket) ask(false);
+});
 
 function decode(data) {
   let offset = 4 + new DataView(data).getUint32(0, true);

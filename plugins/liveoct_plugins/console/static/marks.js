@@ -8,6 +8,7 @@ import { change, heard, view } from "./state.js";
 import { writeSummary } from "./summary.js";
 import { pauseAt, showTimeline } from "./transport.js";
 
+const BEYOND_PX = 1e6; // past the edge of a frame of any size
 const number = (label) => ({ type: "integer", minimum: 0, label });
 const FIELDS = {
   properties: {
@@ -40,7 +41,7 @@ export const loadReview = told(async () => {
 
 function row(mark) {
   const words = [mark.label && make("i", {}, mark.label), mark.title, make("small", {}, mark.text)];
-  const go = make("button", { className: "go", onclick: told(async () => void (await goTo(mark))) }, ...words);
+  const go = make("button", { className: "go", onclick: told(() => goTo(mark)) }, ...words);
   const edit = make("button", { onclick: () => askMark(mark) }, "Edit");
   const remove = make("button", { disabled: mark.recorded, ariaLabel: "Delete", onclick: () => askDelete(mark) }, "×");
   return make("li", {}, go, edit, remove);
@@ -48,8 +49,7 @@ function row(mark) {
 
 // With its lines as the region, at all depths.
 export function goTo({ first_frame: frame, first_line: first, last_line: last }) {
-  const { x, y } = heard.picture.layers.image;
-  change(view, { region: [first ?? 0, 0, (last ?? x.size - 1) + 0.99, y.size], caliper: null });
+  change(view, { region: [first ?? 0, 0, (last ?? BEYOND_PX) + 0.99, BEYOND_PX], caliper: null });
   return pauseAt(frame);
 }
 
@@ -57,7 +57,7 @@ function askMark(mark) {
   const form = new Form(FIELDS, mark);
   const note = make("p", {}, "Ranges include both ends. Leave the lines empty for all of them.");
   ask(mark.id ? "Edit the mark" : "New mark", [form.element, note], "Save", async () => {
-    showReview(await command("save_mark", { mark: { id: mark.id, ...form.values() } }));
+    showReview(await command("save_mark", { mark: { id: mark.id, ...form.values(Boolean(mark.id)) } }));
   });
 }
 
@@ -77,4 +77,4 @@ element("subject").onchange = told(async ({ target }) => {
   showReview(await (subjectSaved = command("set_subject", { subject: target.value })));
 });
 element("labels").onclick = told(() => subjectSaved.then(() => command("labels")));
-element("summary").onclick = told(() => subjectSaved.then(() => writeSummary(review.marks, goTo)));
+element("summary").onclick = told(() => subjectSaved.then(() => writeSummary(goTo)));

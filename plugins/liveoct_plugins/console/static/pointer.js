@@ -40,7 +40,7 @@ element("map").onclick = told(async (event) => {
   const place = mapPane.placeOf(event);
   if (!place) return;
   change(view, heard.status.replay ? { line: place.line } : { ...place, frozen: true });
-  if (heard.status.replay) await seekBScan(place.bscan);
+  if (heard.status.replay) return seekBScan(place.bscan);
 });
 
 for (const button of buttons) button.onclick = () => change(look, { tool: button.dataset.tool });

@@ -1,7 +1,7 @@
 // The panes as one image, with the words that say what they are.
 
 import { command } from "./commands.js";
-import { element } from "./dom.js";
+import { duration, element } from "./dom.js";
 import { CARD, INK, SOFT } from "./pane.js";
 import { bscanPane, mapPane, sidePane } from "./pictures.js";
 import { heard } from "./state.js";
@@ -30,8 +30,10 @@ export function imageOf(panes, type) {
     Object.assign(context, { fillStyle, font: `600 ${ems * em}px ${bscanPane.family}` }).fillText(text, x, y, width);
   Object.assign(context, { fillStyle: CARD }).fillRect(0, 0, canvas.width, canvas.height);
 
-  const lamps = [...document.querySelectorAll("#lamps .lit")].map((lamp) => lamp.textContent.toUpperCase());
-  say([picture.origin, ...(judge().stale ? ["STALE"] : []), ...lamps].join(" · "), em, 2 * em, 1.3, "#ffbf2e");
+  const { stale, frozen, ageMs } = judge();
+  const state = stale ? "STALE" : frozen && !heard.status.replay && `FROZEN, ${duration(ageMs)} old`;
+  const alarms = [...document.querySelectorAll("#lamps .lit, #alarms li")].map((item) => item.textContent);
+  say([picture.origin, state, ...alarms].filter(Boolean).join(" · "), em, 2 * em, 1.3, "#ffbf2e");
   let left = em;
   for (const { pane, top, height } of parts) {
     const [{ width }, [title, place]] = [pane.canvas, TITLES.get(pane)()];

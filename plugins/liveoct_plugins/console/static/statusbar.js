@@ -29,7 +29,6 @@ export function showStatus(verdict) {
 
   const alarms = [
     ...(frozen && !connected ? [NO_CONNECTION] : []),
-    ...(frozen && status.stuck ? [reasonFor(status, true)] : []),
     ...(status.alarms ?? []),
     ...(picture?.recorded_alarms ?? []).map((text) => `At the time: ${text}`),
   ];

@@ -12,12 +12,12 @@ const RESULT_WAIT_MS = 15000; // after this, a picture goes in without the slow 
 let painted;
 document.addEventListener("picture", ({ detail }) => (painted = detail));
 
-export async function writeSummary(marks, goTo) {
+export async function writeSummary(goTo) {
   const before = { frame: heard.picture.frame, region: view.region, caliper: view.caliper };
   const figures = {};
   document.body.inert = true;
   try {
-    const { first, last } = await command("timeline");
+    const { first, last, marks } = await command("review"); // with those of other pages
     for (const [index, mark] of marks.entries()) {
       toast(`Summary: mark ${index + 1} of ${marks.length}`);
       const since = performance.now();
@@ -39,10 +39,13 @@ async function figureOf(frame, since) {
     const { picture, stale } = painted;
     const isOverdue = performance.now() - since > RESULT_WAIT_MS;
     const isThere = picture.frame === frame && picture.acquired_at_ms > since - 50;
-    const isWhole = picture.layers.overlay || !picture.overlay || !view.overlay_on || picture.side?.seq === picture.seq;
-    if (isThere && String(picture.probe.region_box) === String(view.region) && !stale && (isWhole || isOverdue)) {
-      const values = picture.probe.region.filter(([name]) => !["lines", "intensity"].includes(name));
-      return { jpeg: imageOf([bscanPane], "image/jpeg"), values, notes: [element("notes").textContent] };
+    const { region, region_box: box, missing } = picture.probe;
+    if (isThere && String(box) === String(view.region) && !stale && (!missing.length || isOverdue)) {
+      const values = region.filter(([name]) => !["lines", "intensity"].includes(name));
+      const notes = [element("notes").textContent, ...missing.map((label) => `no result came for ${label}`)];
+      const jpeg = imageOf([bscanPane], "image/jpeg");
+      const stages = Object.entries((await command("status")).stages).map(([name, { settings }]) => [name, settings]);
+      return { jpeg, values, notes: notes.filter(Boolean), stages: Object.fromEntries(stages) };
     }
     if (isOverdue) throw new Error(`no picture of frame ${frame} has come`);
   }

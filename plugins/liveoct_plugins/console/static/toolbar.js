@@ -19,7 +19,8 @@ const ACTIONS = {
   snapshot,
   async bookmark() {
     if (!heard.picture) throw new Error("there is no picture to mark");
-    const reply = await command("bookmark", { seq: heard.picture.seq, frame: heard.picture.frame });
+    const instead = async ({ message }) => Promise.reject(new Error(`${message}. Instead: ${(await snapshot()).text}`));
+    const reply = await command("bookmark", { seq: heard.picture.seq, frame: heard.picture.frame }).catch(instead);
     if (reply.marks) showReview(reply);
     return reply;
   },
@@ -63,6 +64,7 @@ export function showToolbar({ frozen }) {
   const overlay = view.overlay_on && picture?.overlay;
   const pressed = { freeze: frozen, overlay, record: isRecording(), sound: isSounding, flip: look.flipped };
   for (const [id, state] of Object.entries(pressed)) press(element(id), state);
+  set(element("record"), "hidden", Boolean(status.replay) && !isRecording());
   set(element("depth"), "value", String(look.depth));
   if (!picture) return;
   choices("overlay-choice", [["", "No overlay"], ...picture.choices.overlays], view.overlay ?? picture.overlay ?? "");

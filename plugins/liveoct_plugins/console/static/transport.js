@@ -35,7 +35,8 @@ export async function togglePlay() {
 
 export async function pauseAt(frame) {
   await command("pause");
-  return command("seek", { frame });
+  const { position } = await command("seek", { frame });
+  return { position, text: position === frame ? "" : `The file lacks frame ${frame}. This is frame ${position}.` };
 }
 
 // Its last repeat, in the volume that is shown.
@@ -43,7 +44,7 @@ export async function seekBScan(bscan) {
   const { frame, place, repeats } = heard.picture;
   const wanted = frame - place.repeat + (bscan - place.bscan + 1) * repeats - 1;
   if (wanted < span.first || wanted > span.last) throw new Error(`the file does not have B-scan ${bscan + 1} of this volume`);
-  await pauseAt(wanted);
+  return pauseAt(wanted);
 }
 
 element("play").onclick = told(togglePlay);
@@ -55,7 +56,7 @@ addEventListener("pointerup", () => (isDragging = false));
 frameField.onkeydown = told(async ({ key }) => {
   if (key !== "Enter" || frameField.value === "") return;
   frameField.blur();
-  await pauseAt(frameField.valueAsNumber);
+  return pauseAt(frameField.valueAsNumber);
 });
 speedChoice.append(...options(SPEEDS.map((speed) => [speed, speed < 1 ? `1/${1 / speed} ×` : `${speed} ×`])));
 speedChoice.onchange = told(async () => void (await command("play", { speed: Number(speedChoice.value) })));
@@ -71,7 +72,7 @@ export function showTimeline({ first, last, events, marks }) {
   const percent = (frames) => `${Math.min(Math.max((100 * frames) / Math.max(last - first, 1), 0), 100)}%`;
   fill(element("ticks"), ticks, () =>
     ticks.map(([className, frame, frames, title]) => {
-      const onclick = told(async () => void (await pauseAt(Math.min(Math.max(frame, first), last))));
+      const onclick = told(() => pauseAt(Math.min(Math.max(frame, first), last)));
       const tick = make("button", { className, title, onclick, tabIndex: -1 });
       Object.assign(tick.style, { left: percent(frame - first), width: percent(frames - 1) });
       return tick;

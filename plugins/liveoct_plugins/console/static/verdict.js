@@ -7,7 +7,7 @@ const STALE_PERIODS = 3;
 const SILENT_MS = 1000; // the server answers ten times a second
 const SEEK_MS = 500; // for the picture of a paused replay to catch up with its position
 
-let caughtUpAt = -Infinity;
+let [caughtUpAt, isStuck] = [-Infinity, false];
 
 export function judge() {
   const { picture, status } = heard;
@@ -18,7 +18,8 @@ export function judge() {
   const frozen = view.frozen || Boolean(replay?.paused && now - caughtUpAt < SEEK_MS);
   const limitMs = Math.max(STALE_MS, (STALE_PERIODS * picture.frame_period_ms) / (replay?.speed ?? 1));
   const ageMs = now - picture.acquired_at_ms;
-  const stale = !frozen && (ageMs > limitMs || Boolean(status.stuck));
+  if (!view.frozen) isStuck = Boolean(status.stuck); // nobody knows the age of such a frame, so freezing is no cure
+  const stale = isStuck || (!frozen && ageMs > limitMs);
 
   // A slow result is due again after its own delay. A frozen one is as old as it was beside its picture.
   const isStale = (part) => {
