@@ -41,7 +41,7 @@ def first_difference(known: Mapping[str, Any], now: Setup) -> tuple[str, str, st
     """The key and its two values. What was not known, or did not exist, when `known` was made can't differ."""
     for key, value in known.items():
         other = now.get(key)
-        if key in _MEASURED and value is not None and other is not None:
+        if key in _MEASURED and np.asarray(value).dtype.kind in "if" and np.size(value) and other is not None:
             low, high = np.min(value), np.max(value)  # a model may have seen a range of line pitches
             if not low * (1 - TOLERANCE) <= np.min(other) <= high * (1 + TOLERANCE):
                 return key, f"{low:.4g}" + f" to {high:.4g}" * bool(high > low), f"{np.min(other):.4g}"

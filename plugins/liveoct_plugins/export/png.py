@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from pydantic import Field
 
 from liveoct import ArraySpec, Axis, Description, Frame, InputError, RunError, check_output, sink
@@ -18,7 +19,7 @@ _AXIS_NAMES = {"line": "position", "depth": "depth in air", "bscan": "B-scan"}
 _PANE_INCHES = 7.0
 
 
-@sink(takes=("intensity", "surface", "attenuation", "attenuation_mean", "en_face"))
+@sink(takes=("intensity", "surface", "attenuation", "attenuation_mean", "en_face", "tissue_class", "en_face_class"))
 class Png:
     """One frame, by default the middle one, and the map of its volume, with axes and colour bars."""
 
@@ -27,7 +28,8 @@ class Png:
     ) -> None:
         self._path, self._overwrite, self._asked = check_output(path, overwrite), overwrite, frame
         self._chosen: tuple[Description, Frame] | None = None
-        self._map: np.ndarray | None = None
+        self._last: Frame | None = None
+        """Of the chosen frame's volume, for its maps."""
 
     def prepare(self, description: Description) -> None:
         if "intensity" not in description.arrays:
@@ -40,7 +42,7 @@ class Png:
             self._chosen = (self._description, frame)
         if self._chosen and self._chosen[0] is self._description:
             in_same_volume = frame.header.place.volume == self._chosen[1].header.place.volume
-            self._map = frame.arrays.get("en_face") if in_same_volume else self._map
+            self._last = frame if in_same_volume else self._last
 
     def close(self, complete: bool) -> None:
         if not complete:
@@ -50,14 +52,14 @@ class Png:
                 f"{self._path}: there is no frame {self._asked or 0} to draw; choose one that the source has"
             )
         with whole_file(self._path, self._overwrite) as partial:
-            _figure(*self._chosen, self._map).savefig(partial, format="png", dpi=130)
+            _figure(*self._chosen, self._last or self._chosen[1]).savefig(partial, format="png", dpi=130)
 
 
-def _figure(description: Description, frame: Frame, en_face: np.ndarray | None) -> Figure:
+def _figure(description: Description, frame: Frame, last: Frame) -> Figure:
     specs, overlay = description.arrays, picture.overlay_name(frame)
-    show_map = en_face is not None and len(en_face) > 1
+    maps = [name for name in ("en_face", "en_face_class") if name in last and len(last[name]) > 1]
     aspects = [_aspect(specs["intensity"][0], specs["intensity"][1])] * (1 + bool(overlay))
-    aspects += [_aspect(specs["en_face"][1], specs["en_face"][0])] if show_map else []
+    aspects += [_aspect(specs[name][1], specs[name][0]) for name in maps]
     shapes = np.clip(aspects, 0.4, 8)
     if shapes[0] > 1.5:
         figure = Figure((_PANE_INCHES * 1.5, sum(_PANE_INCHES * 1.25 / shapes + 0.9) + 0.6), layout="compressed")
@@ -75,13 +77,16 @@ def _figure(description: Description, frame: Frame, en_face: np.ndarray | None) 
         _draw(panes[1], None, frame["intensity"].T, specs["intensity"], (line, depth), grey_db)
         title = (specs[overlay].label or overlay).capitalize()
         _draw(panes[1], title, frame[overlay].T, specs[overlay], (line, depth), grey_db)
-    if show_map and en_face is not None:
-        spec = specs["en_face"]
-        _draw(panes[-1], f"En face: {spec.label}", en_face, spec, (spec[1], spec[0]), grey_db)
+    if "tissue_class" in frame and specs["tissue_class"].class_names:
+        _ribbon(panes[0], frame["tissue_class"], specs["tissue_class"])
+    for pane, name in zip(panes[1 + bool(overlay) :], maps, strict=True):
+        spec = specs[name]
+        _draw(pane, f"En face: {spec.label}", last[name], spec, (spec[1], spec[0]), grey_db)
 
     simulated = "SIMULATED: " * description.simulated
     figure.suptitle(f"{simulated}{Path(description.source).name}, frame {frame.header.seq}", parse_math=False)
-    notes = [*(specs[overlay].notes if overlay else ()), picture.DISCLAIMER]
+    notes = [note for name in (overlay, "tissue_class") if name in specs for note in specs[name].notes]
+    notes.append(picture.DISCLAIMER)
     figure.supxlabel(" · ".join(notes), fontsize=8, color="0.35", parse_math=False, wrap=True)
     return figure
 
@@ -107,6 +112,8 @@ def _draw(
     unit = spec.unit
     if unit == "counts^2":
         unit, values, style = "dB", picture.decibels(values), {"cmap": "gray", "clim": grey_db}
+    elif spec.class_names:
+        values, style = np.ma.masked_less(values, 0), _class_style(spec)
     elif unit == "1/mm":
         style["clim"] = picture.ATTENUATION_RANGE_PER_MM
     image = pane.imshow(values, extent=(left, right, bottom, top), aspect="auto", **style)
@@ -116,4 +123,21 @@ def _draw(
         pane.set_title(title, loc="left", fontsize=10, parse_math=False)
         pane.set_xlabel(f"{_AXIS_NAMES.get(axes[0].name, 'x')} ({axes[0].unit})")
         pane.set_ylabel(f"{_AXIS_NAMES.get(axes[1].name, 'y')} ({axes[1].unit})")
+    if title and not spec.class_names:
         pane.figure.colorbar(image, ax=pane, aspect=25, pad=0.02).set_label(unit, parse_math=False)
+
+
+def _ribbon(pane: Axes, classes: np.ndarray, spec: ArraySpec) -> None:
+    """Each line's class along the bottom of the B-scan, with the key."""
+    strip, style = pane.inset_axes((0, 0, 1, 0.06), xticks=(), yticks=()), _class_style(spec)
+    strip.imshow(np.ma.masked_less(classes[None], 0), aspect="auto", **style)
+    strip.set_facecolor("#1b212c")
+    keys = [Patch(color=colour) for colour in style["cmap"].colors]
+    legend = pane.legend(keys, spec.class_names, title=spec.label, loc=(0.01, 0.08), fontsize=8, title_fontsize=8)
+    for text in (legend.get_title(), *legend.get_texts()):
+        text.set_parse_math(False)
+
+
+def _class_style(spec: ArraySpec) -> dict[str, Any]:
+    colours = picture.class_colours(len(spec.class_names))
+    return {"cmap": ListedColormap(colours), "clim": (-0.5, len(colours) - 0.5), "interpolation": "nearest"}

@@ -16,6 +16,7 @@ from liveoct_plugins.training.learning import balanced
 Size = Literal["small", "paper"]
 BATCH = 32
 LEARNING_RATE = 1e-3
+BRIGHTNESS_SPREAD_DB = 3.0
 FILTERS = {"small": ((8,), (16,), (32,), (32,)), "paper": ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512))}
 UNITS = {"small": (32,), "paper": (256, 64), "optical": (32, 32)}
 SMALL_PATCH = (64, 32)
@@ -46,7 +47,7 @@ class NetworkLearner:
         random = np.random.default_rng(seed)
         # Drawing by weight does what the paper's duplicating of rare samples and labels does.
         for batch in random.choice(len(labels), (steps, BATCH), p=balanced(labels, rows)):
-            given = _flipped_and_shifted(inputs[batch], random) if method == "cnn" else inputs[batch]
+            given = (_flipped_and_shifted if method == "cnn" else _dimmed_or_brightened)(inputs[batch], random)
             loss = nn.functional.cross_entropy(network(torch.from_numpy(given)), torch.from_numpy(labels[batch]))
             optimiser.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
@@ -102,3 +103,8 @@ def _flipped_and_shifted(patches: np.ndarray, random: np.random.Generator) -> np
     """Sideways. What leaves at one edge comes back at the other."""
     flips, shifts = random.choice((1, -1), len(patches)), random.integers(patches.shape[-1], size=len(patches))
     return np.array([np.roll(p[..., ::flip], shift, -1) for p, flip, shift in zip(patches, flips, shifts, strict=True)])
+
+
+def _dimmed_or_brightened(fits: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Otherwise the network tells its few subjects apart by their I0, and learns each by heart."""
+    return np.asarray(fits + np.outer(random.normal(0, BRIGHTNESS_SPREAD_DB, len(fits)), (0, 1)), np.float32)
