@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
+from scipy.special import expit
 
 import liveoct
 from liveoct import InputError, Pipeline
@@ -51,9 +52,7 @@ def falling(d):
 
 
 def test_the_published_network_gives_its_reference_outputs(data):
-    image = under_a_surface(
-        [falling(d) for d in (1, 2, 3) for _ in range(100)] + [[0]] * 100, 40
-    )
+    image = under_a_surface([falling(d) for d in (1, 2, 3) for _ in range(100)] + [[0]] * 100, 40)
     results = classify(data / "brain-cnn/bframe_cnn.onnx", PUBLISHED, image, run_in="process")
     np.testing.assert_allclose(results["tissue_probability"][[50, 150, 250], 0], [0.9914, 0.7666, 0.1138], atol=1e-4)
     assert results["tissue_class"].tolist() == [0] * 200 + [1] * 100 + [-1] * 100
@@ -106,9 +105,8 @@ def test_a_network_by_pixel_with_resampling_a_fixed_batch_and_one_logit():
     results = classify(model, card + "activation = 'sigmoid'", image)
     expected = np.full(image.shape, -1)
     expected[:, 34:114], expected[50:90, 60:80] = 0, 1
-    assert (results["tissue_layers"] != expected).sum() <= 2 * (40 + 20) + 4  # its rim, which resampling blurs
-    np.testing.assert_array_equal(results["tissue_layers"] < 0, expected < 0)
-    assert results["tissue_probability"][70, 1] == pytest.approx(20 / 80, abs=0.03)
+    np.testing.assert_array_equal(results["tissue_layers"], expected)
+    assert results["tissue_probability"][70, 1] == pytest.approx(0.25 * expit(3.886) + 0.75 * expit(-3.5), abs=1e-3)
     unfamiliar = classify(model, card + "activation = 'sigmoid'\nfamiliar = [21, 40]", image)["tissue_class"]
     assert unfamiliar.tolist() == [-1] * 40 + [0] * 80
 

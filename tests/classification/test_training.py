@@ -165,7 +165,8 @@ train("cnn", "labels.csv", "own.model")"""
 def test_only_labelled_frames_are_read_and_a_long_row_keeps_an_even_share(scans, monkeypatch):
     monkeypatch.setattr(samples, "MAX_SAMPLES", 100)
     path = scans / "brain0.mcap"
-    text = f"{HEADING}{path},P,healthy,3,3,0,99\n{path},P,tumour,0,1,150,229\n{path},Q,healthy,2,2,,99\n{path},Q,tumour,2,,150,229"
+    text = f"{HEADING}{path},P,healthy,3,3,0,99\n{path},P,tumour,0,1,150,229\n"
+    text += f"{path},Q,healthy,2,2,,99\n{path},Q,tumour,2,,150,229"
     scores = train("fourier", write("labels.csv", text), "own.model")["scores"]
     assert np.sum(scores["confusion"], axis=1).tolist() == pytest.approx([200, 320], abs=1)
 
@@ -210,8 +211,10 @@ def test_scans_of_two_instruments_are_refused(scans):
         'file,subject,label,first_line,last_line\nscans/a.npy,P 1,Großhirn,0,1023\nscans/a.npy,P2,"fat, brown",1024,',
         "\ufeffsep=;\r\nStudy 7;;;;\r\n;;;;\r\nFile;Subject;Label;First line;Last Line;Remark\r\n"
         'scans\\a.npy;P 1;Großhirn;0,0;1.023;\r\n;;;;\r\nscans\\a.npy;P2;fat, brown;1.024;;"a;b"\r\n',
-        "LABEL\tsubject \t file\tlineEnd\tstart-line\n Großhirn\tP\xa01\tscans/a.npy\t1\u202f023\t\nfat, brown\tP2\tscans/a.npy\t\t1'024",
-        '# made by hand\n"file", "subject", "label", "from line", "to line"\n"scans/a.npy", "P 1", "Großhirn", 0.0, "1,023"\n'
+        "LABEL\tsubject \t file\tlineEnd\tstart-line\n Großhirn\tP\xa01\tscans/a.npy\t1\u202f023\t\n"
+        "fat, brown\tP2\tscans/a.npy\t\t1'024",
+        '# made by hand\n"file", "subject", "label", "from line", "to line"\n'
+        '"scans/a.npy", "P 1", "Großhirn", 0.0, "1,023"\n'
         'scans/a.npy, P2, "fat, brown", 1024.00',
     ],
 )

@@ -31,7 +31,9 @@ def test_the_pipeline_file_example():
 
 def test_every_setting_and_key_is_documented():
     text = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("files.md", "commands.md"))
-    plugins = [step.plugin for step in liveoct.Pipeline.load("attenuation").steps.values()]
+    plugins = [
+        step.plugin for name in ("brain", "breast", "onnx") for step in liveoct.Pipeline.load(name).steps.values()
+    ]
     models = [plugin.settings for plugin in (*plugins, liveoct.open("simulator").plugin)] + [liveoct.System]
     keys = {key for model in models for key, field in model.model_fields.items() if not field.exclude}
     assert {key for key in keys if not re.search(rf"[`.\[]{key}\b", text)} == set()

@@ -40,7 +40,9 @@ class Tiling:
                 f"{where}: {'size_um' if card.size_um else 'size_px'} makes a patch {self._bottom_px:.0f} pixels deep "
                 f"and {covered[1]:.0f} lines wide, but a frame has {self._depths} and {lines}; correct it"
             )
-        self._blur = (max(round(column_px), 1), max(round(self._row_px), 1))
+        self._blur = [
+            (max(round(size), 1) - 1) // 2 * 2 + 1 for size in (column_px, self._row_px)
+        ]  # odd, to stay centred
         self._line_of_column = ((np.arange(strip) + 0.5) * lines / strip - 0.5).clip(0, lines - 1)
         self._depth_of_row = (card.top_px + np.arange(rows) + 0.5) * self._row_px - 0.5
         grid = PatchGrid(strip, columns, card.overlap_px)
