@@ -12,7 +12,7 @@ from liveoct_plugins.training.report import percent
 
 SUBJECTS = range(1001, 1041)
 ORGANS = {
-    "brain": ("cnn", {"white-matter": "white matter", "infiltrated-60": "tumour"}, 6),
+    "brain": ("cnn", {"white-matter": "healthy", "infiltrated-60": "tumour"}, 6),
     "breast": ("combined", subjects.BREAST, 1),
 }
 

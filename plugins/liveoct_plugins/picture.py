@@ -9,7 +9,7 @@ ATTENUATION_RANGE_PER_MM = (0.0, 12.0)
 COLOURS = ("#3b1a78", "#2d5fb0", "#1d9f9a", "#8ccb4a", "#ffe93b")
 """Lightness rises throughout, so the scale reads with any colour vision. None is grey, which means unknown."""
 GREYS = ("#000000", "#ffffff")
-CLASS_COLOURS = ("#56b4e9", "#e69f00", "#f0e442", "#009e73", "#cc79a7", "#0072b2", "#d55e00")
+CLASS_COLOURS = ("#56b4e9", "#e69f00", "#cc79a7", "#f0e442", "#009e73", "#0072b2", "#d55e00")
 """Okabe and Ito's, which stay apart with any colour vision."""
 OVERLAYS = ("attenuation_mean", "attenuation")
 SURFACE_COLOUR = "#ff7a59"

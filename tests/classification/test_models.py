@@ -31,7 +31,7 @@ def test_the_demo_finds_the_tumour_and_says_that_it_is_a_demo(instrument):
         ..., 0
     ]
     found = results["class_names"][results["en_face_class"][0]]
-    assert (found[truth < 3.6] == "tumour").mean() > 0.95 and (found[truth > 6.1] == "white matter").mean() > 0.95
+    assert (found[truth < 3.6] == "tumour").mean() > 0.95 and (found[truth > 6.1] == "healthy").mean() > 0.95
     np.testing.assert_allclose(results["tissue_probability"].sum(axis=2), 1, rtol=1e-5)
     np.testing.assert_allclose(results["tissue_confidence"], np.ptp(results["tissue_probability"], axis=2), atol=1e-6)
     assert "demo model" in results.description.arrays["en_face_class"].label

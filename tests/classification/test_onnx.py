@@ -107,7 +107,7 @@ def test_a_network_by_pixel_with_resampling_a_fixed_batch_and_one_logit():
     expected[:, 34:114], expected[50:90, 60:80] = 0, 1
     np.testing.assert_array_equal(results["tissue_layers"], expected)
     assert results["tissue_probability"][70, 1] == pytest.approx(0.25 * expit(3.886) + 0.75 * expit(-3.5), abs=1e-3)
-    unfamiliar = classify(model, card + "activation = 'sigmoid'\nfamiliar = [21, 40]", image)["tissue_class"]
+    unfamiliar = classify(model, card + "activation = 'sigmoid'\nfamiliar = [20.5, 40]", image)["tissue_class"]
     assert unfamiliar.tolist() == [-1] * 40 + [0] * 80
 
 

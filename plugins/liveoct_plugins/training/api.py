@@ -70,7 +70,10 @@ def train(
     filled = [row for row in rows if gatherer.usable[row]]
     _check_classes(filled, Path(labels), among=rows)
 
-    classes, subjects = ([*dict.fromkeys(getattr(row, key) for row in filled)] for key in ("label", "subject"))
+    # In alphabetical order, so that a class keeps its colour from one model to the next.
+    classes, subjects = (
+        sorted({getattr(row, key) for row in filled}, key=str.casefold) for key in ("label", "subject")
+    )
     label_of = np.array([classes.index(row.label) for row in rows])
     subject_of = np.array([subjects.index(row.subject) if row.subject in subjects else -1 for row in rows])
     fold_of = _folds(label_of[samples.row], subject_of[samples.row], folds)
