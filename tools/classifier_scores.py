@@ -20,7 +20,8 @@ TASKS = {"I": TASK_I, "II": TASK_I | {"infiltrated-30-60": "tumour"}}
 TASKS["III"] = TASKS["II"] | {"infiltrated-0-30": "tumour"}
 TASKS["IV"] = TASKS["III"] | {"grey-matter": "healthy"}
 FOLDS = 5
-SHUFFLES = 4
+SHUFFLES = 8
+LONG_SPAN = {"a_lines.span_um": 700}
 LAYER_UM = 350
 
 
@@ -28,13 +29,15 @@ def show(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def trained_and_scored(folder: Path, method: str, tissues: list[str], labels: dict[str, str], others: range) -> dict:
+def trained_and_scored(
+    folder: Path, method: str, tissues: list[str], labels: dict[str, str], others: range, settings: dict | None = None
+) -> dict:
     known, unknown = (
         subjects.write_labels(folder / name, subjects.rows(tissues, labels, group))
         for name, group in (("train.csv", TRAINING), ("test.csv", others))
     )
-    train(method, known, folder / method, folds=FOLDS, force=True)
-    return score(folder / method, unknown)["scores"]
+    train(method, known, folder / method, settings=settings, folds=FOLDS, force=True)
+    return score(folder / method, unknown, settings=settings)["scores"]
 
 
 def brain(folder: Path, instrument: str, others: range) -> None:
@@ -52,7 +55,7 @@ def brain(folder: Path, instrument: str, others: range) -> None:
             names = random.Random(seed).sample([row[2] for row in table], len(table))
             shuffled = [[*row[:2], name, *row[3:]] for row, name in zip(table, names, strict=True)]
             labels_path = subjects.write_labels(folder / "mixed.csv", shuffled)
-            report = train(method, labels_path, folder / "mixed", folds=FOLDS, force=True)
+            report = train(method, labels_path, folder / "mixed", folds=3, force=True)
             accuracies.append(report["scores"]["balanced_accuracy"])
         show(instrument, method, "shuffled", percent(mean(accuracies)), *map(percent, accuracies))
 
@@ -60,12 +63,13 @@ def brain(folder: Path, instrument: str, others: range) -> None:
 def breast(folder: Path, instrument: str, others: range) -> None:
     subjects.scan(folder, instrument, list(subjects.BREAST), TRAINING, bscans=2)
     subjects.scan(folder, instrument, list(subjects.BREAST), others, bscans=1)
-    for method in ("fourier", "periodicity", "combined"):
-        scores = trained_and_scored(folder, method, list(subjects.BREAST), subjects.BREAST, others)
+    runs = [("fourier", LONG_SPAN)] * (instrument == "swept-1310")  # the other's range is too short for it
+    for method, settings in (*runs, *((method, {}) for method in ("fourier", "periodicity", "combined"))):
+        scores = trained_and_scored(folder, method, list(subjects.BREAST), subjects.BREAST, others, settings)
         adipose = [scores["by_class"]["adipose"][key]["value"] for key in ("sensitivity", "specificity")]
         found = (percent(own["sensitivity"]["value"]) for own in scores["by_class"].values())
         overall = (percent(scores[key]) for key in ("balanced_accuracy", "unknown_share", "calibration_error"))
-        show(instrument, method, percent(mean(adipose)), *found, *overall)
+        show(instrument, f"{method} {settings or ''}", percent(mean(adipose)), *found, *overall)
     for upper, lower in (("adipose", "carcinoma"), ("carcinoma", "adipose"), ("adipose", "stroma")):
         errors_um = np.concatenate([boundary_errors_um(folder, instrument, upper, lower, n) for n in others[:30]])
         show(instrument, f"{upper} over {lower}", f"{np.median(errors_um):.0f} um", percent(np.mean(errors_um <= 100)))

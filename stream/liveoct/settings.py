@@ -22,7 +22,7 @@ def read_text(path: Path, max_bytes: int) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel: CSV UTF-8)") from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:

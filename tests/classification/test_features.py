@@ -141,3 +141,29 @@ def test_what_cannot_be_measured_is_refused(use, settings, keys, words):
 @pytest.mark.parametrize("preset", ["brain", "breast"])
 def test_the_classifiers_keep_the_contract_of_a_stage(preset):
     assert "leaves the unknown unknown" in check_stage(preset, "classifier", pipeline=preset).checks
+
+
+def test_the_noise_floor_does_not_flatten_a_dim_patch():
+    line = np.exp(-2 * 6 * 0.004 * (np.arange(200) - TOP_PX))
+    bright, dim = (on_images(np.tile(1 + level * line, (40, 1)), "patches")[0]["patches"] for level in (1e5, 40))
+    np.testing.assert_allclose(dim, bright, atol=0.02)
+
+
+def test_a_line_that_is_clipped_in_an_image_is_unusable():
+    counts = np.full((2, 200), 200, np.uint8)
+    counts[0, 40:44] = counts[1, 40:60] = 255
+    keys = {"content": "db", "db_per_count": 0.2, "depth_pitch_um": 4 * INDEX, "noise_db": [0]}
+    pipeline = Pipeline().with_stage("surface").with_stage("a_lines")
+    assert np.isfinite(liveoct.process(counts, pipeline, system=system(**keys))["line_period"]).tolist() == [
+        [True, False]
+    ]
+
+
+def test_fat_that_is_black_inside_begins_at_its_first_wall_and_glass_is_passed_over():
+    image = np.random.default_rng(0).exponential(size=(90, 400))
+    image[:30, 60:300:25] = image[:30, 61:300:25] = 500  # cells of 100 um
+    image[30:60, 60:63] = 1e5  # 170 um of glass on dense tissue
+    image[30:60, 110:250] *= 300
+    keys = {"content": "intensity", "depth_pitch_um": 4 * INDEX, "noise_db": [0]}
+    surface = liveoct.process(image, Pipeline().with_stage("cell_surface"), system=system(**keys))["surface"][0]
+    np.testing.assert_allclose(surface, np.repeat([60, 110, np.nan], 30), atol=1)

@@ -104,7 +104,7 @@ def test_a_mismatch_is_refused_with_both_values(settings, words):
 def test_a_filter_that_the_model_never_saw_is_refused_also_during_a_run():
     with liveoct.run("simulator", "breast", settings=source_settings(bscans=1, lines=32), headless=True) as running:
         with pytest.raises(
-            InputError, match=r"'reconstruct, surface, a_line.*', but this run's is 'reconstruct, object:calm"
+            InputError, match=r"'reconstruct, cell_surface, a_line.*', but this run's is 'reconstruct, object:calm"
         ):
             running.add(calm)
         running.set({"system.depth_pitch_um": 7.85})  # as after a new calibration

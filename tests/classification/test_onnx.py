@@ -84,6 +84,7 @@ def test_it_needs_no_more_than_a_card_beside_it(data):
         ("median_px = 3", "output = 'pixel'", "output is 'pixel', but the network gives"),
         ("median_px = 3", "input_name = 'image'", "input_name is 'image'; give one of patch"),
         ("median_px = 3", "array = 'attenuation'", "array is 'attenuation', but the stage reads 'intensity'"),
+        ("median_px = 3", "activation = 'softmax'", "the network gives probabilities"),
         ("median_px = 3", "simulated = true", "simulated is true"),
         ("median_px = 3", "instrument = 'other'", "instrument is 'other', but this run's is ''"),
         ("median_px = 3", "size_um = [9000, 200]", "size_um makes a patch 900 pixels deep"),

@@ -127,7 +127,7 @@ def test_real_scans_of_one_subject_give_a_model_that_runs_live_and_says_that_it_
         assert json.loads(Path(f"{preset}.json").read_text())["stages"]["classifier"]["processed"] > 0
         results = liveoct.process(wood, Pipeline.load(preset).with_model(method))
         assert (results["tissue_class"][0, 490:590] == -1).all() and np.isin(
-            results["tissue_class"][0, :400], (0, 1)
+            results["tissue_class"][0, :400], (0, 2)
         ).mean() > 0.7
         assert "not validated" in results.description.arrays["tissue_class"].label
 
@@ -167,8 +167,10 @@ def test_only_labelled_frames_are_read_and_a_long_row_keeps_an_even_share(scans,
     path = scans / "brain0.mcap"
     text = f"{HEADING}{path},P,healthy,3,3,0,99\n{path},P,tumour,0,1,150,229\n"
     text += f"{path},Q,healthy,2,2,,99\n{path},Q,tumour,2,,150,229"
-    scores = train("fourier", write("labels.csv", text), "own.model")["scores"]
-    assert np.sum(scores["confusion"], axis=1).tolist() == pytest.approx([200, 320], abs=1)
+    report = train("fourier", write("labels.csv", text + f"\n{path},Q,healthy,0,0,300,300"), "own.model")
+    scores = report["scores"]
+    assert any("row 6 shares frames with row 3" in text or "row 3 shares" in text for text in report["warnings"])
+    assert np.sum(scores["confusion"], axis=1).tolist() == pytest.approx([201, 320], abs=1)
 
 
 @pytest.mark.parametrize(
@@ -186,7 +188,9 @@ def test_only_labelled_frames_are_read_and_a_long_row_keeps_an_even_share(scans,
         ("a.npy,P,x,0,0,0,1,7", "row 2 has more cells"),
         ("a.npy,P,x,0,0\na.npy,P,y,1,3", "row 3: its frames are not in a.npy, which has 0 to 2"),
         ("a.npy,P,x,0,0\na.npy,P,y,1,1,0,4", "row 3: its lines are not in a.npy, which has 0 to 3"),
-        ("a.npy,P,x,0,0\na.npy,P,y,1,1", "no labelled line has tissue"),
+        ("a.npy,P,x,0,0\na.npy,P,y,1,1", "row 2: the class 'x' has no usable tissue"),
+        ('a.npy,P,x,0,0\na.npy,P,"y,1,1\na.npy,Q,z', "check its quotes"),
+        ("a.npy,P,Unknown", "row 2: label is 'Unknown'"),
         ("a.npy,P,x\nlabels.csv,P,y", "row 3: .*no format that liveoct knows"),
     ],
 )
@@ -209,7 +213,7 @@ def test_scans_of_two_instruments_are_refused(scans):
     "text",
     [
         'file,subject,label,first_line,last_line\nscans/a.npy,P 1,Großhirn,0,1023\nscans/a.npy,P2,"fat, brown",1024,',
-        "\ufeffsep=;\r\nStudy 7;;;;\r\n;;;;\r\nFile;Subject;Label;First line;Last Line;Remark\r\n"
+        "\ufeffsep=;\r\nStudy 7;;;;\r\n;;;;\r\nFile;Subject;Label;First line;Last Line;Baseline\r\n"
         'scans\\a.npy;P 1;Großhirn;0,0;1.023;\r\n;;;;\r\nscans\\a.npy;P2;fat, brown;1.024;;"a;b"\r\n',
         "LABEL\tsubject \t file\tlineEnd\tstart-line\n Großhirn\tP\xa01\tscans/a.npy\t1\u202f023\t\n"
         "fat, brown\tP2\tscans/a.npy\t\t1'024",
@@ -273,3 +277,7 @@ def test_scores_count_subjects_and_not_lines():
         220 / 2400, abs=1e-4
     )
     assert scores["balanced_accuracy"] == 0.9 and scores["calibration_error"] == pytest.approx(0, abs=1e-4)
+    probability[1::2] = np.nan
+    assert (
+        scores_of(probability, np.arange(20), rows, ["healthy", "tumour"], usable, usable)["balanced_accuracy"] == 0.5
+    )

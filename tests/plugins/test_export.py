@@ -36,7 +36,7 @@ def test_mcap_from_process_holds_raw_and_derived_arrays():
 def test_the_png_has_true_proportions_axes_in_mm_and_a_colour_bar():
     results = liveoct.process("simulator", "attenuation", settings=SMALL)
     frame = Frame(liveoct.Header(), {name: results[name][0] for name in ("intensity", "surface", "attenuation_mean")})
-    figure = png._figure(results.description, frame, None)
+    figure = png._figure(results.description, frame, frame)
     figure.draw_without_rendering()
     pane = figure.axes[1]
     origin, across, down = pane.transData.transform([(0, 0), (1, 0), (0, 1)])

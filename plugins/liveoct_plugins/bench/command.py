@@ -47,8 +47,8 @@ def bench(
     if compute == "cpu":
         from liveoct_plugins.bench import classifiers, runtime, speed
 
-        figures["classifiers"] = classifiers.measure(lines, rounds, seconds)
-        print(f"\n{f'From intensity, {lines} lines by 1024 samples':<45}lines/s  bare FFTW  ratio")
+        figures["classifiers"] = classifiers.measure(rounds, seconds)
+        print(f"\n{'From intensity, 512 lines by 1024 samples':<45}lines/s  bare FFTW  ratio")
         for row in figures["classifiers"]:
             print("  {subject:<39}{lines_per_s:>11,}{fftw_lines_per_s:>11,}{ratio:>7.3f}".format(**row))
         figures["first_picture_s"] = speed.first_picture_s()

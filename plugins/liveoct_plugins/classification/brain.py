@@ -47,12 +47,13 @@ class Brain:
         self._model, path = model_for(self.model, "brain", description, "patch_attenuation")
         self._session = session = Session(self._model.network, self.provider, str(path))
         method, limits = self._model.method, self._model.limits
-        if (
-            not limits
-            or len(limits.low) != len(LEAST_MARGINS[method])
-            or session.output.shape[1:] != [len(self._model.classes)]
-        ):
-            raise InputError(f"{path}: its network doesn't fit the fields limits and classes; copy or train it again")
+        sizes = session.input.shape[1:]
+        takes = sizes == [2] if method == "optical" else len(sizes) == 3 and all(isinstance(n, int) for n in sizes)
+        gives = session.output.shape[1:] == [len(self._model.classes)]
+        if not (takes and gives and limits and len(limits.low) == len(LEAST_MARGINS[method])):
+            raise InputError(
+                f"{path}: its network doesn't fit the fields method, limits and classes; copy or train it again"
+            )
         self._limits = limits
         return self._model.specs(description, GIVES)
 

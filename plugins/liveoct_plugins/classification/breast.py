@@ -39,7 +39,7 @@ class Breast:
 
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
         self._model, self._matcher = _matcher(self.model, description, "line")
-        return self._model.specs(description, GIVES)
+        return self._model.specs(description, GIVES, "a line has one class: what lies under fat shows only by depth")
 
     def __call__(
         self, line_signature: np.ndarray, line_period: np.ndarray, line_traits: np.ndarray
@@ -64,7 +64,13 @@ class Layers:
                 for name in ("window_signature", "window_period", "window_traits", "surface")
             )
         )
-        return model.specs(description, ["tissue_layers"])
+        right = (model.scores or {}).get("window_accuracy")
+        note = (
+            [f"far less sure than a line's class: {right:.0%} of single windows were right"]
+            if isinstance(right, float)
+            else []
+        )
+        return model.specs(description, ["tissue_layers"], *note)
 
     def __call__(
         self, window_signature: np.ndarray, window_period: np.ndarray, window_traits: np.ndarray, surface: np.ndarray

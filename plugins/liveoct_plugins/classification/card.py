@@ -49,7 +49,7 @@ class Card(BaseModel):
     axes: Axes
     output: Literal["patch", "pixel"] = "patch"
     output_axes: Axes | None = None
-    activation: Literal["none", "softmax", "sigmoid"] = "none"
+    activation: Literal["none", "softmax", "sigmoid", "sum"] = "none"
     input_name: str = ""
     output_name: str = ""
     instrument: str = ""

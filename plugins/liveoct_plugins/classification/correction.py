@@ -11,12 +11,16 @@ from liveoct_plugins.classification.patch_grid import nearest_usable
 from liveoct_plugins.kernel import f32, inlined
 from liveoct_plugins.structure.noise import ignored_depths
 
+MAX_CLIPPED_SHARE = 0.05
+
 
 class Correction(NamedTuple):
     inverse_rolloff: np.ndarray
     """(depth,) float32, down to the last usable pixel."""
     source_px: np.ndarray
     """(depth,): the pixel itself or, in an instrument's ghost, the nearest outside it. Empty if there is no ghost."""
+    clipped_at: float
+    """The power of an image's highest count. Saturated spectra are NaN already."""
     focus_px: float
     focus_shift: float
     defocus_per_px: float
@@ -29,7 +33,19 @@ class Correction(NamedTuple):
         inverse_rolloff = 1 / np.maximum(optics.rolloff(system, depths, air_pitch_mm)[:usable], 1e-12)
         clear = ~ignored_depths(description)[:usable]
         source_px = nearest_usable(clear) if clear.any() and not clear.all() else np.zeros(0, np.intp)
-        return cls(inverse_rolloff.astype(f32), source_px, *optics.focus(system, air_pitch_mm))
+        return cls(
+            inverse_rolloff.astype(f32), source_px, _clipped_at(description), *optics.focus(system, air_pitch_mm)
+        )
+
+
+def _clipped_at(description: Description) -> float:
+    system, dtype = description.system, np.dtype(description.dtype)
+    if system.content == "spectra" or dtype.kind not in "iu":
+        return np.inf
+    most = min(2 ** (system.bits or 64) - 1, np.iinfo(dtype).max) - 0.5
+    return float(
+        {"intensity": most, "amplitude": most**2, "db": 10 ** min(most * system.db_per_count / 10, 38)}[system.content]
+    )
 
 
 @inlined
@@ -42,8 +58,11 @@ def correct(
     power: np.ndarray,
     noise: np.ndarray,
 ) -> None:
-    """Fill `power`, and `noise` with the floor in the same units, from the pixel `start` on."""
-    count = len(power)
+    """Fill `power`, and `noise` with the floor in the same units, from the pixel `start` on.
+
+    If too much of that is clipped, the power is infinite.
+    """
+    count, clipped = len(power), f32(0)
     own, floors, gains = line[start : start + count], floor[start : start + count], how.inverse_rolloff[start:]
     step = f32(how.defocus_per_px)
     first = f32(start - surface_px - how.focus_shift * (how.focus_px - surface_px)) * step
@@ -51,5 +70,8 @@ def correct(
         defocus = first + f32(np.int32(depth)) * step
         gain = gains[depth] * (f32(1) + defocus * defocus)
         power[depth], noise[depth] = own[depth] * gain, floors[depth] * gain
+        clipped += f32(own[depth] >= f32(how.clipped_at))
     for depth in range(count if len(how.source_px) else 0):
         power[depth] = line[how.source_px[start + depth]] * noise[depth] / floors[depth]
+    if clipped > MAX_CLIPPED_SHARE * count:
+        power[:] = np.inf

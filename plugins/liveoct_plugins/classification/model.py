@@ -42,6 +42,8 @@ class Model(Part):
         is_network = PRESET_OF[self.method] == "brain"
         if not (self.limits if is_network else len(self.templates) == 2):
             raise ValueError(f"the field {'limits' if is_network else 'templates'} is missing")
+        if not all("kind of data" in setup for setup in self.setups.values()):
+            raise ValueError("the field setups doesn't say whether its data were simulated")
         return self
 
     @classmethod
@@ -69,14 +71,14 @@ class Model(Part):
                 if content:
                     archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
-    def specs(self, description: Description, names: Collection[str]) -> dict[str, ArraySpec]:
+    def specs(self, description: Description, names: Collection[str], *more: str) -> dict[str, ArraySpec]:
         """Of a classifier's results, with what anyone who sees them must know."""
         remarks = [
             remark for remark, holds in (("demo model", self.is_demo), ("not validated", not self.scores)) if holds
         ]
         notes = ["a model of simulated tissue, which says nothing about patients"] * description.simulated
         notes += ["trained on one subject, so its probabilities are not calibrated"] * (not self.scores)
-        specs = specs_for(self.classes, f" ({', '.join(remarks)})" * bool(remarks), notes)
+        specs = specs_for(self.classes, f" ({', '.join(remarks)})" * bool(remarks), [*notes, *more])
         return {name: specs[name] for name in names}
 
 

@@ -38,7 +38,7 @@ class Onnx:
         self._check_input()
         # Rising with depth and centred, so that scores which are no probabilities show themselves.
         trial = np.broadcast_to(np.linspace(-1, 1, card.size_px[0], dtype=np.float32)[:, None], (2, *card.size_px))
-        self._probabilities(trial)
+        self._probabilities(trial, is_trial=True)
         return specs_for(
             card.classes, f" ({self.model.name})", ["as the network gives it: liveoct has not validated it"]
         )
@@ -100,7 +100,7 @@ class Onnx:
             )
         self._channels = fixed.get("channel", 1)
 
-    def _probabilities(self, patches: np.ndarray) -> np.ndarray:
+    def _probabilities(self, patches: np.ndarray, is_trial: bool = False) -> np.ndarray:
         """(patch, class), or (patch, depth, line, class)."""
         card, where = self._card, self._where
         batch = np.broadcast_to(patches[..., None], (*patches.shape, self._channels))
@@ -119,14 +119,33 @@ class Onnx:
             raise InputError(
                 f"{where}: output is '{card.output}', but the network gives {shape}; correct it, or output_axes"
             )
-        if card.activation != "none":
-            output = softmax(output) if card.activation == "softmax" else expit(output)
-        if output.shape[-1] == 1 and len(card.classes) == 2 and card.activation != "softmax":
-            output = np.concatenate([1 - output, output], axis=-1)
-        if output.shape[-1] != len(card.classes):
+        return self._activated(output, is_trial)
+
+    def _activated(self, output: np.ndarray, is_trial: bool) -> np.ndarray:
+        activation, classes, where = self._card.activation, len(self._card.classes), self._where
+        is_single = output.shape[-1] == 1 and classes == 2 and activation in ("none", "sigmoid")
+        if output.shape[-1] != classes and not is_single:
             raise InputError(
-                f"{where}: classes has {len(card.classes)} names, but the network gives {shape}; correct it"
+                f"{where}: classes has {classes} names, but the network gives {output.shape[-1]}; correct it"
             )
-        if (output < -1e-3).any() or (output > 1.001).any():
-            raise InputError(f"{where}: activation is 'none', but the network gives no probabilities; try 'softmax'")
+        if is_trial and activation in ("softmax", "sigmoid") and not is_single and _are_probabilities(output):
+            raise InputError(
+                f"{where}: activation is '{activation}', but the network gives probabilities; leave it out"
+            )
+        output = softmax(output) if activation == "softmax" else expit(output) if activation == "sigmoid" else output
+        if is_single:
+            output = np.concatenate([1 - output, output], axis=-1)
+        elif activation in ("sigmoid", "sum"):
+            with np.errstate(invalid="ignore"):
+                output = output / output.sum(axis=-1, keepdims=True)
+        if not _are_probabilities(output):
+            raise InputError(
+                f"{where}: activation is '{activation}', but the network gives no probabilities that add up to 1; "
+                "try 'softmax', 'sigmoid' or 'sum'"
+            )
         return output
+
+
+def _are_probabilities(output: np.ndarray) -> bool:
+    """NaN is unknown, and no fault."""
+    return not ((output < -1e-3).any() or (np.abs(output.sum(axis=-1) - 1) > 0.01).any())

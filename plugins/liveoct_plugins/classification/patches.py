@@ -17,6 +17,8 @@ from liveoct_plugins.structure.noise import NoiseFloor
 FIT_BINS = 10
 MIN_ROWS = 2 * FIT_BINS
 MIN_COLUMNS = 4
+LOWER_HALF_SHARE = 0.25
+"""Of the SNR that the upper half needs."""
 DARKEST_SHARE = 0.01
 """Of the noise floor. It keeps the logarithm of a dark speckle finite."""
 Size = Annotated[float, Field(gt=0, le=10_000)]
@@ -27,7 +29,8 @@ Size = Annotated[float, Field(gt=0, le=10_000)]
 class Patches:
     """Patches that follow the surface, corrected for roll-off and focus, and the fit of I0 exp(-2 mu z) to each.
 
-    A patch is the natural logarithm of power, less its mean. One with too little signal, or too few lines, is NaN.
+    A patch is the natural logarithm of power, less the floor's share and its mean. With too little signal, or too
+    few lines, it is NaN.
     """
 
     depth_um: Size = 300.0
@@ -117,7 +120,7 @@ def _cut(
     """Fill `patches`. Returns (3, patch): attenuation in 1/mm, I0, and power's standard deviation over its mean."""
     _, rows, columns = patches.shape
     fits, logs = np.full((3, len(starts)), NAN), np.empty((columns, rows), f32)
-    mean, square, floor = np.empty(rows, f32), np.empty(rows, f32), np.empty(rows, f32)
+    mean, square, floor, lift = np.empty(rows, f32), np.empty(rows, f32), np.empty(rows, f32), np.empty(rows, f32)
     for patch in range(len(starts) if len(lines) else 0):
         mean[:] = square[:] = floor[:] = 0
         used, total = 0, f32(0)
@@ -132,16 +135,26 @@ def _cut(
                 for row in range(rows):
                     mean[row], floor[row] = mean[row] + own[row], floor[row] + floors[row]
                     square[row] += own[row] / floors[row] * own[row]
-        if used < MIN_USABLE_SHARE * columns or not mean[: rows // 2].sum() > (1 + min_snr) * floor[: rows // 2].sum():
+        upper, lower = (
+            mean[: rows // 2].sum() / floor[: rows // 2].sum(),
+            mean[rows // 2 :].sum() / floor[rows // 2 :].sum(),
+        )
+        if used < MIN_USABLE_SHARE * columns or not (upper > 1 + min_snr and lower > 1 + LOWER_HALF_SHARE * min_snr):
             continue
-        level = total / f32(rows * columns)
+        attenuation, summed_i0 = _fit(mean, floor, top_px, pitch_mm)
+        if np.isnan(attenuation):
+            continue
+        # The floor flattens the decay, and would make dim white matter look like tumour to a network.
+        for row in range(rows):
+            lift[row] = np.log1p(floor[row] / (summed_i0 * np.exp(-2 * attenuation * (top_px + row) * pitch_mm)))
+        level = total / f32(rows * columns) - lift.mean()
         for row in range(rows):
             for column in range(columns):
-                patches[patch, row, column] = logs[column, row] - level
+                patches[patch, row, column] = logs[column, row] - lift[row] - level
         variance = 0.0
         for row in range(rows):
             variance += square[row] * (floor[row] / mean[row]) / mean[row] - 1 if mean[row] > 0 else 0.0
-        fits[0, patch], summed_i0 = _fit(mean, floor, top_px, pitch_mm)
+        fits[0, patch] = attenuation
         fits[1, patch], fits[2, patch] = summed_i0 / used, np.sqrt(max(variance / rows, 0))
     return fits
 

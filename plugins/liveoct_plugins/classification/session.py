@@ -44,7 +44,9 @@ class Session:
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         """In one go, unless the network has a fixed size of batch."""
         size = self.input.shape[0] if self.input.shape and isinstance(self.input.shape[0], int) else len(batch)
-        kind = {"tensor(double)": np.float64, "tensor(float16)": np.float16}.get(self.input.type, np.float32)
+        kind = {"float": "float32", "double": "float64"}.get(name := self.input.type[len("tensor(") : -1], name)
+        if "int" in kind:
+            batch = np.rint(batch).clip(np.iinfo(kind).min, np.iinfo(kind).max)
         parts = (batch[first : first + size] for first in range(0, len(batch), size))
         whole = (part if len(part) == size else np.resize(part, (size, *part.shape[1:])) for part in parts)
         outputs = [

@@ -27,6 +27,7 @@ def setup_of(description: Description, array: str) -> Setup:
         "depth_pitch_um": pitch_mm and round(1000 * pitch_mm, 4),
         # One line by itself says the same at any spacing.
         **({"line_pitch_um": system.line_pitch_um} if "patch" in array else {}),
+        "content": system.content + f" of {system.db_per_count:g} a count" * (system.content == "db"),
         "refractive_index": system.refractive_index,
         "centre wavelength in nm": ends_nm and round(sum(ends_nm) / 2),
         "roll-off": "not corrected" if system.rolloff_w is None and system.rolloff_db is None else "corrected",

@@ -36,7 +36,7 @@ def find_surface(intensity: np.ndarray, inverse_floor: np.ndarray, min_snr: floa
         ahead = line + NEIGHBOURS
         slot = ahead % len(ring)
         if ahead < lines:
-            usable[slot] = _over_floor(intensity[ahead], inverse_floor, ring[slot])
+            usable[slot] = over_floor(intensity[ahead], inverse_floor, ring[slot])
         else:
             ring[slot] = usable[slot] = 0
         if line < 0 or not usable[line % len(ring)] or depths < thickness_px:
@@ -50,7 +50,7 @@ def find_surface(intensity: np.ndarray, inverse_floor: np.ndarray, min_snr: floa
         own = ring[line % len(ring)]
         # Beside a step, the mean shows the neighbours' edge, and the line has to do by itself.
         for profile in (snr, own):
-            edge = _edge(profile, _running_minimum(profile, thickness_px, lasting), min_snr, thickness_px)
+            edge = _edge(profile, running_minimum(profile, thickness_px, lasting), min_snr, thickness_px)
             if edge < 0:
                 break
             if own[edge : edge + OWN_DEPTH_PX].mean() >= min(OWN_SNR, min_snr):
@@ -60,7 +60,7 @@ def find_surface(intensity: np.ndarray, inverse_floor: np.ndarray, min_snr: floa
 
 
 @kernel
-def _over_floor(line: np.ndarray, inverse_floor: np.ndarray, snr: np.ndarray) -> bool:
+def over_floor(line: np.ndarray, inverse_floor: np.ndarray, snr: np.ndarray) -> bool:
     """Returns whether the line has any data."""
     any_known = False
     for depth in range(len(snr)):
@@ -71,7 +71,7 @@ def _over_floor(line: np.ndarray, inverse_floor: np.ndarray, snr: np.ndarray) ->
 
 
 @kernel
-def _running_minimum(values: np.ndarray, width: int, scratch: np.ndarray) -> np.ndarray:
+def running_minimum(values: np.ndarray, width: int, scratch: np.ndarray) -> np.ndarray:
     """Element i is the least of values[i : i + width], by doubling the width."""
     covered, turn = 1, 0
     while covered < width:

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -66,7 +67,7 @@ def train(
     checked = ("patch_attenuation",) if networks else ("line_signature", "window_signature")
     gatherer = Gatherer(_ARRAYS.get(method, _LINES), rows, seed, checked)
     run_through(rows, Pipeline.load(pipeline or PRESET_OF[method]), gatherer, system, settings or {}, progress)
-    samples, warnings = gatherer.samples(), _empty_rows(rows, gatherer)
+    samples, warnings = gatherer.samples(), _doubts(rows, gatherer)
     filled = [row for row in rows if gatherer.usable[row]]
     _check_classes(filled, Path(labels), among=rows)
 
@@ -83,14 +84,15 @@ def train(
     def tick() -> None:
         progress("Training", next(done), fits * (steps if networks else 1))
 
-    def fit(chosen: Samples) -> Learner:
+    def fit(chosen: Samples, of: str = "line") -> Learner:
         data = chosen.arrays, label_of[chosen.row], chosen.row
         if networks:
             return cast(Learner, networks(method, size, steps, seed, tick, *data))
         assert gatherer.first
         frequencies = {of: gatherer.first[0].arrays[f"{of}_signature"][-1].values() for of in ("line", "window")}
-        learner = TemplateLearner(cast(Any, method), frequencies, *data)
-        tick()
+        learner = TemplateLearner(cast(Any, method), frequencies, of, *data)
+        if of == "line":
+            tick()
         return learner
 
     scale, scores = 1.0, None
@@ -100,6 +102,10 @@ def train(
             truth, groups = label_of[samples.row[known]], subject_of[samples.row[known]]
             scale = likeliest_scale(held_out[known], truth, balanced(truth, groups), MAX_SHARPENING)
         scores = scores_of(softmax(scale * held_out), samples.row, rows, classes, gatherer.seen, gatherer.usable)
+    if scores and not networks:
+        windows = softmax(_held_out(samples, fold_of, partial(fit, of="window"), len(classes)))
+        own = scores_of(windows, samples.row, rows, classes, gatherer.seen, gatherer.usable)
+        scores["window_accuracy"] = own["balanced_accuracy"]
     brief = scores and {
         key: value for key, value in scores.items() if key != "by_subject"
     }  # a model gets passed around
@@ -178,10 +184,14 @@ def _check_classes(rows: Sequence[Row], labels: Path, among: Sequence[Row] = ())
             )
 
 
-def _empty_rows(rows: Sequence[Row], gatherer: Gatherer) -> list[str]:
+def _doubts(rows: Sequence[Row], gatherer: Gatherer) -> list[str]:
     reasons = ("no tissue with enough signal", "no whole patch, or no frame,")
     warnings = [
         f"{row.where} has {reasons[not gatherer.seen[row]]} in its range" for row in rows if not gatherer.usable[row]
+    ]
+    warnings += [
+        f"{row.where} shares frames with {other.where.rpartition(', ')[2]}, another subject's, so scores may flatter"
+        for row, other in gatherer.shared.items()
     ]
     for text in warnings[:20]:
         log.warning("%s", text)
@@ -213,7 +223,7 @@ def _held_out(samples: Samples, fold_of: np.ndarray, fit: Callable[[Samples], Le
 def _report(
     model: Model, path: Path, labels: Path, rows: Sequence[Row], scores: Report | None, warnings: list[str]
 ) -> Report:
-    setup = {key: value for own in model.setups.values() for key, value in own.items()}
+    setup = {key: value for own in reversed(model.setups.values()) for key, value in own.items()}
     simulated = setup.get("kind of data") == "simulated"
     return {
         "format": 1,

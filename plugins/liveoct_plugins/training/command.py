@@ -99,5 +99,5 @@ def _say(report: dict[str, Any]) -> None:
             f"Balanced accuracy {percent(scores['balanced_accuracy'])}, with {percent(scores['unknown_share'])} unknown"
         )
     for text in report["warnings"]:
-        if not text.endswith("in its range"):  # those were told as they were found
+        if ", row " not in text:  # those were told as they were found
             print(text)

@@ -17,6 +17,7 @@ END = 2**62
 _REQUIRED = ("file", "subject", "label")
 _SYNONYMS = {"start": "first", "from": "first", "begin": "first", "end": "last", "to": "last", "stop": "last"}
 _SYNONYMS |= {"frames": "frame", "lines": "line"}
+_RANGE_WORDS = {"frame", "line", "first", "last", "min", "max", "no", "nr", "number", "index", "range", "a", "scan"}
 _RANGES = ("first_frame", "last_frame", "first_line", "last_line")
 
 
@@ -41,17 +42,22 @@ def read_labels(path: Path) -> list[Row]:
     rows, spellings = [], dict[tuple[str, str], str]()
     for number, cells in table:
         where = f"{path}, row {number}"
+        if set(_REQUIRED) <= set(map(_name, cells)):  # another heading, where two tables were joined
+            columns = _columns(number, cells, path)
+            continue
         if len(cells) > len(columns) and any(cells[len(columns) :]):
             raise InputError(f"{where} has more cells than the heading; put quotes around text with a separator in it")
         given = dict.fromkeys((*_REQUIRED, *_RANGES), "") | dict(zip(columns, cells, strict=False))
-        if all(_name(given[key]) == key for key in _REQUIRED):  # the heading again, where two tables were joined
-            continue
         if empty := next((key for key in _REQUIRED if not given[key]), None):
             raise InputError(f"{where}: {empty} is empty; fill it in, or delete the row")
         names = (" ".join(unicodedata.normalize("NFC", given[key]).split()) for key in _REQUIRED[1:])
         subject, label = (
             spellings.setdefault((key, name.casefold()), name) for key, name in zip("sl", names, strict=True)
         )
+        if label.casefold() == "unknown":
+            raise InputError(
+                f"{where}: label is '{label}', which is what a model says of no class; rename it, or delete the row"
+            )
         ends = [_whole(given[key], f"{where}: {key}", END * key.startswith("last")) for key in _RANGES]
         for first, last, kind in zip(ends[::2], ends[1::2], ("frame", "line"), strict=True):
             if first > last:
@@ -71,7 +77,9 @@ def _table(path: Path) -> Iterator[tuple[int, list[str]]]:
     for line in text.splitlines()[:100]:
         for separator in ",;\t|":
             if set(_REQUIRED) <= {_name(cell) for cell in line.split(separator)}:
-                reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+                reader = csv.reader(
+                    io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
+                )
                 try:
                     rows = [(number, [cell.strip() for cell in cells]) for number, cells in enumerate(reader, 1)]
                 except csv.Error as error:
@@ -99,7 +107,8 @@ def _columns(number: int, headings: list[str], path: Path) -> list[str]:
         if column in (*_REQUIRED, *_RANGES) and columns.count(column) > 1:
             raise InputError(f"{path}, row {number}: the column {column} stands twice; keep one")
         # Left out, it would label far more than was meant.
-        if column not in _RANGES and re.search(r"\b(frame|line|first|last)\b", column.replace("_", " ")):
+        words = set(column.split("_"))
+        if column not in _RANGES and words & {"frame", "line", "first", "last"} and words <= _RANGE_WORDS:
             raise InputError(f"{path}, row {number}: the column '{heading}' is unknown; use {', '.join(_RANGES)}")
     return columns
 

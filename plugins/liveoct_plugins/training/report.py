@@ -37,6 +37,8 @@ def as_html(report: dict[str, Any]) -> str:
 def _results(scores: dict[str, Any], classes: Sequence[str]) -> Iterable[str]:
     overall = ("balanced_accuracy", "balanced_accuracy_with_unknown_as_wrong", "unknown_share", "calibration_error")
     yield page.facts((key.replace("_", " "), percent(scores[key])) for key in overall)
+    if "window_accuracy" in scores:
+        yield f"<p>Of the single windows that vote on layers, {percent(scores['window_accuracy'])} were right.</p>"
     yield "<h2>Classes</h2>"
     rows = (
         (name, estimate(own["sensitivity"]), estimate(own["specificity"]), percent(own["unknown_share"]), own["auc"])

@@ -1,5 +1,6 @@
 """The labelled lines or patches, as the features that the stages give. No spectra are kept."""
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -43,6 +44,9 @@ class Gatherer:
         self._held: Counter[Row] = Counter()
         self.seen: Counter[Row] = Counter()
         self.usable: Counter[Row] = Counter()
+        self._owners: dict[bytes, Row] = {}
+        self.shared: dict[Row, Row] = {}
+        """Rows with a frame that another subject's row has too."""
         self.setups: dict[str, Setup] = {}
         self.first: tuple[Description, Row] | None = None
 
@@ -69,6 +73,10 @@ class Gatherer:
         reach = axis.origin - 0.5 if "patch" in self.arrays[0] else 0  # a patch must lie wholly in the range
         inside = (middles - reach >= row.first_line) & (middles + reach <= row.last_line)
         chosen = np.flatnonzero(inside & np.isfinite(first.reshape(len(first), -1)[:, 0]))
+        if len(chosen):
+            other = self._owners.setdefault(hashlib.blake2b(first.data, digest_size=8).digest(), row)
+            if other.subject != row.subject:
+                self.shared.setdefault(row, other)
         self.seen[row] += int(inside.sum())
         self.usable[row] += len(chosen)
         part = {name: self._of(name, frame[name][chosen], frame, chosen) for name in self.arrays}
@@ -78,11 +86,12 @@ class Gatherer:
             self._thin(row)
 
     def samples(self) -> Samples:
+        if not self._parts:
+            raise InputError(f"{self._rows[0].where}: no labelled frame is in the files; check the ranges")
         for row in self._parts:
             self._thin(row)
         parts = [(index, self._parts[row][0]) for index, row in enumerate(self._rows) if self._held[row]]
-        if not parts:
-            raise InputError("no labelled line has tissue with enough signal; check the ranges and the system file")
+        parts = parts or [(0, next(iter(self._parts.values()))[0])]  # empty, but of the right shapes
         row_of = np.concatenate([np.full(len(part[""]), index) for index, part in parts])
         return Samples({name: np.concatenate([part.pop(name) for _, part in parts]) for name in self.arrays}, row_of)
 

@@ -51,7 +51,7 @@ def scores_of(
         for index, name in enumerate(classes)
     }
     return {
-        "balanced_accuracy": _mean([_mean(column) for column in sensitivity.T]),
+        "balanced_accuracy": _mean([_mean(column) or 0 for column in sensitivity.T[counts.any(axis=(0, 2))]]),
         "balanced_accuracy_with_unknown_as_wrong": _mean([_mean(column) for column in overall.T]),
         "unknown_share": _share(counts[..., -1].sum(), counts.sum()),
         "calibration_error": _calibration_error(probability, labels, weights),

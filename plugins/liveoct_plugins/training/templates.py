@@ -14,30 +14,30 @@ from liveoct_plugins.training.learning import balanced, likeliest_scale
 
 PERIOD_EDGES_UM = np.geomspace(4, 1000, 41)
 EMPTY_BIN = 1e-3
-LEAST_MARGINS = (2.0, 0.3, 0.2, 0.1)
+LEAST_MARGINS = (2.0, 0.3, 0.1, 0.1)
 MAX_FOURIER_SCALE, MAX_PERIODICITY_SCALE = 500.0, 4.0
 
 
 class TemplateLearner:
-    """`frequencies` has the signatures' axis, in cycles per mm, for lines and for windows."""
+    """`frequencies` has the signatures' axis, in cycles per mm, for "line" and "window". It scores the kind `of`."""
 
     def __init__(
         self,
         technique: Technique,
         frequencies: Mapping[str, np.ndarray],
+        of: str,
         arrays: Mapping[str, np.ndarray],
         labels: np.ndarray,
         rows: np.ndarray,
     ) -> None:
         self._frequencies, self._data = frequencies, (arrays, labels, rows)
-        self._lines = self._fit("line")
-        self._matcher = Matcher(self._lines, frequencies["line"], technique)
+        self._of, self._matcher = of, Matcher(self._fit(of), frequencies[of], technique)
 
     def scores(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
-        return self._matcher.scores(*_features(arrays, "line"))
+        return self._matcher.scores(*_features(arrays, self._of))
 
     def fields(self) -> dict[str, Any]:
-        return {"templates": {"line": self._lines.model_dump(), "window": self._fit("window").model_dump()}}
+        return {"templates": {of: self._fit(of).model_dump() for of in self._frequencies}}
 
     def _fit(self, of: str) -> Templates:
         arrays, all_labels, rows = self._data

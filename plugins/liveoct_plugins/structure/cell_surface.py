@@ -1,0 +1,65 @@
+"""The `cell_surface` stage."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from liveoct import Description, stage
+from liveoct_plugins.kernel import NAN, f32, kernel
+from liveoct_plugins.structure.noise import NoiseFloor, ignored_depths
+from liveoct_plugins.structure.surface import over_floor, running_minimum, without_outliers
+
+THICKNESS_PX = 10
+"""More than any one reflection is wide."""
+BELOW_BRIGHTEST = 1 / 50
+
+
+@stage(gives="surface")
+@dataclass(kw_only=True)
+class CellSurface:
+    """The leading edge of tissue that may be dark inside, as fat is: the first reflection of an unbroken run of them.
+
+    The top of a coverslip has a wider gap behind it, and is passed over.
+    """
+
+    max_cell_um: Annotated[float, Field(gt=0, le=1000, description="The widest gap within tissue.")] = 125.0
+    min_snr_db: Annotated[float, Field(ge=0, le=100, description="How far a wall rises over the noise floor.")] = 10.0
+
+    def prepare(self, description: Description) -> None:
+        self._gap_px = max(round(self.max_cell_um / 1000 / description.tissue_pitch_mm()), 1)
+        self._floor, self._searched = NoiseFloor(description), (~ignored_depths(description)).astype(f32)
+        self(description.arrays["intensity"].blank())
+
+    def __call__(self, intensity: np.ndarray) -> np.ndarray:
+        return _find(intensity, self._searched / self._floor.of(intensity), 10 ** (self.min_snr_db / 10), self._gap_px)
+
+
+@kernel
+def _find(intensity: np.ndarray, inverse_floor: np.ndarray, min_snr: float, gap_px: int) -> np.ndarray:
+    """A closing over the gap, then an opening over the thickness."""
+    lines, depths = intensity.shape
+    edges, scratch = np.full(lines, NAN), np.empty((2, depths + gap_px), f32)
+    snr, negated, dilated = np.empty(depths, f32), np.zeros(depths + gap_px - 1, f32), np.empty(depths, f32)
+    for line in range(lines):
+        if depths < gap_px + THICKNESS_PX or not over_floor(intensity[line], inverse_floor, snr):
+            continue
+        behind = negated[gap_px - 1 :]
+        for depth in range(depths):
+            behind[depth] = -snr[depth]
+        lowest = running_minimum(negated, gap_px, scratch)
+        for depth in range(depths):
+            dilated[depth] = -lowest[depth]  # the brightest pixel up to a gap above
+        lasting = running_minimum(dilated, gap_px + THICKNESS_PX, scratch)
+        # Floats that aren't negative sort like their bits, and the maximum of integers vectorises.
+        bits, most = lasting.view(np.int32), np.int32(0)
+        for index in range(len(bits)):
+            most = max(most, bits[index])
+        peak = np.int32(most).view(f32)
+        if peak >= min_snr:
+            edge, threshold = 0, max(f32(min_snr), f32(BELOW_BRIGHTEST) * peak)
+            while lasting[edge] < threshold and edge < len(lasting) - 1:
+                edge += 1
+            edges[line] = edge
+    return without_outliers(edges, gap_px // 2)
