@@ -26,5 +26,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.development: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev,train]" torch==2.13.0
+	$(BIN)/python -m pip install --quiet --editable ".[dev]" torch==2.13.0
 	touch $@ .venv/.product

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import queue
+import re
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ import numpy as np
 import liveoct
 
 COMMAND = [sys.executable, "-m", "liveoct"]
+ROOT = Path(__file__).resolve().parents[1]
 
 
 def cli(*arguments):
@@ -28,6 +30,12 @@ def write(name, text):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_text(text, encoding="utf-8")
     return Path(name)
+
+
+def blocks(language, *pages):
+    """The manual's examples."""
+    text = "".join((ROOT / page).read_text(encoding="utf-8") for page in pages)
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def system(**values):
@@ -146,3 +154,13 @@ def pictures(address, **view):
     finally:
         wanted.put(False)
         thread.join()
+
+
+def events_until(events, kind):
+    """A feed's events, up to and with the next of that kind."""
+    seen = []
+    for event in events:
+        seen.append(event)
+        if isinstance(event, kind):
+            return seen
+    raise AssertionError(f"no {kind.__name__} came")

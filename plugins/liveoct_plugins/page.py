@@ -1,9 +1,15 @@
 """HTML pages that need no other file, and run no script. All text that is given to these is escaped."""
 
+import base64
+import io
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import TYPE_CHECKING
 
 from liveoct_plugins.picture import DISCLAIMER
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -45,3 +51,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def warning(text: str) -> str:
     return f'<p class="warning">{escape(text)}</p>'
+
+
+def figure(drawing: "Figure", alt: str) -> str:
+    drawing.savefig(file := io.BytesIO(), format="png", dpi=140)
+    data, width = base64.b64encode(file.getvalue()).decode(), round(100 * drawing.get_figwidth())
+    return f'<img alt="{escape(alt)}" width="{width}" src="data:image/png;base64,{data}">'

@@ -4,6 +4,7 @@ Plugins and drivers use only the names exported here.
 """
 
 from liveoct.api import info, process, run
+from liveoct.assembly import SYNC
 from liveoct.buffers import empty
 from liveoct.control.client import Remote, connect
 from liveoct.deferred import Deferred
@@ -13,6 +14,7 @@ from liveoct.feed import Feed
 from liveoct.frame import SEEK, Event, Frame, Gap, Header, LineFlag, Place, read_only
 from liveoct.loading import installed
 from liveoct.outputs import check_output, unused_path
+from liveoct.pattern import Pattern
 from liveoct.pipeline import Pipeline
 from liveoct.plugin import Sink, Source, SourceItem, Wishes, reader, sink, source, stage
 from liveoct.recording.reader import Recording
@@ -21,16 +23,17 @@ from liveoct.recording.writer import RecordingWriter
 from liveoct.results import Results, Stacker
 from liveoct.runtime.run import Run
 from liveoct.settings import beside, parse_assignments, read_text, read_toml, validate
-from liveoct.sources import frames_shape
+from liveoct.sources import frames_shape, split_settings
 from liveoct.sources import open_source as open
 from liveoct.system import Scan, System
 from liveoct.threads import thread_budget
+from liveoct.wire import decode as decode_message
 
 __all__ = [
-    "SEEK", "ArraySpec", "Axis", "Deferred", "Description", "Event", "Feed", "Frame", "FrameError", "Gap", "Header",
-    "InputError", "Layer", "LineFlag", "LiveOCTError", "Pipeline", "Place", "Recording", "RecordingWriter", "Remote",
-    "Results", "Run", "RunError", "Scan", "Sink", "Source", "SourceItem", "Stacker", "System", "Wishes", "beside",
-    "check_output", "connect", "empty", "frames_shape", "info", "installed", "open", "parse_assignments", "process",
-    "read_only", "read_text", "read_toml", "reader", "run", "shown_event", "sink", "source", "stage", "thread_budget",
-    "unused_path", "validate",
+    "SEEK", "SYNC", "ArraySpec", "Axis", "Deferred", "Description", "Event", "Feed", "Frame", "FrameError", "Gap",
+    "Header", "InputError", "Layer", "LineFlag", "LiveOCTError", "Pattern", "Pipeline", "Place", "Recording",
+    "RecordingWriter", "Remote", "Results", "Run", "RunError", "Scan", "Sink", "Source", "SourceItem", "Stacker",
+    "System", "Wishes", "beside", "check_output", "connect", "decode_message", "empty", "frames_shape", "info",
+    "installed", "open", "parse_assignments", "process", "read_only", "read_text", "read_toml", "reader", "run",
+    "shown_event", "sink", "source", "split_settings", "stage", "thread_budget", "unused_path", "validate",
 ]  # fmt: skip

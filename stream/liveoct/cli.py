@@ -298,7 +298,8 @@ def _add_other_commands(wanted: str) -> None:
     for name, point in loading.installed("commands").items():
         if name == wanted or (wanted in ("", "--help") and loading.is_ours(point)):
             try:
-                app.command(name)(point.load())
+                command = point.load()
+                app.command(name, cls=getattr(command, "command_class", None))(command)
             except Exception as error:
                 raise InputError(f"the command {name} can't be loaded: {one_line(error)}; reinstall it") from None
         elif not loading.is_ours(point):

@@ -2,21 +2,25 @@
 
 import time
 from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack, closing
 from types import TracebackType
+from weakref import WeakSet
 
 import numpy as np
 
+from liveoct.assembly import Assembler, assembled_description
 from liveoct.buffers import copy_of
 from liveoct.description import STANDARD_ARRAYS, Axis, Description
 from liveoct.errors import InputError
 from liveoct.frame import Event, Frame, Gap, Header, Place, read_only
-from liveoct.plugin import Plugin, Source
+from liveoct.pattern import Pattern
+from liveoct.plugin import Plugin, Source, SourceItem
 from liveoct.system import System
 
 MIN_SAMPLES = 16
 MAX_SAMPLES = 65_536
 MAX_FRAME_BYTES = 256_000_000
-FIXED_KEYS = ("content", "db_per_count", "scan", "source")
+FIXED_KEYS = ("content", "db_per_count", "scan", "galvo", "source")
 """Keys of a system file that can't change while the source runs."""
 
 FeedItem = Frame | Gap | Description | Event | None
@@ -27,9 +31,18 @@ class Feed:
 
     def __init__(self, name: str, plugin: Plugin, source: Source, system: System) -> None:
         self.name, self.plugin, self.source, self.user_system = name, plugin, source, system
-        self.can_seek = plugin.kind == "reader" and hasattr(source, "frames_from")
-        self._carried = source.open(system)
+        self._passes: WeakSet[Generator[SourceItem, None, None]] = WeakSet()
+        self._opened = self._carried = source.open(system)
         try:
+            merged = self._opened.system.overridden_by(system)
+            self._raw_name = self._opened.changed(system=merged).raw_name
+            is_lines = (merged.scan.pattern or merged.scan.lines) and not self._opened.decoded
+            self._pattern = Pattern(merged.scan) if is_lines else None
+            if self._pattern:
+                self._carried = assembled_description(self._opened, self._pattern)
+                if self._carried.frames == 0:
+                    raise InputError(f"{name} has too few lines for one sweep; check lines and lag_lines in [scan]")
+            self.can_seek = plugin.kind == "reader" and hasattr(source, "frames_from") and not self._pattern
             self.description = self._describe(self._carried, version=0)
         except InputError:
             self.close()
@@ -49,8 +62,13 @@ class Feed:
 
         If it `can_seek`, the pass may begin at the frame with the number `first`.
         """
-        carried, description, seq, shift = self._carried, self.description, first or 0, 0
-        for item in self.source.frames() if first is None else self.source.frames_from(first):  # type: ignore[attr-defined]
+        with closing(self._items(first)) as items:
+            self._passes.add(items)
+            yield from self._numbered(items, first or 0)
+
+    def _numbered(self, items: Iterator[SourceItem], seq: int) -> Iterator[FeedItem]:
+        carried, description, shift = self._carried, self.description, 0
+        for item in items:
             if isinstance(item, Gap) and item.frames < 1:
                 continue  # as from a counter that has wrapped
             if carried.numbered and isinstance(item, Frame | Gap):
@@ -75,13 +93,33 @@ class Feed:
                 yield (Frame(header, frame.arrays) if carried.decoded else _decoded(header, frame, description))
                 seq += 1
 
+    def _items(self, first: int | None) -> Generator[SourceItem, None, None]:
+        items = self.source.frames() if first is None else self.source.frames_from(first)  # type: ignore[attr-defined]
+        try:
+            if self._pattern:
+                yield from Assembler(self._pattern, self._opened, self._raw_name, self._must_copy).assemble(items)
+            else:
+                yield from items
+        finally:  # a device is disarmed now, and not when the collector comes
+            getattr(items, "close", lambda: None)()
+
+    @property
+    def _must_copy(self) -> bool:
+        """Someone else's driver may fill the same buffer again while a frame is on its way."""
+        return not (self.plugin.built_in or self.plugin.code)
+
     @property
     def span(self) -> tuple[int, int]:
         """The numbers of a file's first and last frame."""
         return getattr(self.source, "span", (0, (self.description.frames or 1) - 1))
 
     def close(self) -> None:
-        getattr(self.source, "close", lambda: None)()
+        """A pass that is under way ends first, so that a device is disarmed before it is closed."""
+        with ExitStack() as undo:
+            undo.callback(getattr(self.source, "close", lambda: None))
+            for items in list(self._passes):
+                if not items.gi_running:  # type: ignore[attr-defined]
+                    undo.callback(items.close)
 
     def __enter__(self) -> "Feed":
         return self
@@ -131,10 +169,7 @@ class Feed:
         # A source's own places hold, unless the user describes another scan.
         place = item.header.place if scan == carried.system.scan else place
         header = item.header._replace(place=place, utc_ns=item.header.utc_ns or time.time_ns(), gaps=())
-        # Someone else's driver may fill the same buffer again while this frame is on its way.
-        arrays = (
-            item.arrays if self.plugin.built_in or self.plugin.code else {n: copy_of(a) for n, a in item.arrays.items()}
-        )
+        arrays = {name: copy_of(array) for name, array in item.arrays.items()} if self._must_copy else item.arrays
         return Frame(header, {name: read_only(array) for name, array in arrays.items()})
 
 

@@ -11,7 +11,7 @@ from liveoct import loading, wire
 from liveoct.description import Description
 from liveoct.discovery import LOOK_TIMEOUT_S, Foreign
 from liveoct.errors import InputError, RunError
-from liveoct.frame import Frame, Gap
+from liveoct.frame import Event, Frame, Gap
 from liveoct.plugin import SourceItem
 from liveoct.runtime.channel import Connection, Letter
 from liveoct.runtime.child import CHECK_S, Child, ChildError
@@ -138,6 +138,8 @@ def _letter(item: SourceItem) -> Letter:
         return {"type": "arrays"}, {name: np.array(array) for name, array in item.items()}
     if isinstance(item, np.ndarray):
         return {"type": "array"}, {"": item.copy()}
+    if isinstance(item, Event):
+        return {"type": "event", "event": item}, {}
     if item is not None:
         raise RunError(f"the source gave {type(item).__name__}; yield arrays, frames, gaps, descriptions or None")
     return {"type": "waiting"}, {}
@@ -149,6 +151,8 @@ def _item(message: wire.Message, arrays: wire.Arrays) -> SourceItem:
             return Description.model_validate(message["description"])
         case "gap":
             return Gap(*message["gap"])
+        case "event":
+            return Event(*message["event"])
         case "frame":
             return Frame(message["header"], arrays)
         case "arrays":

@@ -80,6 +80,7 @@ def _matched(model: type[BaseModel], values: Mapping[str, Any], where: str) -> d
         if name in matched:
             raise InputError(f"{where}: '{name}' is given twice; keep one")
         kind = model.model_fields[name].annotation
+        kind = get_args(kind)[0] if get_args(kind)[1:] == (type(None),) else kind
         if isinstance(value, Mapping) and isinstance(kind, type) and issubclass(kind, BaseModel):
             value = _matched(kind, value, f"{where}, [{name}]")
         elif isinstance(value, str) and get_origin(kind) is Literal:

@@ -15,6 +15,7 @@ from liveoct.tables import read_table
 MAX_DISPERSION_TERMS = 8
 K_TABLES = ("wavelengths_nm", "k_positions", "raw_positions")
 _TABLES = (*K_TABLES, "background", "noise_db", "dispersion_rad", "rolloff_db")
+_DRIVER_PATHS = ("producer", "library")
 _ALTERNATIVES = (K_TABLES, ("rolloff_w", "rolloff_db"))
 
 
@@ -71,14 +72,40 @@ Wavelength = Annotated[float, Field(ge=200, le=20_000)]
 Index = Annotated[float, Field(ge=1, le=5)]
 
 
-class Scan(BaseModel, frozen=True):
-    """How frames make up volumes. Each of a volume's B-scans is taken `repeats` times in a row."""
+class Scan(BaseModel, frozen=True, allow_inf_nan=False):
+    """How frames make up volumes. Each of a volume's B-scans is taken `repeats` times in a row.
+
+    With a `pattern`, the source gives one line for each trigger, and the keys after it make B-scans of those.
+    """
 
     MAX_FRAMES_PER_VOLUME: ClassVar[int] = 16_384
 
     frames_per_volume: int = Field(default=1, ge=1, le=MAX_FRAMES_PER_VOLUME)
     repeats: int = Field(default=1, ge=1, le=1024)
     skip_lines: int = Field(default=0, ge=0)
+    pattern: Literal["none", "line", "raster", "bidirectional", "radial"] | None = None
+    lines: int | None = Field(default=None, ge=1, le=65_536)
+    flyback_lines: int = Field(default=0, ge=0, le=65_536)
+    lag_lines: int = Field(default=0, ge=0, le=65_536)
+    width_mm: PositiveFloat | None = None
+    height_mm: PositiveFloat | None = None
+    resonant: bool = False
+    positions: Annotated[tuple[float, ...], BeforeValidator(lambda value: _monotonic(value).tolist())] | None = None
+    sync: Literal["none", "buffer", "line"] = "none"
+
+
+class Galvo(BaseModel, frozen=True, allow_inf_nan=False):
+    """The outputs that steer the beam. Pairs are x, then y. Only the lab knows the limits, so it must say."""
+
+    x: str = Field(min_length=1)
+    y: str = Field(min_length=1)
+    clock: str = Field(min_length=1)
+    sync: str = ""
+    volts_per_mm: tuple[float, float]
+    limit_v: float = Field(gt=0, le=10)
+    slew_v_per_ms: float = Field(ge=0.01)
+    centre_v: tuple[float, float] = (0.0, 0.0)
+    park_v: tuple[float, float] = (0.0, 0.0)
 
 
 class System(BaseModel):
@@ -112,7 +139,9 @@ class System(BaseModel):
     medium_index: Index = 1.0
     line_pitch_um: PositiveFloat | None = None
     frame_pitch_um: PositiveFloat | None = None
+    phantom_per_mm: PositiveFloat | None = None
     scan: Scan = Scan()
+    galvo: Galvo | None = None
     source: dict[str, Any] = Field(default_factory=dict)
     origins: dict[str, str] = Field(default_factory=dict, exclude=True)
     """The file that gave each key, for error messages."""
@@ -128,6 +157,11 @@ class System(BaseModel):
         for key, value in values.items():
             name = key.strip().lower()
             origins[name] = where
+            if name == "scan" and isinstance(value, Mapping) and isinstance(value.get("positions"), str):
+                values[key] = {**value, "positions": read_table(beside(folder, value["positions"]))}
+            if name == "source" and isinstance(value, Mapping):
+                paths = {own: value[own] for own in _DRIVER_PATHS if isinstance(value.get(own), str)}
+                values[key] = {**value, **{own: str(beside(folder, path).absolute()) for own, path in paths.items()}}
             if name not in _TABLES or not isinstance(value, str | Path):
                 continue
             if name == "background" and str(value).lower().replace("_", "-").replace(" ", "-") == "frame-mean":

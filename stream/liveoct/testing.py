@@ -13,6 +13,7 @@ from liveoct.pipeline import default_name
 
 TIMED_FRAMES = 20
 SOURCE_TIMEOUT_S = 10.0
+BLOCKED_S = 5.0
 
 
 class Passed(NamedTuple):
@@ -77,22 +78,28 @@ def check_source(source: Any, settings: Mapping[str, Any] | None = None, system:
         with liveoct.open(source, system, {f"source.{key}": value for key, value in (settings or {}).items()}) as feed:
             description, device = feed.description, feed.plugin.self_paced
             _require(not device or description.live, "a self_paced source must describe itself with live=True")
-            _require(not device or description.frame_period_s, "a self_paced source must give its frame_period_s")
-            times_s, previous = [time.perf_counter()], None
+            times_s, kept, heard_s = [time.perf_counter()], list[tuple[np.ndarray, np.ndarray]](), time.perf_counter()
             for event in feed.events():
-                _require(time.perf_counter() - times_s[-1] < SOURCE_TIMEOUT_S, f"no frame for {SOURCE_TIMEOUT_S:g} s")
+                now_s = time.perf_counter()
+                _require(not device or now_s - heard_s < BLOCKED_S, "it can't be stopped while it waits; yield None")
+                _require(now_s - times_s[-1] < SOURCE_TIMEOUT_S, f"no frame for {SOURCE_TIMEOUT_S:g} s")
                 if isinstance(event, liveoct.Description):
                     description = event
+                elif isinstance(event, liveoct.Gap):
+                    _require(event.cause, "a gap has no cause")
                 elif isinstance(event, liveoct.Frame):
                     _check_frame(event, description)
                     raw = event[description.raw_name]
-                    _require(not device or previous is None or (raw != previous).any(), "it gives the same frame twice")
-                    previous = raw
-                    times_s.append(time.perf_counter())
+                    _require(not (device and kept) or (raw != kept[-1][1]).any(), "it gives the same frame twice")
+                    kept.append((raw, raw.copy()))
+                    times_s.append(now_s)
                     if len(times_s) > TIMED_FRAMES:
                         break
+                heard_s = time.perf_counter()
+            intact = all(np.array_equal(raw, copy, equal_nan=True) for raw, copy in kept)
+            _require(intact, "a frame changes after it was given")
             _require(len(times_s) > 1, "it gives no frame")
-    checks = ("describes itself", "gives the frames that it describes", "opens again after close")
+    checks = ("describes itself", "gives the frames that it describes", "keeps them intact", "opens again after close")
     return Passed(checks, round(1000 * float(np.median(np.diff(times_s))), 4), description.lines, description.samples)
 
 
@@ -103,6 +110,8 @@ def _check_frame(frame: liveoct.Frame, description: liveoct.Description) -> None
         dtype, shape = frame[name].dtype.name, frame[name].shape
         _require(spec.dtype in (None, dtype), f"'{name}' is {dtype}, but is described as {spec.dtype}")
         _require(spec.axes is None or shape == spec.shape, f"'{name}' is {shape}, but is described as {spec.shape}")
+    raw, bits = frame[description.raw_name], description.system.bits
+    _require(not bits or raw.dtype.kind != "u" or raw.max() < 2**bits, f"a count is {raw.max()}, but bits is {bits}")
     for key in ("line_flags", "line_positions_mm"):
         values = getattr(frame.header, key)
         _require(values is None or len(values) == description.lines, f"{key} must have a row for each line")

@@ -2,20 +2,12 @@
 
 import re
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import liveoct
-from support import cli, pictures, start, write
-
-ROOT = Path(__file__).resolve().parents[2]
-
-
-def blocks(language, *pages):
-    text = "".join((ROOT / page).read_text(encoding="utf-8") for page in pages)
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+from support import ROOT, blocks, cli, pictures, start, write
 
 
 @pytest.mark.parametrize("code", blocks("python", "README.md", "docs/plugins.md"), ids=lambda code: code.split()[-1])
@@ -30,11 +22,16 @@ def test_the_pipeline_file_example():
 
 
 def test_every_setting_and_key_is_documented():
-    text = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("files.md", "commands.md"))
+    text = "".join(
+        (ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("files.md", "commands.md", "scanner.md")
+    )
     plugins = [
         step.plugin for name in ("brain", "breast", "onnx") for step in liveoct.Pipeline.load(name).steps.values()
     ]
-    models = [plugin.settings for plugin in (*plugins, liveoct.open("simulator").plugin)] + [liveoct.System]
+    models = [plugin.settings for plugin in (*plugins, liveoct.open("simulator").plugin)] + [
+        liveoct.System,
+        liveoct.Scan,
+    ]
     keys = {key for model in models for key, field in model.model_fields.items() if not field.exclude}
     assert {key for key in keys if not re.search(rf"[`.\[]{key}\b", text)} == set()
 

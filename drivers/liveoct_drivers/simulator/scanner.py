@@ -12,6 +12,7 @@ DARK_COUNTS = 300.0
 REFERENCE_COUNTS = 2000.0
 ELECTRONS_PER_COUNT = 200.0
 READ_NOISE_COUNTS = 1.0
+MIRROR_COUNTS = 500.0
 GLINT_DB = 6.0  # of the surface, over the tissue below it
 
 
@@ -27,6 +28,7 @@ class Scanner:
         k_per_mm = 2 * np.pi / (self._wavelengths_nm * 1e-6)
         self.pitch_mm = np.pi * (samples - 1) / (samples * np.ptp(k_per_mm))
         self._z_mm = (np.arange(samples // 2) * self.pitch_mm).astype(np.float32)
+        self._k_per_mm = k_per_mm
         x = 2 * (k_per_mm - k_per_mm.min()) / np.ptp(k_per_mm) - 1
         source = np.exp(-0.5 * (x / 0.75) ** 2)
         fixed_pattern = 1 + 0.004 * self._random(0).standard_normal(samples) + 0.01 * np.cos(2 * k_per_mm * 0.17)
@@ -35,7 +37,8 @@ class Scanner:
         self._noise_counts = np.sqrt(variance).astype(np.float32)
 
         a2, a3 = instrument.dispersion_rad
-        phase = 2 * np.outer(np.arange(samples // 2) * self.pitch_mm, k_per_mm) + a2 * x**2 + a3 * x**3
+        self._dispersion_rad, self._source = a2 * x**2 + a3 * x**3, source
+        phase = 2 * np.outer(np.arange(samples // 2) * self.pitch_mm, k_per_mm) + self._dispersion_rad
         phase = (phase % (2 * np.pi)).astype(np.float32)
         self._fringes = np.concatenate([np.cos(phase), np.sin(phase)]) * source.astype(np.float32)
         # The power of one scatterer that gives the SNR asked for, under a Hann window.
@@ -43,7 +46,7 @@ class Scanner:
         self._unit_power = (
             10 ** (snr_db / 10) * 4 / samples * np.sum(window * (variance + 1 / 12)) / np.sum(window * source**2)
         )
-        middle_mm = np.median(scene.surface_mm(self.x_mm, 0.0), keepdims=True)
+        middle_mm = np.median(scene.surface_mm(self.x_mm, 0 * self.x_mm), keepdims=True)
         self._unit_power /= float(np.interp(middle_mm, self._z_mm, self._sensitivity(middle_mm[:, None])[0])[0])
 
     def calibration(self) -> System:
@@ -62,17 +65,22 @@ class Scanner:
     def reference_lines(self, count: int) -> np.ndarray:
         return self._detect(np.zeros((count, len(self._background)), np.float32), self._random(1))
 
-    def truth(self, y_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    def row_mm(self, y_mm: float) -> np.ndarray:
+        """(line, 2): x and y of a plain B-scan."""
+        return np.column_stack([self.x_mm, np.full(len(self.x_mm), y_mm)])
+
+    def truth(self, places_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The surface (line,) in depth pixels, and the attenuation (line, depth) in 1/mm, NaN in air."""
-        surface_mm = self.scene.surface_mm(self.x_mm, y_mm).astype(np.float32)
+        x_mm, y_mm = places_mm.T
+        surface_mm = self.scene.surface_mm(x_mm, y_mm).astype(np.float32)
         depth_mm = (self._z_mm - surface_mm[:, None]) / np.float32(TISSUE_INDEX)
-        attenuation = self.scene.attenuation(self.x_mm, y_mm, depth_mm)
+        attenuation = self.scene.attenuation(x_mm, y_mm, depth_mm)
         in_tissue = depth_mm >= -0.5 * self.pitch_mm / TISSUE_INDEX
         return surface_mm / np.float32(self.pitch_mm), np.where(in_tissue, attenuation, np.float32(np.nan))
 
-    def scan(self, y_mm: float, speckle: int, noise: int) -> np.ndarray:
+    def scan(self, places_mm: np.ndarray, speckle: int, noise: int) -> np.ndarray:
         """Counts (line, sample). The two numbers pick the scatterers and the noise."""
-        surface_px, attenuation = self.truth(y_mm)
+        surface_px, attenuation = self.truth(places_mm)
         mu = np.nan_to_num(attenuation)
         filled = np.clip(np.arange(0.5, mu.shape[1], dtype=np.float32) - surface_px[:, None], 0, 1)
         loss = np.float32(2 * self.pitch_mm / TISSUE_INDEX) * mu * filled
@@ -82,7 +90,7 @@ class Scanner:
         power[np.arange(len(power)), np.argmax(mu > 0, axis=1)] *= 10 ** (GLINT_DB / 10)
         power *= self._sensitivity(surface_px[:, None] * np.float32(self.pitch_mm)) * np.float32(self._unit_power / 2)
         lit = np.flatnonzero(power.max(axis=0) > 1e-7 * power.max())
-        field = self._speckle(len(lit), self._random(2, speckle)) * np.tile(np.sqrt(power[:, lit]), 2)
+        field = self._speckle(len(power), len(lit), self._random(2, speckle)) * np.tile(np.sqrt(power[:, lit]), 2)
         fringes = field @ self._fringes[np.concatenate([lit, lit + len(self._z_mm)])]
         return self._detect(fringes, self._random(3, noise))
 
@@ -92,18 +100,28 @@ class Scanner:
         in_air, in_tissue = np.arcsin(instrument.na), np.arcsin(instrument.na / TISSUE_INDEX)
         focus_mm = (instrument.focus_mm - surface_mm) * np.float32(np.tan(in_air) / np.tan(in_tissue))
         defocus = ((z_mm - surface_mm) / TISSUE_INDEX - focus_mm) / (TISSUE_INDEX * instrument.rayleigh_mm)
-        sensitivity = 1 / (1 + defocus**2)
-        if instrument.rolloff_w is not None:
-            share = z_mm / np.float32(len(z_mm) * self.pitch_mm)
-            sensitivity *= np.sinc(share / 2) ** 2 * np.exp(
-                -((np.pi / 2 * share * instrument.rolloff_w) ** 2) / np.log(4)
-            )
-        return np.asarray(sensitivity)
+        return np.asarray(self._rolloff(z_mm) / (1 + defocus**2))
 
-    def _speckle(self, depths: int, random: np.random.Generator) -> np.ndarray:
+    def _rolloff(self, z_mm: np.ndarray) -> np.ndarray:
+        if (w := self.instrument.rolloff_w) is None:
+            return np.ones_like(z_mm)
+        share = z_mm / np.float32(len(self._z_mm) * self.pitch_mm)
+        return np.asarray(np.sinc(share / 2) ** 2 * np.exp(-((np.pi / 2 * share * w) ** 2) / np.log(4)))
+
+    def mirror(self, lines: int, depth_mm: float | None, through_focus: bool, noise: int) -> np.ndarray:
+        """Counts with a mirror that trembles a little, or with the sample arm blocked."""
+        random, fringes = self._random(4, noise), np.zeros((lines, len(self._source)), np.float32)
+        if depth_mm is not None:
+            defocus = through_focus * (depth_mm - self.instrument.focus_mm) / self.instrument.rayleigh_mm
+            amplitude = MIRROR_COUNTS * np.sqrt(self._rolloff(np.array(depth_mm)) / (1 + defocus**2)) * self._source
+            phase = 2 * depth_mm * self._k_per_mm + self._dispersion_rad + random.normal(0, 0.5, (lines, 1))
+            fringes += amplitude * np.cos(phase)
+        return self._detect(fringes, random)
+
+    def _speckle(self, lines: int, depths: int, random: np.random.Generator) -> np.ndarray:
         """(line, 2 * depth): real and imaginary parts of variance 1, shared between lines within the spot."""
         sigma_lines = self.instrument.spot_um / self.instrument.line_pitch_um / (2 * np.sqrt(np.log(2)))
-        reach, lines = int(3 * sigma_lines), len(self.x_mm)
+        reach = int(3 * sigma_lines)
         spot = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma_lines) ** 2).astype(np.float32)
         white = random.standard_normal((lines + 2 * reach, 2 * depths), np.float32)
         field = np.zeros((lines, 2 * depths), np.float32)

@@ -10,10 +10,10 @@ TUMOUR_PER_MM = 3.5
 
 
 class Scene(Protocol):
-    def surface_mm(self, x: np.ndarray, y: float) -> np.ndarray:
+    def surface_mm(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Depth of the surface in air, for each x."""
 
-    def attenuation(self, x: np.ndarray, y: float, depth: np.ndarray) -> np.ndarray:
+    def attenuation(self, x: np.ndarray, y: np.ndarray, depth: np.ndarray) -> np.ndarray:
         """In 1/mm, at geometric depths (x, depth) below the surface."""
 
     @property
@@ -21,7 +21,7 @@ class Scene(Protocol):
         """The attenuation at the surface to which the stated SNR refers."""
 
 
-def uneven_mm(x: np.ndarray, y: float) -> np.ndarray:
+def uneven_mm(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.asarray(0.42 + 0.07 * np.sin(1.9 * x + 0.8 * y + 0.5) + 0.025 * np.sin(5.3 * x - 2.1 * y) + 0.02 * y)
 
 
@@ -32,11 +32,11 @@ class Brain:
     radius_mm: float
     brightest_per_mm: float = WHITE_MATTER_PER_MM
 
-    def surface_mm(self, x: np.ndarray, y: float) -> np.ndarray:
+    def surface_mm(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return uneven_mm(x, y)
 
-    def attenuation(self, x: np.ndarray, y: float, depth: np.ndarray) -> np.ndarray:
-        across = x[:, None] / self.radius_mm - 0.3
+    def attenuation(self, x: np.ndarray, y: np.ndarray, depth: np.ndarray) -> np.ndarray:
+        across, y = x[:, None] / self.radius_mm - 0.3, y[:, None]
         angle = np.arctan2(y / self.radius_mm, across)
         lobes = 1 + 0.18 * np.sin(3 * angle + 1) + 0.08 * np.sin(5 * angle)
         lateral = ((across**2 + (y / self.radius_mm) ** 2) / lobes**2).astype(np.float32)
@@ -58,10 +58,10 @@ class Phantom:
     def brightest_per_mm(self) -> float:
         return self.layers_per_mm[0]
 
-    def surface_mm(self, x: np.ndarray, y: float) -> np.ndarray:
+    def surface_mm(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return uneven_mm(x, y)
 
-    def attenuation(self, x: np.ndarray, y: float, depth: np.ndarray) -> np.ndarray:
+    def attenuation(self, x: np.ndarray, y: np.ndarray, depth: np.ndarray) -> np.ndarray:
         layer = np.clip(depth // self.layer_mm, 0, len(self.layers_per_mm) - 1).astype(np.intp)
         inside = abs(x[:, None]) < self.inclusion_mm / 2
         return np.where(inside, np.float32(self.inclusion_per_mm), np.array(self.layers_per_mm, np.float32)[layer])

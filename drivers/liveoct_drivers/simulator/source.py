@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from liveoct import ArraySpec, Description, InputError, Scan, System, source
+from liveoct import SYNC, ArraySpec, Description, InputError, Pattern, Scan, System, source
 from liveoct_drivers.simulator.instruments import INSTRUMENTS
 from liveoct_drivers.simulator.scanner import Scanner
 from liveoct_drivers.simulator.scenes import Brain, Phantom, Scene
@@ -29,7 +29,7 @@ class Simulator:
     """
 
     instrument: Literal["swept-1310", "spectral-930"] = "swept-1310"
-    scene: Literal["brain", "breast", "phantom"] = "brain"
+    scene: Literal["brain", "breast", "phantom", "mirror", "blocked"] = "brain"
     tissues: Annotated[
         tuple[str, ...], Field(description="In place of a scene: side by side, and 'a/b' in layers.")
     ] = ()
@@ -44,6 +44,10 @@ class Simulator:
     layer_um: Annotated[float, Field(gt=0)] = 300.0
     inclusion_per_mm: PerMm = 3.5
     inclusion_um: Annotated[float, Field(ge=0)] = 0.0
+    mirror_mm: float = 0.5
+    through_focus: Annotated[bool, Field(description="The mirror itself was moved, and not the reference arm.")] = False
+    lag_lines: Annotated[int, Field(ge=0, le=1000, description="Of its galvos, in a [scan] pattern.")] = 0
+    calibrated: Annotated[bool, Field(description="Whether it tells its calibration.")] = True
     truth: Annotated[bool, Field(description="Also give true_surface and true_attenuation.")] = False
     seed: Annotated[int, Field(ge=0)] = 0
 
@@ -51,17 +55,26 @@ class Simulator:
         instrument = INSTRUMENTS[self.instrument]
         samples = self.samples or instrument.samples
         asked = system.scan.model_dump(exclude_unset=True)
-        self._scan = Scan(**{"frames_per_volume": self.bscans, "repeats": self.repeats} | asked)
-        frames = self._scan.frames_per_volume * self._scan.repeats
-        if frames * self.lines * samples * (4 if self.truth else 2) > MAX_KEPT_BYTES:
+        bscans = 1 if system.scan.pattern in ("none", "line") else self.bscans
+        self._scan = scan = Scan.model_validate({"frames_per_volume": bscans, "repeats": self.repeats} | asked)
+        self._pattern = pattern = Pattern(scan) if scan.pattern else None
+        self._frames, self._lines = frames, lines = (
+            (pattern.cycle, pattern.period) if pattern else (scan.frames_per_volume * scan.repeats, self.lines)
+        )
+        if frames * lines * samples * (4 if self.truth else 2) > MAX_KEPT_BYTES:
             raise InputError(
-                f"simulator: a volume of {frames} frames of {self.lines} by {samples} is over the limit of "
+                f"simulator: a volume of {frames} frames of {lines} by {samples} is over the limit of "
                 f"{MAX_KEPT_BYTES // 10**6} MB; lower source.bscans, source.repeats or source.lines"
+            )
+        if pattern:
+            self._path_mm = np.roll(pattern.waveform_mm(), self.lag_lines, axis=0)
+            instrument = replace(
+                instrument, line_pitch_um=pattern.pitches_um.get("line_pitch_um", instrument.spot_um / 4)
             )
         scene: Scene = Phantom(
             self.layers_per_mm, self.layer_um / 1000, self.inclusion_per_mm, self.inclusion_um / 1000
         )
-        width_mm, snr_db, seed = self.lines * instrument.line_pitch_um / 1000, self.snr_db, self.seed
+        width_mm, snr_db, seed = (scan.lines or lines) * instrument.line_pitch_um / 1000, self.snr_db, self.seed
         if self.tissues or self.scene == "breast":
             scene = Sample(self.tissues or BREAST, width_mm, self.layer_um / 1000, self.subject, seed)
             snr_db, seed = snr_db + scene.brightness_db, seed + _SEEDS_A_SUBJECT * (self.subject or 0)
@@ -69,38 +82,54 @@ class Simulator:
             raise InputError("simulator: subject varies tissues; give source.tissues, or source.scene=breast")
         elif self.scene == "brain":
             scene = Brain(radius_mm=0.22 * width_mm)
-        self._scanner = Scanner(instrument, scene, self.lines, samples, snr_db, seed)
+        self._scanner = Scanner(instrument, scene, lines, samples, snr_db, seed)
         self._volume: list[dict[str, np.ndarray]] = []
         truth = {
             "true_surface": ArraySpec(axes=("line",), dtype="float32", unit="px"),
             "true_attenuation": ArraySpec(axes=("line", "depth"), dtype="float32", unit="1/mm"),
         }
+        self._given = frames + (max(-((scan.flyback_lines - scan.lag_lines) // lines), 0) if pattern else 0)
+        calibration = self._scanner.calibration()
+        untold = System(**calibration.model_dump(include={"simulated", "bits", "line_pitch_um", "frame_pitch_um"}))
         return Description(
-            frames=frames,
-            lines=self.lines,
+            frames=self._given,
+            lines=lines,
             samples=samples,
             dtype="uint16",
             live=True,
-            system=self._scanner.calibration().model_copy(update={"scan": self._scan}),
-            reference_lines=self._scanner.reference_lines(REFERENCE_LINES),
-            arrays=truth if self.truth else {},
+            system=(calibration if self.calibrated else untold).model_copy(update={"scan": scan}),
+            reference_lines=self._scanner.reference_lines(REFERENCE_LINES) if self.calibrated else None,
+            arrays=truth if self.truth and self.scene not in ("mirror", "blocked") else {},
         )
 
     def warm_up(self, frame_period_s: float) -> None:
         """Compute frames ahead, until the rest can be computed as they come due, with half of the time to spare."""
-        start_s, total = time.perf_counter(), self._scan.frames_per_volume * self._scan.repeats
+        start_s, total = time.perf_counter(), self._frames
         for done, _ in enumerate(self.frames(), 1):
             if (time.perf_counter() - start_s) / done * (total - done) < 0.5 * total * frame_period_s:
                 return
 
     def frames(self) -> Iterator[dict[str, np.ndarray]]:
-        scan, scanner = self._scan, self._scanner
-        for index in range(scan.frames_per_volume * scan.repeats):
-            if index == len(self._volume):
-                bscan = index // scan.repeats
-                y_mm = (bscan - (scan.frames_per_volume - 1) / 2) * scanner.instrument.frame_pitch_um / 1000
-                arrays = {"spectra": scanner.scan(y_mm, speckle=index if self.moving else bscan, noise=index)}
-                if self.truth:
-                    arrays["true_surface"], arrays["true_attenuation"] = scanner.truth(y_mm)
-                self._volume.append(arrays)
-            yield self._volume[index]
+        """In a pattern, each is a sweep with its flyback. The lag may reach into those of the next volume."""
+        for index in range(self._given):
+            if index == len(self._volume) < self._frames:
+                self._volume.append(self._computed(index))
+            yield self._volume[index % self._frames]
+
+    def _computed(self, index: int) -> dict[str, np.ndarray]:
+        scan, scanner, bscan = self._scan, self._scanner, index // self._scan.repeats
+        if self.scene in ("mirror", "blocked"):
+            depth_mm = self.mirror_mm if self.scene == "mirror" else None
+            return {"spectra": scanner.mirror(self._lines, depth_mm, self.through_focus, index)}
+        if self._pattern:
+            places_mm = self._path_mm[index * self._lines :][: self._lines]
+        else:
+            places_mm = scanner.row_mm(
+                (bscan - (scan.frames_per_volume - 1) / 2) * scanner.instrument.frame_pitch_um / 1000
+            )
+        arrays = {"spectra": scanner.scan(places_mm, speckle=index if self.moving else bscan, noise=index)}
+        if self.truth:
+            arrays["true_surface"], arrays["true_attenuation"] = scanner.truth(places_mm)
+        if scan.sync == "line":
+            arrays[SYNC] = (np.arange(self._lines) == 0) & (index % (1 + scan.resonant) == 0)
+        return arrays

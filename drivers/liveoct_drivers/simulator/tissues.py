@@ -103,12 +103,12 @@ class Sample:
             for name, tissue in TISSUES.items()
         }
 
-    def surface_mm(self, x: np.ndarray, y: float) -> np.ndarray:
+    def surface_mm(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.asarray(uneven_mm(x + self._shift_mm, y) + self._lift_mm)
 
-    def attenuation(self, x: np.ndarray, y: float, depth: np.ndarray) -> np.ndarray:
-        column_of = ((x / self._width_mm + 0.5) * len(self._columns)).astype(int)
-        random, result = np.random.default_rng([*self._seed, round(1e4 * y) % 2**32]), np.empty_like(depth)
+    def attenuation(self, x: np.ndarray, y: np.ndarray, depth: np.ndarray) -> np.ndarray:
+        column_of = ((x / self._width_mm + 0.5) * len(self._columns)).astype(int).clip(0, len(self._columns) - 1)
+        random, result = np.random.default_rng([*self._seed, round(1e4 * y[len(y) // 2]) % 2**32]), np.empty_like(depth)
         for index in np.unique(column_of):
             lines = column_of == index
             for layer, name in enumerate(self._columns[index]):

@@ -51,6 +51,9 @@ def bench(
         print(f"\n{'From intensity, 512 lines by 1024 samples':<45}lines/s  bare FFTW  ratio")
         for row in figures["classifiers"]:
             print("  {subject:<39}{lines_per_s:>11,}{fftw_lines_per_s:>11,}{ratio:>7.3f}".format(**row))
+        figures["decoding"] = liveoct.installed("benchmarks")["decoding"].load()(rounds, seconds)
+        print("\nDecoding 512 lines by 2048 samples, in times of a plain copy of the buffer")
+        print("".join(f"  {name:<39}{times:>6.2f}\n" for name, times in figures["decoding"].items()), end="")
         figures["first_picture_s"] = speed.first_picture_s()
         print(f"\nFirst picture after {figures['first_picture_s']} s", flush=True)
         figures["runtime"] = runtime.measure(folder, rounds, seconds)

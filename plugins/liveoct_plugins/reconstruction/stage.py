@@ -67,17 +67,9 @@ class Reconstruct:
             self._advise(spectra, background, intensity, flags)
         return intensity, flags
 
-    def _power(self, fringes: np.ndarray) -> np.ndarray:
-        """Of lines whose background is already gone."""
-        samples = fringes.shape[1]
-        power, flags = np.empty((len(fringes), samples // 2), f32), np.zeros(len(fringes), np.uint8)
-        no_limits = count_limits(np.dtype(f32), None, None, samples)
-        self.transform(liveoct.read_only(fringes.astype(f32)), np.zeros(samples, f32), no_limits, power, flags)
-        return np.nan_to_num(power)
-
     def _noise_floor(self, lines: np.ndarray) -> np.ndarray:
         """From the scatter of the reference lines, smoothed along depth as far as their number demands."""
-        power = self._power(lines - lines.mean(axis=0, dtype=np.float64)).sum(axis=0) / (len(lines) - 1)
+        power = self.transform.power(lines - lines.mean(axis=0, dtype=np.float64)).sum(axis=0) / (len(lines) - 1)
         if self.background is not None:
             power *= 1 + 1 / len(lines)  # their mean is subtracted from each line, and brings its noise along
         # The first pixels hold the flicker of the source, far above the floor, so they stay out of the smoothing.
@@ -94,7 +86,7 @@ class Reconstruct:
                 self.limits[1, 0],
             )
         if self.smoothing and np.count_nonzero(flags == 0) >= 16:
-            shared = self._power(mean_spectrum(spectra, self.limits)[None] - background)[0]
+            shared = self.transform.power(mean_spectrum(spectra, self.limits)[None] - background)[0]
             typical = intensity[flags == 0].mean(axis=0)
             fixed = np.flatnonzero((shared > 0.5 * typical)[SMOOTH_DEGREE:]) + SMOOTH_DEGREE
             if fixed.size:

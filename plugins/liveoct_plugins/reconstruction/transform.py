@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pyfftw
 
-from liveoct import LineFlag
+from liveoct import LineFlag, read_only
 from liveoct_plugins import lanes
 from liveoct_plugins.kernel import NAN, f32, kernel
 from liveoct_plugins.lanes import LANES
@@ -80,6 +80,13 @@ class Transform:
         plan = self._plan
         buffers = (self._fringes, plan.input.view(f32), plan.output.view(f32))
         _transform(spectra, background, limits, *self._tables, *buffers, plan.handle, intensity, flags)
+
+    def power(self, fringes: np.ndarray) -> np.ndarray:
+        """(line, depth), of lines whose background is already gone."""
+        power, flags = np.empty((len(fringes), self.samples // 2), f32), np.zeros(len(fringes), np.uint8)
+        no_limits = np.repeat(np.array([[-np.inf], [np.inf]], f32), self.samples, axis=1)
+        self(read_only(fringes.astype(f32)), np.zeros(self.samples, f32), no_limits, power, flags)
+        return np.nan_to_num(power)
 
 
 def _aligned(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """A report as one HTML page that needs no other file, and runs no script."""
 
-import base64
-import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -48,7 +46,7 @@ def _results(scores: dict[str, Any], classes: Sequence[str]) -> Iterable[str]:
     yield "<h2>Confusion matrix</h2>"
     counts = ((name, *(f"{count:,}" for count in row)) for name, row in zip(classes, scores["confusion"], strict=True))
     yield page.table(("label \N{DOWNWARDS ARROW}, result \N{RIGHTWARDS ARROW}", *classes, "unknown"), counts)
-    yield f'<h2>ROC</h2><img alt="ROC curves" width="480" src="data:image/png;base64,{_roc(scores["by_class"])}">'
+    yield "<h2>ROC</h2>" + page.figure(_roc(scores["by_class"]), "ROC curves")
     yield "<h2>Subjects</h2>"
     subjects = (
         (name, f"{own['samples']:,}", percent(own["unknown_share"]), *map(percent, own["sensitivity"].values()))
@@ -57,8 +55,8 @@ def _results(scores: dict[str, Any], classes: Sequence[str]) -> Iterable[str]:
     yield page.table(("subject", "samples", "unknown", *(f"{name} found" for name in classes)), subjects)
 
 
-def _roc(by_class: dict[str, Any]) -> str:
-    figure, file = Figure((4.8, 4.4), layout="constrained"), io.BytesIO()
+def _roc(by_class: dict[str, Any]) -> Figure:
+    figure = Figure((4.8, 4.4), layout="constrained")
     pane = figure.subplots()
     pane.plot((0, 1), (0, 1), ":", color="0.7")
     colours = picture.class_colours(len(by_class))
@@ -69,5 +67,4 @@ def _roc(by_class: dict[str, Any]) -> str:
     for text in pane.legend(curves, by_class, loc="lower right").get_texts():
         text.set_parse_math(False)
     pane.set(xlabel="1 \N{MINUS SIGN} specificity", ylabel="sensitivity", aspect="equal")
-    figure.savefig(file, format="png", dpi=150)
-    return base64.b64encode(file.getvalue()).decode()
+    return figure

@@ -34,9 +34,8 @@ def run_through(
     by_file: dict[Path, list[Row]] = defaultdict(list)
     for row in rows:
         by_file[row.file].append(row)
-    of_source = {key: value for key, value in settings.items() if key.lower().startswith(("source.", "system."))}
-    pipeline = pipeline.with_settings({key: value for key, value in settings.items() if key not in of_source})
-    pipeline = pipeline.pruned_to(taker.arrays)
+    of_source, of_stages = liveoct.split_settings(settings)
+    pipeline = pipeline.with_settings(of_stages).pruned_to(taker.arrays)
     # Each file is a run of its own, and starting a process would take longer than most do.
     steps = {name: replace(s, run_in="thread") if s.plugin.built_in else s for name, s in pipeline.steps.items()}
     for done, (file, own) in enumerate(by_file.items()):

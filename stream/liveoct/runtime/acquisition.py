@@ -69,7 +69,6 @@ class Acquisition:
         self._channel = channel
         try:
             with self.feed, ExitStack() as closing:
-                closing.callback(self._reel.close)
                 closing.callback(lambda: setattr(self, "closing_since_s", time.monotonic()))
                 if not self.lossless:
                     getattr(self.feed.source, "warm_up", lambda _: None)(self._description.frame_period_s)
@@ -120,6 +119,8 @@ class Acquisition:
         if isinstance(item, Description):
             self._description = self.paced(item)
             self._channel.tell({"type": "describe", "description": self._description})
+        elif isinstance(item, Event) and item.kind == "trouble":
+            self._channel.tell({"type": "trouble", "text": str(item.data["text"])})
         elif isinstance(item, Event):
             self._following = True  # a stop in the middle of it is no fault
             self.on_event(item)

@@ -1,5 +1,6 @@
 """The sender of every link: one thread that passes frames from the source to workers, and between them."""
 
+import logging
 import threading
 import time
 from collections import deque
@@ -16,11 +17,13 @@ from liveoct.runtime.acquisition import Acquisition
 from liveoct.runtime.config import Config
 from liveoct.runtime.crew import Crew
 from liveoct.runtime.link import Link
-from liveoct.runtime.monitor import STUCK, Monitor
+from liveoct.runtime.monitor import Monitor
 from liveoct.runtime.ring import Ring
 from liveoct.runtime.schedule import Schedule
 from liveoct.runtime.supervisor import Peer, Supervisor
 from liveoct.wiring import SOURCE
+
+log = logging.getLogger("liveoct")
 
 TICK_NS = 100_000_000
 STOP_GRACE_NS = 700_000_000
@@ -50,7 +53,7 @@ class Hub:
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._ring: Ring | None = None
         self._window = self._permits = self._stopped_ns = 0
-        self._running_up = self._was_stuck = False
+        self._running_up, self._source_alarm = False, ""
         self._display_restarts = 0
         self.first_recorded = 0
         """The frame with which the present recording begins."""
@@ -190,7 +193,7 @@ class Hub:
                     header = header._replace(config_version=description.config_version)
                 monitor.acquired += 1
                 monitor.lines += message["lines"]
-                monitor.stuck = message["stuck"]
+                monitor.stuck, monitor.trouble = message["stuck"], ""
                 self._permits -= 1
                 self.latest = (header, arrays)
                 self._running_up = not message["shown"]
@@ -213,6 +216,10 @@ class Hub:
                     self.config = self.config.rewired(self.described, self.schedule.lossless)
                     self.schedule.switch(self.config.routes)
                 self.supervisor.description = self.config.describe(self.described)
+            case "trouble":
+                monitor.trouble = message["text"]
+                log.error("%s", monitor.trouble)
+                self._tell_of_the_source()
             case "hello":
                 self.source_ready.set_result(None)
             case "gone":
@@ -250,17 +257,19 @@ class Hub:
                         self.supervisor.abandon(peer)
         for step in self.monitor.recovered(now_ns):
             self.announce("recovery", step=step)
-        if self.monitor.stuck != self._was_stuck:
-            self._was_stuck = self.monitor.stuck
-            self.announce("fault", step=SOURCE, text=STUCK) if self._was_stuck else self.announce(
-                "recovery", step=SOURCE
-            )
+        self._tell_of_the_source()
         self._redraw_for_new_displays()
         status = self.status(now_ns)
         for peer in self._listening("on_status"):
             if peer.owed <= peer.link.credits:
                 self._send_asides(peer)
                 self.supervisor.send(peer, {"type": "status", "status": status})
+
+    def _tell_of_the_source(self) -> None:
+        """Its alarms cost no exit status: it may come back, and its gaps are counted."""
+        if (alarm := self.monitor.source_alarm) != self._source_alarm:
+            self._source_alarm = alarm
+            self.announce("fault", step=SOURCE, text=alarm) if alarm else self.announce("recovery", step=SOURCE)
 
     def _redraw_for_new_displays(self) -> None:
         """One that has been restarted gets no frame from a paused replay otherwise."""

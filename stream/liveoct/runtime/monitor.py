@@ -19,7 +19,6 @@ log = logging.getLogger("liveoct")
 ALARM_NS = 3_000_000_000
 """An alarm stays at least this long, so that it is seen."""
 LOW_DISK_MINUTES = 10
-STUCK = "The scanner repeats one frame"
 _SECOND_NS = 1_000_000_000
 
 
@@ -47,10 +46,16 @@ class Monitor:
         self.facts: dict[Link, dict[str, Any]] = {}
         """What sinks add to the status."""
         self.run_id: str | None = None
+        self.trouble = ""
+        """What the source has said of itself since its last frame."""
         self.notice = ""
         """An alarm that is no step's fault."""
         self._alarms: dict[str, _Alarm] = {}
         self._history: deque[tuple[int, int]] = deque(maxlen=64)
+
+    @property
+    def source_alarm(self) -> str:
+        return self.trouble or "The scanner repeats one frame" * self.stuck
 
     def configure(self, config: Config, new_steps: list[str]) -> None:
         steps = {wired.step.name: wired.step for route in config.routes for wired in route.worker.steps}
@@ -151,7 +156,7 @@ class Monitor:
 
     def _alarm_texts(self, disk_minutes_left: object, now_ns: int) -> list[str]:
         texts = [alarm.text for alarm in self._alarms.values()] + [self.notice] * bool(self.notice)
-        texts += [STUCK] * self.stuck
+        texts += [self.source_alarm] * bool(self.source_alarm)
         for route in self._config.routes:
             link, name = route.link, route.worker.name
             if link.bypassed_ns and now_ns - link.bypassed_ns < ALARM_NS and name not in self._alarms:

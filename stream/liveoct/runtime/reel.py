@@ -69,11 +69,6 @@ class Reel:
                 self._ahead += (Gap(0, SEEK, item.header.seq), item)
                 return
 
-    def close(self) -> None:
-        """So that a driver's `frames` has cleaned up before its `close` is called."""
-        self._pass.close()
-        self._ahead.clear()
-
     def _describe_next(self, description: Description) -> None:
         if not description.same_stream_as(self._description):
             self._ahead.append(description)

@@ -1,0 +1,40 @@
+"""What GenICam cameras share, whichever library reaches them."""
+
+from abc import ABC
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from liveoct import Description, InputError, System
+from liveoct_drivers.devices.base import Device, LineRate, Lines, Samples, described
+from liveoct_drivers.devices.decoding import Encoding
+
+
+@dataclass(kw_only=True)
+class Camera(Device, ABC):
+    serial: Annotated[str, Field(description="As liveoct devices lists it.")]
+    samples: Samples
+    line_rate_hz: LineRate
+    lines: Lines = 512
+    pixel_format: str = "Mono12"
+    features: Annotated[dict[str, Any], Field(description="GenICam features to set, in their order.")] | None = None
+    buffers: Annotated[int, Field(ge=2, le=1024)] = 32
+
+    def _configure(self, system: System, node: Callable[[str], Any]) -> Description:
+        """`node` gives the camera's feature of a name."""
+        if system.scan.sync == "line":
+            raise InputError("[scan] has sync = 'line', but a camera has no second channel; choose 'buffer' or 'none'")
+        self._encoding = Encoding.of_pixel_format(self.pixel_format)
+        own = {"PixelFormat": self.pixel_format, "Width": self.samples, "Height": self.lines}
+        for name, value in (own | (self.features or {})).items():
+            try:
+                feature = node(name)
+                feature.execute() if hasattr(feature, "execute") else setattr(feature, "value", value)
+            except Exception as error:  # GenApi's exceptions differ between the two libraries
+                raise InputError(f"the camera refuses {name} = {value!r} ({error!s:.200}); correct it") from None
+        for name, value in own.items():
+            if (now := node(name).value) != value:
+                raise InputError(f"the camera's {name} is {now}, and not {value}; set samples, lines and pixel_format")
+        return described(self.lines, self.samples, self._encoding, self.line_rate_hz)

@@ -1,0 +1,28 @@
+"""The `devices` command."""
+
+from typing import Annotated
+
+import typer
+from pydantic import TypeAdapter, ValidationError
+
+import liveoct
+from liveoct import InputError
+
+
+def devices(
+    driver: Annotated[str, typer.Argument(help="basler, gentl, alazar or spectrum.")],
+    settings: Annotated[
+        list[str] | None, typer.Argument(metavar="KEY=VALUE...", help="transport, or producer.")
+    ] = None,
+) -> None:
+    """Search for a driver's devices. Nothing else searches, and for GigE cameras this sends a broadcast."""
+    point = liveoct.installed("sources").get(driver.lower())
+    if not (search := point and getattr(point.load(), "search", None)):
+        raise InputError(f"'{driver}' is no driver that can search; choose from basler, gentl, alazar and spectrum")
+    try:
+        found = TypeAdapter(search).validate_python(liveoct.parse_assignments(settings or (), bare_keys=True))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"{driver}: {fault['loc'][0]}: {fault['msg'].lower()}; write KEY=VALUE") from None
+    print("\n".join(found) or "No device was found. Check its cable and its power, and that no other program has it.")
+    raise typer.Exit(not found)

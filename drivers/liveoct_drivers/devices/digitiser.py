@@ -1,0 +1,40 @@
+"""What digitisers share: a line for each trigger, and a second channel that may carry the scan's sync."""
+
+import mmap
+from abc import ABC
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from liveoct_drivers.devices.base import Buffer, Device, LineRate, Lines, Samples
+from liveoct_drivers.devices.decoding import Encoding
+
+SYNC_SHARE = 0.75
+"""Of the range, so half of the positive one."""
+
+
+@dataclass(kw_only=True)
+class Digitiser(Device, ABC):
+    samples: Samples
+    line_rate_hz: LineRate
+    lines: Lines = 512
+    channel: Annotated[int, Field(ge=0, le=1, description="With the fringe. The other takes any sync.")] = 0
+    range_mv: Annotated[int, Field(gt=0, description="Each way from zero.")] = 400
+    buffers: Annotated[int, Field(ge=2, le=1024)] = 32
+    library: Annotated[Path | None, Field(description="The maker's, if the system can't find it.")] = None
+
+    def _buffer(self, encoding: Encoding, data: Any) -> Buffer:
+        if encoding.channels == 1:
+            return Buffer(encoding.decode(data, self.lines, self.samples))
+        words = np.frombuffer(data, encoding.dtype).reshape(self.lines, -1)
+        middles = words[:, words.shape[1] // 4 * 2 :][:, : 2 * (encoding.skip + 1)].tobytes()
+        sync = encoding.decode(middles, self.lines, 1, 1 - self.channel)[:, 0] > SYNC_SHARE * 2**encoding.bits
+        return Buffer(encoding.decode(data, self.lines, self.samples, self.channel), sync=sync)
+
+
+def page_aligned(nbytes: int) -> np.ndarray:
+    """For DMA. The memory lasts as long as the array."""
+    return np.frombuffer(mmap.mmap(-1, nbytes), np.uint8)

@@ -1,0 +1,153 @@
+"""The `spectrum` source."""
+
+import ctypes
+import math
+from contextlib import ExitStack
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from liveoct import Description, InputError, System, source
+from liveoct_drivers.devices.base import WAIT_S, Buffer, described
+from liveoct_drivers.devices.decoding import Encoding
+from liveoct_drivers.devices.digitiser import Digitiser, page_aligned
+from liveoct_drivers.devices.sdk import DeviceError, OverrunError, library
+
+
+class _Register(IntEnum):
+    M2CMD = 100
+    M2STATUS = 110
+    DATA_AVAIL_USER_LEN = 200
+    DATA_AVAIL_USER_POS = 201
+    DATA_AVAIL_CARD_LEN = 202
+    MIINST_BYTESPERSAMPLE = 1120
+    MIINST_MAXADCVALUE = 1126
+    CARDMODE = 9500
+    SEGMENTSIZE = 10010
+    LOOPS = 10020
+    POSTTRIGGER = 10100
+    CHENABLE = 11000
+    SAMPLERATE = 20000
+    CLOCKMODE = 20200
+    AMP0 = 30010
+    AMP1 = 30110
+    TRIG_ORMASK = 40410
+    TRIG_EXT0_MODE = 40510
+    TRIG_EXT0_LEVEL0 = 42320
+    TIMEOUT = 295130
+
+
+_RESET, _START, _ENABLE_TRIGGER, _STOP, _START_DMA, _WAIT_DMA, _STOP_DMA = 1, 4, 8, 0x40, 0x10000, 0x20000, 0x40000
+_FIFO_MULTI, _INTERNAL_CLOCK, _EXTERNAL_CLOCK, _EXT0, _RISING, _DATA, _TO_PC = 0x20, 1, 8, 2, 1, 1000, 1
+_TIMED_OUT, _OVERRUNS, _OVERRUN_BIT = 0x107, (0x300, 0x301), 0x400
+PRETRIGGER_SAMPLES = 32
+"""A card must have some. They are left out of each line."""
+PAGE_BYTES = 4096
+MAX_CARDS = 16
+
+
+def _sdk(path: Path | None) -> ctypes.CDLL:
+    sdk = library(path, "spcm_win64.dll", "libspcm_linux.so", "Spectrum Instrumentation's driver for the card")
+    sdk.spcm_hOpen.restype = ctypes.c_void_p
+    return sdk
+
+
+@source(self_paced=True)
+@dataclass(kw_only=True)
+class Spectrum(Digitiser):
+    """A Spectrum Instrumentation digitiser in FIFO multi mode, triggered by each sweep at Ext0."""
+
+    device: Annotated[str, Field(description="Such as /dev/spcm0, on Windows too.")]
+    rate_ms_per_s: Annotated[float, Field(gt=0, description="Of its own clock, or about that of the k-clock.")]
+    k_clock: Annotated[bool, Field(description="Only some cards can follow one.")] = False
+    range_mv: Annotated[int, Field(gt=0, description="Each way from zero.")] = 500
+    trigger_level_mv: int = 1500
+    no_trigger = "check the cable at Ext0, and trigger_level_mv"
+
+    @staticmethod
+    def search(library: Path | None = None) -> list[str]:
+        """Of this computer only."""
+        sdk, found = _sdk(library), []
+        for name in (f"/dev/spcm{number}" for number in range(MAX_CARDS)):
+            if card := sdk.spcm_hOpen(name.encode()):
+                sdk.spcm_vClose(ctypes.c_void_p(card))
+                found.append(f'device = "{name}"')
+        return found
+
+    def _connect(self, system: System, undo: ExitStack) -> Description:
+        self._sdk = _sdk(self.library)
+        self._card = ctypes.c_void_p(self._sdk.spcm_hOpen(self.device.encode()))
+        if not self._card:
+            raise DeviceError(f"spectrum: {self.device} is missing, or another program has it; see liveoct devices")
+        undo.callback(self._sdk.spcm_vClose, self._card)
+        self._set(_Register.M2CMD, _RESET)
+        bits, channels = (
+            (self._get(_Register.MIINST_MAXADCVALUE) - 1).bit_length() + 1,
+            1 + (system.scan.sync == "line"),
+        )
+        word_bits = 8 * self._get(_Register.MIINST_BYTESPERSAMPLE)
+        self._encoding = Encoding(bits, word_bits, signed=True, channels=channels, skip=PRETRIGGER_SAMPLES)
+        self._block = self._encoding.nbytes(self.lines, self.samples)
+        if self._block % PAGE_BYTES:
+            multiple = PAGE_BYTES // math.gcd(PAGE_BYTES, self._encoding.nbytes(1, self.samples))
+            raise InputError(f"spectrum: lines is {self.lines}; give a multiple of {multiple}, to fill whole pages")
+        for register, value in {
+            _Register.CHENABLE: 3 if channels == 2 else 1 << self.channel,
+            _Register.CARDMODE: _FIFO_MULTI,
+            _Register.SEGMENTSIZE: PRETRIGGER_SAMPLES + self.samples,
+            _Register.POSTTRIGGER: self.samples,
+            _Register.LOOPS: 0,
+            _Register.TIMEOUT: round(1000 * WAIT_S),
+            _Register.CLOCKMODE: _EXTERNAL_CLOCK if self.k_clock else _INTERNAL_CLOCK,
+            _Register.SAMPLERATE: round(1e6 * self.rate_ms_per_s),
+            _Register.TRIG_ORMASK: _EXT0,
+            _Register.TRIG_EXT0_MODE: _RISING,
+            _Register.TRIG_EXT0_LEVEL0: self.trigger_level_mv,
+            **dict.fromkeys(
+                (_Register.AMP0, _Register.AMP1)[self.channel * (channels == 1) :][:channels], self.range_mv
+            ),
+        }.items():
+            self._set(register, value)
+        self._ring = page_aligned(self.buffers * self._block)
+        return described(self.lines, self.samples, self._encoding, self.line_rate_hz)
+
+    def _arm(self, undo: ExitStack) -> None:
+        ring = ctypes.c_void_p(self._ring.ctypes.data), ctypes.c_uint64(0), ctypes.c_uint64(self._ring.size)
+        undo.callback(self._sdk.spcm_dwInvalidateBuf, self._card, _DATA)
+        undo.callback(self._sdk.spcm_dwSetParam_i64, self._card, _Register.M2CMD, ctypes.c_int64(_STOP | _STOP_DMA))
+        self._check(self._sdk.spcm_dwDefTransfer_i64(self._card, _DATA, _TO_PC, self._block, *ring), "the transfer")
+        self._set(_Register.M2CMD, _START_DMA)
+        self._set(_Register.M2CMD, _START | _ENABLE_TRIGGER)
+
+    def _read(self) -> Buffer | None:
+        if self._get(_Register.DATA_AVAIL_USER_LEN) < self._block:
+            # Only now, so that the good blocks from before an overrun are all taken.
+            if self._get(_Register.M2STATUS) & _OVERRUN_BIT:
+                raise OverrunError("spectrum: the card's memory overflowed")
+            if not self._set(_Register.M2CMD, _WAIT_DMA) or self._get(_Register.DATA_AVAIL_USER_LEN) < self._block:
+                return None
+        buffer = self._buffer(self._encoding, self._ring[self._get(_Register.DATA_AVAIL_USER_POS) :][: self._block])
+        self._set(_Register.DATA_AVAIL_CARD_LEN, self._block)
+        return buffer
+
+    def _set(self, register: _Register, value: int) -> bool:
+        code = self._sdk.spcm_dwSetParam_i64(self._card, register, ctypes.c_int64(value))
+        return self._check(code, f"SPC_{register.name} = {value}")
+
+    def _get(self, register: _Register) -> int:
+        value = ctypes.c_int64()
+        self._check(self._sdk.spcm_dwGetParam_i64(self._card, register, ctypes.byref(value)), f"SPC_{register.name}")
+        return value.value
+
+    def _check(self, code: int, what: str) -> bool:
+        """False if it has timed out. After any other error, the card refuses all until that has been read."""
+        if code in (0, _TIMED_OUT):
+            return not code
+        text = ctypes.create_string_buffer(200)
+        self._sdk.spcm_dwGetErrorInfo_i32(self._card, None, None, text)
+        if code in _OVERRUNS:
+            raise OverrunError("spectrum: the card's memory overflowed")
+        raise DeviceError(f"spectrum: {what} fails ({text.value.decode(errors='replace')})")

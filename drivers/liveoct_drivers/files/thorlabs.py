@@ -1,0 +1,95 @@
+"""Which of a Thorlabs frame's lines are reference and which are image, for its files and its live driver alike."""
+
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from liveoct import Description, InputError, System, reader
+from liveoct_drivers.files.blocks import read_block
+
+MAX_HEADER_BYTES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A frame has more lines than were asked for, and its two regions need not touch."""
+
+    where: str
+    reference: range
+    scan: range
+    calibration: dict[str, Any] = field(default_factory=dict)
+
+    def check(self, shape: tuple[int, ...], scan_lines: int = 0) -> None:
+        regions = (self.reference, self.scan)
+        if not self.scan or any(r and not 0 <= r.start < r.stop <= shape[0] for r in regions):
+            raise InputError(f"{self.where}: its regions {regions} don't lie in its {shape[0]} lines")
+        if scan_lines not in (0, len(self.scan)):
+            raise InputError(
+                f"{self.where}: a frame has {len(self.scan)} image lines, not {scan_lines}; turn averaging off"
+            )
+
+    def reference_lines(self, lines: np.ndarray) -> np.ndarray | None:
+        return lines[self.reference.start : self.reference.stop] if self.reference else None
+
+    def scan_lines(self, lines: np.ndarray) -> np.ndarray:
+        return lines[self.scan.start : self.scan.stop]
+
+
+def oct_layout(path: Path) -> Layout:
+    """From a `.oct` archive's header, for its first raw frame."""
+    with zipfile.ZipFile(path) as archive:
+        names = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
+        header = ElementTree.fromstring(archive.read(names["header.xml"]))
+        calibration: dict[str, Any] = {"k_positions": np.frombuffer(archive.read(names["data/chirp.data"]), "<f4")}
+    raw = next(entry for entry in header.iter("DataFile") if entry.get("Type") == "Raw")
+    regions = (range(*(int(raw.get(f"{kind}Region{end}0", 0)) for end in ("Start", "End"))) for kind in ("Apo", "Scan"))
+    if bits := header.findtext("Instrument/BitDepth"):
+        calibration["bits"] = int(bits)
+    # Whether its depths are divided by the index is not documented, so they are taken only where that makes no odds.
+    if float(header.findtext("Acquisition/RefractiveIndex") or 0) == 1:
+        calibration["depth_pitch_um"] = 1000 * float(header.findtext("Image/PixelSpacing/SizeZ") or 0) or None
+    return Layout(path.name, next(regions), next(regions), calibration)
+
+
+@reader(recognises=lambda path, head: head.startswith(b"headersize="))
+class Srr:
+    """The raw export of Thorlabs' SDK. It has no chirp, so that comes from a system file."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def open(self, system: System) -> Description:
+        try:
+            with self._path.open("rb") as file:
+                text = file.read(min(int(file.readline(40).partition(b"=")[2]), MAX_HEADER_BYTES)).decode("ascii")
+                self._offset = file.tell()
+            keys = dict(line.strip().split("=", 1) for line in text.splitlines() if "=" in line)
+            samples, lines, self._frames = (int(keys[f"size{axis}"]) for axis in (1, 2, 3))
+            self._dtype = np.dtype(f"<u{int(keys['bpp']) // 8}")
+            ends = ([int(end) for end in keys[f"{kind}regions"].split(",")[1:] if end] for kind in ("apo", "scan"))
+            regions = [range(*own) if own else range(0) for own in ends]
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self._path} has a header that can't be read ({error!r}); export it again") from None
+        self._layout, self._shape = Layout(str(self._path), regions[0], regions[1]), (lines, samples)
+        self._layout.check(self._shape)
+        expected, size = self._offset + self._frames * lines * samples * self._dtype.itemsize, self._path.stat().st_size
+        if size != expected or min(samples, self._frames) < 1:
+            raise InputError(f"{self._path} has {size} bytes, but its header says {expected}; copy it again")
+        reference = self._layout.reference_lines(self._lines_of(0))
+        facts = {"frames": self._frames, "lines": len(self._layout.scan), "samples": samples}
+        return Description(dtype=self._dtype.name, reference_lines=reference, **facts)  # type: ignore[arg-type]
+
+    def frames(self) -> Iterator[np.ndarray]:
+        return self.frames_from(0)
+
+    def frames_from(self, first: int) -> Iterator[np.ndarray]:
+        return (self._layout.scan_lines(self._lines_of(index)) for index in range(first, self._frames))
+
+    def _lines_of(self, index: int) -> np.ndarray:
+        offset = self._offset + index * self._shape[0] * self._shape[1] * self._dtype.itemsize
+        return read_block(self._path, offset, self._shape, self._dtype)

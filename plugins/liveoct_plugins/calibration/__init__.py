@@ -1,0 +1,1 @@
+"""From mirror measurements to a system file. `api` has the function behind the command."""

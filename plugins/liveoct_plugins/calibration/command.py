@@ -1,0 +1,91 @@
+"""The `calibrate` command."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from liveoct import InputError, System
+
+_LISTS = ("--reference", "--sample", "--dark", "--focus", "--depths-mm", "--sides")
+Files = list[Path] | None
+
+
+class _ListsCommand(TyperCommand):
+    """After the mirrors, an option takes all values up to the next, so that a shell's pattern can follow it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelt: list[str] = []
+        option, has_mirrors = "", bool(args) and not args[0].startswith("--")
+        for word in args:
+            if word.startswith("--"):
+                option = word if word in _LISTS else ""
+            elif option and spelt[-1] != option:
+                is_number = re.fullmatch(r"[-+\d.,;]+", word)
+                takes = is_number if option in ("--depths-mm", "--sides") else has_mirrors or option == "--focus"
+                spelt, option = ([*spelt, option], option) if takes else (spelt, "")
+            spelt.append(word)
+        return super().parse_args(ctx, spelt)
+
+
+def calibrate(
+    out: Annotated[Path, typer.Option(metavar="FILE.toml", help="The system file. Its report goes beside it.")],
+    mirrors: Annotated[Files, typer.Argument(metavar="MIRROR...", help="One file for each depth.")] = None,
+    system: Annotated[Path | None, typer.Option(metavar="FILE", help="To start from.")] = None,
+    depths_mm: Annotated[list[str] | None, typer.Option(metavar="MM...", help="Positive on the tissue's side.")] = None,
+    sides: Annotated[
+        list[str] | None, typer.Option(metavar="+|-...", help="In place of depths that aren't known.")
+    ] = None,
+    reference: Annotated[
+        Files, typer.Option(metavar="FILE...", help="The sample arm blocked: one, or one each.")
+    ] = None,
+    sample: Annotated[
+        Files, typer.Option(metavar="FILE...", help="The reference arm blocked: one, or one each.")
+    ] = None,
+    dark: Annotated[Files, typer.Option(metavar="FILE...", help="Both arms blocked.")] = None,
+    focus: Annotated[Files, typer.Option(metavar="FILE...", help="A mirror, moved through the focus.")] = None,
+    tissue: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A scan, for the dispersion by sharpness.")
+    ] = None,
+    live: Annotated[str | None, typer.Option(metavar="DRIVER", help="Measure with it now, with prompts.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite existing outputs.")] = False,
+) -> None:
+    """Make a system file from mirror measurements: k table, dispersion, pitch, roll-off, focus and noise floor."""
+    from liveoct_plugins.calibration import api, output  # they import Numba, which --help can do without
+    from liveoct_plugins.calibration.live import measure
+
+    _, report = api.outputs_of(out, force)
+    given: dict[str, Any] = {"mirrors": mirrors, "reference": reference, "sample": sample, "dark": dark, "focus": focus}
+    given = {key: files or () for key, files in given.items()}
+    given |= {"depths_mm": _numbers(depths_mm, "--depths-mm"), "sides": _numbers(sides, "--sides")}
+    if live and any(given.values()):
+        raise InputError("--live takes its own measurements; leave out the files and the depths")
+    start = System.load(system) if system else System()
+    result = api.calibrate(
+        out=out, system=start, tissue=tissue, force=force, **measure(live, start, out) if live else given
+    )
+    for row in output.mirror_rows(result):
+        print("{:<24}{:>8}{:>14}{:>13}{:>7}".format(*row))
+    print(
+        "".join(f"{name:<13}{text}\n" for name, text in output.summary(result)),
+        *(f"{note}\n" for note in result.notes),
+        sep="",
+        end="",
+    )
+    print(f"Wrote {out} and {report}")
+
+
+calibrate.command_class = _ListsCommand  # type: ignore[attr-defined]
+
+
+def _numbers(words: list[str] | None, option: str) -> list[float]:
+    """A sign by itself is 1 or -1."""
+    text = " ".join(words or ())
+    # With spaces or semicolons between the numbers, a comma inside one is its decimal mark.
+    text = re.sub(r"(?<=\d),(?=\d)", ".", text) if "." not in text and re.search(r"[; ]", text) else text
+    try:
+        return [float(f"{word}1" if word in "+-" else word) for word in re.findall(r"[^,;\s]+", text)]
+    except ValueError:
+        raise InputError(f"{option} is '{text}'; give one value for each mirror, as in 0.2,0.5,1.0") from None

@@ -1,0 +1,41 @@
+"""The `check` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from liveoct import Pipeline, parse_assignments
+from liveoct_plugins.readiness import checks
+
+
+def check(
+    source: Annotated[str, typer.Argument(help="A driver's name, as for run.")],
+    pipeline: Annotated[str, typer.Option(metavar="PRESET|FILE", help="The one that the case will use.")] = "structure",
+    system: Annotated[Path | None, typer.Option(metavar="FILE", help="The instrument's system file.")] = None,
+    model: Annotated[Path | None, typer.Option(metavar="FILE", help="For the stages that take a model.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="STAGE.KEY=VALUE", help="As for run.")
+    ] = None,
+    folder: Annotated[Path, typer.Option(metavar="PATH", help="Where the case will be recorded.")] = Path(),
+    minutes: Annotated[float, typer.Option(min=0, metavar="N", help="That the disk must have room for.")] = 60,
+    max_age_days: Annotated[float, typer.Option(min=0, metavar="N", help="Of the calibration.")] = 30,
+    line_rate: Annotated[float | None, typer.Option(min=1, metavar="HZ", help="For a file or the simulator.")] = None,
+) -> None:
+    """Can we start? Put the reference phantom under the probe first."""
+    chain, failed = Pipeline.load(pipeline).with_model(model) if model else Pipeline.load(pipeline), 0
+    settings = parse_assignments(assignments or ())
+    for finding in checks.check(
+        source,
+        chain,
+        system=system,
+        settings=settings,
+        folder=folder,
+        minutes=minutes,
+        max_age_days=max_age_days,
+        line_rate=line_rate,
+    ):
+        print(f"{finding.verdict:<13}{finding.name + ':':<25}{finding.text}", flush=True)
+        failed += finding.verdict == "FAILED"
+    print(f"Not ready: {failed} failed." if failed else "Ready.")
+    raise typer.Exit(bool(failed))
