@@ -41,8 +41,8 @@ def test_both_conform(gentl):
 def test_real_spectra_through_the_camera_give_what_the_file_gives(data, tmp_path):
     scans = [data / "callisto" / name for name in ("LP01_shift.raw", "bois.raw")]
     expected = [liveoct.process(scan) for scan in scans]
-    for index, results in enumerate(expected):
-        Image.fromarray(next(iter(liveoct.open(scans[index])))["spectra"]).save(tmp_path / f"{index}.png")
+    for index, scan in enumerate(scans):
+        Image.fromarray(next(iter(liveoct.open(scan)))["spectra"]).save(tmp_path / f"{index}.png")
     features = {"TestImageSelector": "Off", "ImageFileMode": "On", "ImageFilename": str(tmp_path)}
     values = BASLER | {"samples": 1024, "lines": 1024, "pixel_format": "Mono16", "features": features}
     for index, results in enumerate(expected):

@@ -1,6 +1,7 @@
 """The decoding part of `liveoct bench`."""
 
 import timeit
+from collections.abc import Callable
 from functools import partial
 from statistics import median
 
@@ -33,6 +34,6 @@ def _times_a_copy(encoding: Encoding, rounds: int, seconds: float) -> float:
     return round(median(decoding.timeit(passes) / copying.timeit(passes) for _ in range(rounds)), 2)
 
 
-def _each(subject: partial[object], ring: np.ndarray) -> None:
+def _each(subject: Callable[[np.ndarray], object], ring: np.ndarray) -> None:
     for buffer in ring:
         subject(buffer)

@@ -41,6 +41,8 @@ class Run(Controls):
         self._hub.thread.start()  # from here on, the source's thread closes the feed
         try:
             self._extras.enter_context(threadpool_limits(1))
+            self._extras.callback(gc.unfreeze)
+            gc.freeze()  # a full collection over everything imported would stall all threads for 0.1 s
             self._controller.start(pipeline)
             if not options.strict:
                 self.id = self._extras.enter_context(ControlServer(self._controller, feed.name)).id
@@ -52,8 +54,7 @@ class Run(Controls):
             raise
         self._extras.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
-        self._extras.callback(gc.unfreeze)
-        gc.freeze()  # a full collection over everything imported would stall all threads for 0.1 s
+        gc.freeze()  # again, for what the stages have imported
 
     @property
     def address(self) -> str | None:
