@@ -78,6 +78,7 @@ def check_source(source: Any, settings: Mapping[str, Any] | None = None, system:
         with liveoct.open(source, system, {f"source.{key}": value for key, value in (settings or {}).items()}) as feed:
             description, device = feed.description, feed.plugin.self_paced
             _require(not device or description.live, "a self_paced source must describe itself with live=True")
+            _require(not device or description.frame_period_s, "a self_paced source must give its frame_period_s")
             times_s, kept, heard_s = [time.perf_counter()], list[tuple[np.ndarray, np.ndarray]](), time.perf_counter()
             for event in feed.events():
                 now_s = time.perf_counter()

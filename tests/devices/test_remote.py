@@ -36,7 +36,7 @@ def send(address):
 
 def test_the_manuals_sender(send, address):
     send()
-    check_source("zmq", {"address": address, "timeout_s": 30})
+    check_source("zmq", {"address": address, "timeout_s": 30, "line_rate_hz": 2000})
     intensity = liveoct.process("zmq", settings=source_settings(address=address), frames=2)["intensity"]
     assert intensity.shape == (2, 64, 512) and (intensity.argmax(axis=2) == 98).all()  # 0.6 rad a sample
 

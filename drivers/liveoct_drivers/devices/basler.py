@@ -19,7 +19,7 @@ _EXTRA = "liveoct's extra: pip install '.[basler]'"
 class Basler(Camera):
     """A Basler camera, by pypylon. Only the one transport layer is asked, and with an address nothing is broadcast."""
 
-    transport: Annotated[str, Field(description="BaslerUsb, BaslerGigE, BaslerCamEmu or a CoaXPress layer.")]
+    transport: Annotated[str, Field(min_length=1, description="BaslerUsb, BaslerGigE, BaslerCamEmu or CoaXPress's.")]
     address: Annotated[str, Field(description="The IP address, which a GigE camera needs.")] = ""
 
     @staticmethod

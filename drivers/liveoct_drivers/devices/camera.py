@@ -14,7 +14,7 @@ from liveoct_drivers.devices.decoding import Encoding
 
 @dataclass(kw_only=True)
 class Camera(Device, ABC):
-    serial: Annotated[str, Field(description="As liveoct devices lists it.")]
+    serial: Annotated[str, Field(min_length=1, description="As liveoct devices lists it.")]
     samples: Samples
     line_rate_hz: LineRate
     lines: Lines = 512
