@@ -242,7 +242,7 @@ def _told(error: BaseException) -> str:
 def _pipeline(reference: str, model: Path | None) -> Pipeline | str:
     if reference.lower() in (api.RECORDED, api.SHOWN) and not model:
         return reference
-    return Pipeline.load(reference).with_model(model) if model else Pipeline.load(reference)
+    return Pipeline.load(reference).with_model(model)
 
 
 def _attend(running: Run, save: Callable[[Any], object], stay: bool) -> None:

@@ -137,8 +137,10 @@ class Pipeline:
             steps[name] = steps[name].with_settings({key: value}, f"setting {dotted}", folder)
         return replace(self, steps=steps)
 
-    def with_model(self, model: str | Path) -> "Pipeline":
-        """Set `model` in each stage that has such a setting."""
+    def with_model(self, model: str | Path | None) -> "Pipeline":
+        """Set `model` in each stage that has such a setting. With None, they stay as they are."""
+        if model is None:
+            return self
         if not (takers := [name for name, step in self.steps.items() if "model" in step.plugin.settings.model_fields]):
             raise InputError(f"--model {model}: no stage of {self.name} takes a model; choose a pipeline that does")
         return self.with_settings({f"{name}.model": Path(model) for name in takers})

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from liveoct import InputError, System
+from liveoct_plugins import picture
 from liveoct_plugins.attenuation import optics
 from liveoct_plugins.calibration import fits
 from liveoct_plugins.calibration.measurements import Measurement
@@ -87,7 +88,7 @@ class Calibration:
             self._set(background=reference.lines.mean(axis=0))
         described = reference.description.changed(system=self.system, reference_lines=reference.lines)
         floor = Reconstruct().prepare(described)["intensity"].attrs.get("noise_floor")
-        self._set(noise_db=None if floor is None else 10 * np.log10(np.maximum(floor, 1e-30)))
+        self._set(noise_db=None if floor is None else picture.decibels(floor))
         if floor is None:
             self.notes.append("The reference has too few lines for a noise floor, so each frame's own is estimated.")
 

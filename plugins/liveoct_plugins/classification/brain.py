@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated
 
 import numpy as np
-from pydantic import Field
 
 from liveoct import ArraySpec, Description, InputError, stage
 from liveoct_plugins import picture
 from liveoct_plugins.classification.decision import GIVES, decided, softmax
-from liveoct_plugins.classification.model import model_for
+from liveoct_plugins.classification.model import ModelPath, model_for
 from liveoct_plugins.classification.session import Provider, Session
 
 LEAST_MARGINS = {"optical": (1.0, 3.0, 0.2), "cnn": (1.0, 0.2)}
@@ -40,7 +37,7 @@ def resized(patches: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 class Brain:
     """Each line's class, by a network on its patch: a CNN, or a fully connected one on attenuation and I0."""
 
-    model: Annotated[Path | None, Field(description="From liveoct train. The simulator has demo models.")] = None
+    model: ModelPath = None
     provider: Provider = "cpu"
 
     def prepare(self, description: Description) -> dict[str, ArraySpec]:

@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, cast
+from typing import Literal, cast
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from liveoct import ArraySpec, Description, InputError, read_only, stage
 from liveoct_plugins.classification.decision import GIVES, decided, softmax
-from liveoct_plugins.classification.model import Model, explained, model_for
+from liveoct_plugins.classification.model import Model, ModelPath, explained, model_for
 from liveoct_plugins.classification.templates import Matcher, Technique, Templates
 from liveoct_plugins.kernel import kernel
-
-ModelPath = Annotated[Path | None, Field(description="From liveoct train. The simulator has demo models.")]
 
 
 def _matcher(path: Path | None, description: Description, of: Literal["line", "window"]) -> tuple[Model, Matcher]:

@@ -19,6 +19,7 @@ PRESET_OF: dict[str, str] = {
 MAX_CLASSES = 64
 MAX_BYTES = {"model.json": 20_000_000, "network.onnx": 1_000_000_000}
 DEMO_FOLDER = Path(__file__).with_name("demo")
+ModelPath = Annotated[Path | None, Field(description="From liveoct train. The simulator has demo models.")]
 
 
 class Model(Part):

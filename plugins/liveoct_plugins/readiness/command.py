@@ -23,7 +23,7 @@ def check(
     line_rate: Annotated[float | None, typer.Option(min=1, metavar="HZ", help="For a file or the simulator.")] = None,
 ) -> None:
     """Can we start? Put the reference phantom under the probe first."""
-    chain, failed = Pipeline.load(pipeline).with_model(model) if model else Pipeline.load(pipeline), 0
+    chain, failed = Pipeline.load(pipeline).with_model(model), 0
     settings = parse_assignments(assignments or ())
     for finding in checks.check(
         source,
