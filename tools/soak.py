@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
@@ -43,6 +44,8 @@ class Soak:
         assert process.stdout
         self.address, self.run = process.stdout.readline().split()[-1], liveoct.connect(process.pid)
         self.ages_ms: list[tuple[float, float]] = []
+        self.calm_ages_ms: list[tuple[float, float]] = []
+        self.disturbances = 0
         self.memory_mb: list[tuple[float, float]] = []
         self.swaps = self.checked_frames = 0
 
@@ -56,7 +59,15 @@ class Soak:
                     if picture := json.loads(data[4 : 4 + int.from_bytes(data[:4], "little")])["picture"]:
                         age_ms = 1000 * (time.monotonic() - asked_s) - picture["acquired_at_ms"]
                         self.ages_ms.append((asked_s, age_ms))
+                        if not self.disturbances:
+                            self.calm_ages_ms.append((asked_s, age_ms))
             await asyncio.sleep(AWAY_S)
+
+    async def disturb(self, job: Callable[..., object], *arguments: object) -> None:
+        """Starting a process or reading a file back takes a core. How many pictures meet that is chance, not growth."""
+        self.disturbances += 1
+        await asyncio.to_thread(job, *arguments)
+        self.disturbances -= 1
 
     async def swap(self) -> None:
         while True:
@@ -68,7 +79,7 @@ class Soak:
                 await asyncio.to_thread(self.run.set, {"posterior.width_um": 150 + self.swaps % 50})
             else:
                 (self.folder / "slow.py").write_text(SLOW.format(self.swaps))
-                await asyncio.to_thread(self.run.reload)
+                await self.disturb(self.run.reload)
             self.swaps += 1
 
     async def record(self) -> None:
@@ -76,7 +87,7 @@ class Soak:
         for number in itertools.count(1):
             await asyncio.sleep(RECORDING_S)
             if number > 1:
-                await asyncio.to_thread(self.check, self.folder / f"case/{number - 1:04d}.mcap")
+                await self.disturb(self.check, self.folder / f"case/{number - 1:04d}.mcap")
             await asyncio.to_thread(self.run.start_recording)
 
     def check(self, path: Path) -> None:
@@ -125,18 +136,19 @@ def main() -> None:
             soak.check(path)
         report = json.loads((folder / "report.json").read_text())
 
-    memory, ages = by_fifth(soak.memory_mb), by_fifth(soak.ages_ms)
+    memory, ages, calm_ages = map(by_fifth, (soak.memory_mb, soak.ages_ms, soak.calm_ages_ms))
     print(f"{report['acquired']:,} frames, {soak.checked_frames:,} read back, {soak.swaps} swaps, by fifth of the run:")
     print("  memory of all processes, median MB:", *(f"{median(part):.0f}" for part in memory))
     for title, percent in (("median", 50), ("p99", 99), ("max", 100)):
         print(f"  age at the viewer, {title} ms:", *(f"{np.percentile(part, percent):.0f}" for part in ages))
+    print("  the same between reloads and read-backs, median ms:", *(f"{median(part):.0f}" for part in calm_ages))
     print("  skipped:", ", ".join(f"{name} {counts['skipped']:,}" for name, counts in report["stages"].items()))
     totals = {sum(counts[key] for key in ("processed", "skipped", "failed")) for counts in report["stages"].values()}
     assert process.returncode == 0 and not report["faults"], report["faults"]
     assert totals == {soak.checked_frames} == {report["acquired"]}, "the counts don't add up"
     # The first fifth is left out: the pools fill then.
     assert median(memory[-1]) <= MAX_GROWTH * median(memory[1]), "memory grows"
-    assert median(ages[-1]) <= median(ages[1]) + MAX_ADDED_AGE_MS, "the picture's age grows"
+    assert median(calm_ages[-1]) <= median(calm_ages[1]) + MAX_ADDED_AGE_MS, "the picture's age grows"
 
 
 if __name__ == "__main__":
