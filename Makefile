@@ -10,7 +10,7 @@ bench: .venv/.product
 	$(BIN)/liveoct bench
 
 test: .venv/.development
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2
 
 lint: .venv/.development
 	$(BIN)/ruff check .

@@ -65,7 +65,7 @@ def test_a_full_disk_is_an_alarm_a_marked_gap_and_a_failed_exit(room_is_made):
     options = ("--record", "case.mcap", "--report", "report.json", "--set", "system.bits=16")
     process = start("run", "scanner.py:Counting", *options)
     try:
-        assert any(line == "3\n" for line in process.stdout)
+        assert any(line.strip().isdigit() and int(line) >= 3 for line in process.stdout)  # its address may cut in
         limit = psutil.Process(process.pid).rlimit
         limit(psutil.RLIMIT_FSIZE, (Path("case.mcap").stat().st_size + 2_000_000, psutil.RLIM_INFINITY))
         assert any("case.mcap: File too large" in line for line in process.stderr)
