@@ -11,6 +11,8 @@ COLOURS = ("#3b1a78", "#2d5fb0", "#1d9f9a", "#8ccb4a", "#ffe93b")
 GREYS = ("#000000", "#ffffff")
 CLASS_COLOURS = ("#56b4e9", "#e69f00", "#cc79a7", "#f0e442", "#009e73", "#0072b2", "#d55e00")
 """Okabe and Ito's, which stay apart with any colour vision."""
+HUES = ("#4f8cff", "#00e8e0", "#f4ff40", "#ff8a1e")
+"""For a tint. All are bright, since brightness there is the image's."""
 OVERLAYS = ("attenuation_mean", "attenuation")
 SURFACE_COLOUR = "#ff7a59"
 DISCLAIMER = "For research use, not a medical device"
@@ -27,6 +29,12 @@ def class_colours(classes: int) -> tuple[str, ...]:
     stops, places = [[*bytes.fromhex(colour[1:])] for colour in COLOURS], np.linspace(0, len(COLOURS) - 1, classes)
     channels = [np.interp(places, range(len(COLOURS)), channel) for channel in zip(*stops, strict=True)]
     return tuple(f"#{bytes(colour).hex()}" for colour in np.column_stack(channels).round().astype(np.uint8))
+
+
+def at_full_brightness(rgb: np.ndarray) -> np.ndarray:
+    """(..., 3) from 0 to 1, with the highest of the three at 1. Black has no hue, and becomes white."""
+    rgb = np.clip(rgb, 0, 1) + np.float32(0.02)
+    return np.asarray(rgb / np.maximum(np.maximum(rgb[..., :1], rgb[..., 1:2]), rgb[..., 2:]))
 
 
 def decibels(power: np.ndarray) -> np.ndarray:

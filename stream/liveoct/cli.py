@@ -46,7 +46,7 @@ PipelineOption = Annotated[
     str,
     typer.Option(
         metavar="PRESET|FILE",
-        help="structure, attenuation, brain, breast, onnx or a TOML file. To replay: recorded or shown.",
+        help="structure, attenuation, brain, breast, spectroscopy, onnx or a TOML file. To replay: recorded or shown.",
     ),
 ]
 PluginOption = Annotated[

@@ -41,6 +41,8 @@ class ArraySpec(BaseModel):
     range: tuple[float, float] | None = None
     """The ends of its colour scale. For power, in dB."""
     class_names: tuple[str, ...] = ()
+    tints: bool = False
+    """It is drawn as the image's colour, with the intensity as brightness. A last axis `colour` holds RGB."""
     per: Literal["frame", "volume"] = "frame"
     """A per-volume array grows with each frame, and files keep only its last state in each volume."""
     notes: tuple[str, ...] = ()

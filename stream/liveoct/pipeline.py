@@ -68,6 +68,8 @@ class Step:
     compute: Compute = "cpu"
     digests: Mapping[str, str] = field(default_factory=dict)
     """SHA-256 of each file that a stage's setting names, such as a model."""
+    fit: Mapping[str, Any] | None = None
+    """What the stage fitted in an earlier life, to go on with."""
 
     @property
     def needs(self) -> dict[str, str]:
@@ -101,7 +103,7 @@ class Step:
         paths = {key: beside(folder, value) for key, value in given.items() if isinstance(value, Path)}
         digests = {key: digest for key, digest in self.digests.items() if key not in given}
         digests |= {key: _digest(path) for key, path in paths.items() if self.plugin.kind == "stage" and path.is_file()}
-        return replace(self, settings={**self.settings, **given, **paths}, digests=digests)
+        return replace(self, settings={**self.settings, **given, **paths}, digests=digests, fit=None)
 
 
 @dataclass(frozen=True, eq=False)

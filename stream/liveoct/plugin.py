@@ -111,6 +111,11 @@ class Plugin:
         return self.target.__module__.startswith(("liveoct_plugins.", "liveoct_drivers."))
 
     @property
+    def fits(self) -> bool:
+        """Whether it is a stage that learns from the frames, and keeps that in its attribute `fit`."""
+        return self.memory == "run" and self.kind == "stage" and getattr(self.target, "fit", False) is None
+
+    @property
     def code(self) -> str:
         """Names the version of the code, where that is a file or a package of someone else's."""
         return ""
@@ -191,7 +196,8 @@ def stage(
     return more exact specs of what the stage gives.
 
     `memory` says how far back the stage remembers, and so where work may be split among copies. `run_in` is the
-    default for that key of its table.
+    default for that key of its table. A class that remembers the run may declare `fit = None`, and set that to a
+    dict of plain data once it has fitted something: it is then recorded, and given back after a restart.
 
     `cuda` names a class, as `module:Class`, that does the same work on a GPU. It is made from the prepared
     stage and the description, and is called like the stage, but on several frames at once: with CuPy arrays

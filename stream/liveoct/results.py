@@ -79,7 +79,8 @@ class Stacker:
         return self._growing
 
     def constants(self) -> dict[str, np.ndarray]:
-        names = next((spec.class_names for spec in self.description.arrays.values() if spec.class_names), ())
+        stages_first = sorted(self.description.arrays.values(), key=lambda spec: not spec.made_by)
+        names = next((spec.class_names for spec in stages_first if spec.class_names), ())
         depth = self.description.axis("depth")
         return {"class_names": np.array(names, dtype=str)} | (
             {"depth_mm": depth.values()} if depth.unit == "mm" else {}

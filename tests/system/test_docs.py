@@ -23,10 +23,13 @@ def test_the_pipeline_file_example():
 
 def test_every_setting_and_key_is_documented():
     text = "".join(
-        (ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("files.md", "commands.md", "scanner.md")
+        (ROOT / "docs" / page).read_text(encoding="utf-8")
+        for page in ("files.md", "commands.md", "scanner.md", "spectroscopy.md")
     )
     plugins = [
-        step.plugin for name in ("brain", "breast", "onnx") for step in liveoct.Pipeline.load(name).steps.values()
+        step.plugin
+        for name in ("brain", "breast", "onnx", "spectroscopy")
+        for step in liveoct.Pipeline.load(name).steps.values()
     ]
     models = [plugin.settings for plugin in (*plugins, liveoct.open("simulator").plugin)] + [
         liveoct.System,

@@ -92,7 +92,7 @@ class Replay:
     def _items(self, part: "_Part", first: int) -> Iterator[Description | Frame | Gap]:
         recording, first = part.recording, max(first - part.seq, 0)
         if not self._shown:
-            return (i.changed(arrays={}) if isinstance(i, Description) else i for i in recording.items(first))
+            return (_raw_only(item) if isinstance(item, Description) else item for item in recording.items(first))
         return (item for picture in recording.shown(first) for item in picture)
 
     def _replayed(self, description: Description) -> Description:
@@ -100,6 +100,10 @@ class Replay:
         period_s = description.frame_period_s or recording.duration_s / max(recording.frames - 1, 1) or None
         frames = None if self._shown or self._first_seq else sum(part.frames for part in self._recordings)
         return description.changed(live=False, numbered=True, frames=frames, frame_period_s=period_s)
+
+
+def _raw_only(description: Description) -> Description:
+    return description.changed(arrays={n: spec for n, spec in description.arrays.items() if n == description.raw_name})
 
 
 def _readable(paths: list[Path]) -> list[Recording]:

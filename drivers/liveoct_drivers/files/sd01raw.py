@@ -3,10 +3,11 @@
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from liveoct import Description, InputError, System, reader
+from liveoct import ArraySpec, Description, InputError, System, reader
 from liveoct_drivers.files.blocks import read_block
 
 MAGIC = b"SD01RAW"
@@ -28,9 +29,9 @@ class Sd01Raw:
             raise InputError(f"{path} is cut: {size} bytes are less than its header; copy it again")
         header = read_block(path, 0, (HEADER_BYTES,), np.dtype(np.uint8)).tobytes()
         _, first, depths, _, _, second, _ = struct.unpack_from("<7i", header, 16)
-        (width_mm,) = struct.unpack_from("<f", header, 72)
+        centre_nm, band_nm, width_mm = struct.unpack_from("<3f", header, 64)
         (references,) = struct.unpack_from("<H", header, 84)
-        (pitch_mm,) = struct.unpack_from("<f", header, 104)
+        electrons_per_count, pitch_mm = struct.unpack_from("<2f", header, 100)
         # Which of the two sizes counts samples is not documented, but there are two to a depth pixel.
         samples, lines = (second, first) if second == 2 * depths != first else (first, second)
         expected = HEADER_BYTES + (references + lines) * samples * _COUNTS.itemsize + 2 * samples * _TABLE.itemsize
@@ -47,7 +48,15 @@ class Sd01Raw:
         }
         if any(table is not None for table in (system.k_positions, system.raw_positions, system.wavelengths_nm)):
             del carried["k_positions"]  # so that a good table can stand in for a damaged one
+        attrs: dict[str, Any] = {}
+        if 0 < band_nm < centre_nm < 20_000:
+            # Not as band_nm: the header doesn't say which end comes first, and that key sets the dispersion's sign.
+            attrs["assumed_band_nm"] = [centre_nm - band_nm / 2, centre_nm + band_nm / 2]
+        dark_electrons = float(np.median(read_block(path, size - 2 * samples * _TABLE.itemsize, (samples,), _TABLE)))
+        if 0 < dark_electrons < electrons_per_count * 2**16:
+            attrs["dark_counts"] = dark_electrons / electrons_per_count
         return Description(
+            arrays={"spectra": ArraySpec(attrs=attrs)},
             frames=1,
             lines=lines,
             samples=samples,

@@ -6,6 +6,7 @@ import liveoct
 from liveoct import System
 from liveoct_drivers.simulator.instruments import BITS, Instrument
 from liveoct_drivers.simulator.scenes import Scene
+from liveoct_drivers.simulator.spheres import SILICONE_INDEX, Foils, mie_spectra
 
 TISSUE_INDEX = 1.36
 DARK_COUNTS = 300.0
@@ -14,6 +15,7 @@ ELECTRONS_PER_COUNT = 200.0
 READ_NOISE_COUNTS = 1.0
 MIRROR_COUNTS = 500.0
 GLINT_DB = 6.0  # of the surface, over the tissue below it
+_BAND_NODES = 5  # what depth does to a spectrum is smooth, so it is computed at a few wavelengths
 
 
 class Scanner:
@@ -23,6 +25,7 @@ class Scanner:
         self, instrument: Instrument, scene: Scene, lines: int, samples: int, snr_db: float, seed: int
     ) -> None:
         self.instrument, self.scene, self._seed = instrument, scene, seed
+        self._index = SILICONE_INDEX if isinstance(scene, Foils) else TISSUE_INDEX
         self.x_mm = (np.arange(lines) - (lines - 1) / 2) * instrument.line_pitch_um / 1000
         self._wavelengths_nm = instrument.wavelengths_nm(samples)
         k_per_mm = 2 * np.pi / (self._wavelengths_nm * 1e-6)
@@ -43,6 +46,7 @@ class Scanner:
         self._fringes = np.concatenate([np.cos(phase), np.sin(phase)]) * source.astype(np.float32)
         # The power of one scatterer that gives the SNR asked for, under a Hann window.
         window = np.cos(np.pi / 2 * x) ** 4
+        self._image_weights = window * source**2 / np.sum(window * source**2)
         self._unit_power = (
             10 ** (snr_db / 10) * 4 / samples * np.sum(window * (variance + 1 / 12)) / np.sum(window * source**2)
         )
@@ -58,7 +62,7 @@ class Scanner:
             wavelengths_nm=self._wavelengths_nm,
             dispersion_rad=np.array(instrument.dispersion_rad),
             rolloff_db=np.array([[0, 0], [1, 0]]) if instrument.rolloff_w is None else None,
-            refractive_index=TISSUE_INDEX,
+            refractive_index=self._index,
             **{key: getattr(instrument, key) for key in keys},
         )
 
@@ -71,35 +75,68 @@ class Scanner:
 
     def truth(self, places_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The surface (line,) in depth pixels, and the attenuation (line, depth) in 1/mm, NaN in air."""
-        x_mm, y_mm = places_mm.T
-        surface_mm = self.scene.surface_mm(x_mm, y_mm).astype(np.float32)
-        depth_mm = (self._z_mm - surface_mm[:, None]) / np.float32(TISSUE_INDEX)
-        attenuation = self.scene.attenuation(x_mm, y_mm, depth_mm)
-        in_tissue = depth_mm >= -0.5 * self.pitch_mm / TISSUE_INDEX
+        surface_mm, depth_mm = self._depths_mm(places_mm)
+        attenuation = self.scene.attenuation(places_mm[:, 0], places_mm[:, 1], depth_mm)
+        in_tissue = depth_mm >= -0.5 * self.pitch_mm / self._index
         return surface_mm / np.float32(self.pitch_mm), np.where(in_tissue, attenuation, np.float32(np.nan))
+
+    def material(self, places_mm: np.ndarray) -> np.ndarray:
+        """(line, depth), of foils."""
+        assert isinstance(self.scene, Foils)
+        return self.scene.material(places_mm[:, 0], self._depths_mm(places_mm)[1])
+
+    def _depths_mm(self, places_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of the surface (line,) in air, and of each pixel (line, depth) below it."""
+        surface_mm = self.scene.surface_mm(*places_mm.T).astype(np.float32)
+        return surface_mm, (self._z_mm - surface_mm[:, None]) / np.float32(self._index)
 
     def scan(self, places_mm: np.ndarray, speckle: int, noise: int) -> np.ndarray:
         """Counts (line, sample). The two numbers pick the scatterers and the noise."""
         surface_px, attenuation = self.truth(places_mm)
         mu = np.nan_to_num(attenuation)
         filled = np.clip(np.arange(0.5, mu.shape[1], dtype=np.float32) - surface_px[:, None], 0, 1)
-        loss = np.float32(2 * self.pitch_mm / TISSUE_INDEX) * mu * filled
+        loss = np.float32(2 * self.pitch_mm / self._index) * mu * filled
         # Each pixel sends back a fixed share of the light that it takes out of the beam.
         taken = np.exp(loss - np.cumsum(loss, axis=1)) * -np.expm1(-loss)
-        power = taken / np.float32(2 * self.pitch_mm / TISSUE_INDEX * self.scene.brightest_per_mm)
+        power = taken / np.float32(2 * self.pitch_mm / self._index * self.scene.brightest_per_mm)
         power[np.arange(len(power)), np.argmax(mu > 0, axis=1)] *= 10 ** (GLINT_DB / 10)
         power *= self._sensitivity(surface_px[:, None] * np.float32(self.pitch_mm)) * np.float32(self._unit_power / 2)
         lit = np.flatnonzero(power.max(axis=0) > 1e-7 * power.max())
         field = self._speckle(len(power), len(lit), self._random(2, speckle)) * np.tile(np.sqrt(power[:, lit]), 2)
-        fringes = field @ self._fringes[np.concatenate([lit, lit + len(self._z_mm)])]
+        basis = self._fringes[np.concatenate([lit, lit + len(self._z_mm)])]
+        if not isinstance(self.scene, Foils):
+            return self._detect(field @ basis, self._random(3, noise))
+        foil = self.scene.foil(self._depths_mm(places_mm)[1][:, lit])
+        field *= np.tile(np.sqrt(_levelling(power[:, lit], foil, self._unit_power / 2)), 2)
+        fringes = self._coloured(field, basis, self.material(places_mm)[:, lit], loss[:, lit], self._z_mm[lit])
         return self._detect(fringes, self._random(3, noise))
+
+    def _coloured(
+        self, field: np.ndarray, basis: np.ndarray, material: np.ndarray, loss: np.ndarray, z_mm: np.ndarray
+    ) -> np.ndarray:
+        """Fringes whose backscatter, extinction and roll-off all vary with the wavelength."""
+        backscatter, extinction = mie_spectra(self._wavelengths_nm)
+        backscatter /= backscatter @ self._image_weights[:, None]
+        samples = np.arange(len(self._source))
+        nodes = np.linspace(0, samples[-1], _BAND_NODES).round().astype(int)
+        shares = np.polynomial.polynomial.polyfit(nodes / samples[-1], np.eye(_BAND_NODES), _BAND_NODES - 1)
+        shares = np.polynomial.polynomial.polyval(samples / samples[-1], shares)
+        spacing = abs(np.gradient(self._k_per_mm))  # a pixel that spans more of k blurs deep fringes more
+        fringes = np.zeros((len(field), len(samples)), np.float32)
+        for node, share in zip(nodes, shares, strict=True):
+            gain = np.exp(-np.cumsum(loss * (extinction[material, node] - 1), axis=1))
+            gain *= self._rolloff(z_mm * spacing[node] / spacing.mean()) / self._rolloff(z_mm)
+            for index, spectrum in enumerate(backscatter):
+                own = field * np.tile(np.sqrt(gain, dtype=np.float32) * (material == index), 2)
+                fringes += own @ basis * (share * np.sqrt(spectrum)).astype(np.float32)
+        return fringes
 
     def _sensitivity(self, surface_mm: np.ndarray) -> np.ndarray:
         """(line, depth): focus, which refraction moves deeper, times roll-off."""
         instrument, z_mm = self.instrument, self._z_mm
-        in_air, in_tissue = np.arcsin(instrument.na), np.arcsin(instrument.na / TISSUE_INDEX)
+        in_air, in_tissue = np.arcsin(instrument.na), np.arcsin(instrument.na / self._index)
         focus_mm = (instrument.focus_mm - surface_mm) * np.float32(np.tan(in_air) / np.tan(in_tissue))
-        defocus = ((z_mm - surface_mm) / TISSUE_INDEX - focus_mm) / (TISSUE_INDEX * instrument.rayleigh_mm)
+        defocus = ((z_mm - surface_mm) / self._index - focus_mm) / (self._index * instrument.rayleigh_mm)
         return np.asarray(self._rolloff(z_mm) / (1 + defocus**2))
 
     def _rolloff(self, z_mm: np.ndarray) -> np.ndarray:
@@ -138,3 +175,13 @@ class Scanner:
 
     def _random(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, *purpose])
+
+
+def _levelling(power: np.ndarray, foil: np.ndarray, mean: float) -> np.ndarray:
+    """(line, depth): the factor that gives each foil in each line that mean power, whatever lies above it."""
+    factor = np.zeros_like(power)
+    for number in np.unique(foil):
+        inside = (foil == number) & (power > 0)
+        total = (power * inside).sum(axis=1, keepdims=True)
+        factor += inside * mean * inside.sum(axis=1, keepdims=True) / np.maximum(total, 1e-30)
+    return factor

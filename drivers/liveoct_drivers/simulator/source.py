@@ -12,9 +12,11 @@ from liveoct import SYNC, ArraySpec, Description, InputError, Pattern, Scan, Sys
 from liveoct_drivers.simulator.instruments import INSTRUMENTS
 from liveoct_drivers.simulator.scanner import Scanner
 from liveoct_drivers.simulator.scenes import Brain, Phantom, Scene
+from liveoct_drivers.simulator.spheres import DIAMETERS_UM, FOIL_UM, PHANTOMS, Foils
 from liveoct_drivers.simulator.tissues import BREAST, Sample
 
 REFERENCE_LINES = 256
+LAYER_UM = 300.0
 MAX_KEPT_BYTES = 300_000_000
 _SEEDS_A_SUBJECT = 1 << 32
 PerMm = Annotated[float, Field(gt=0, le=50)]
@@ -28,8 +30,12 @@ class Simulator:
     The volume is computed once and kept, so that holding a line rate costs nothing.
     """
 
-    instrument: Literal["swept-1310", "spectral-930"] = "swept-1310"
-    scene: Literal["brain", "breast", "phantom", "mirror", "blocked"] = "brain"
+    instrument: Annotated[
+        Literal["swept-1310", "spectral-930"] | None, Field(description="Default: the first, but for spheres.")
+    ] = None
+    scene: Literal[
+        "brain", "breast", "phantom", "spheres-1", "spheres-2", "spheres-3", "spheres-4", "mirror", "blocked"
+    ] = "brain"
     tissues: Annotated[
         tuple[str, ...], Field(description="In place of a scene: side by side, and 'a/b' in layers.")
     ] = ()
@@ -41,18 +47,23 @@ class Simulator:
     moving: Annotated[bool, Field(description="Whether speckle changes between repeats.")] = True
     snr_db: Annotated[float, Field(ge=-20, le=55, description="Of the tissue just below the surface.")] = 35.0
     layers_per_mm: Annotated[tuple[PerMm, ...], Field(min_length=1)] = (6.2,)
-    layer_um: Annotated[float, Field(gt=0)] = 300.0
+    layer_um: Annotated[Annotated[float, Field(gt=0)] | None, Field(description="Default: 300; of spheres, 100.")] = (
+        None
+    )
     inclusion_per_mm: PerMm = 3.5
     inclusion_um: Annotated[float, Field(ge=0)] = 0.0
     mirror_mm: float = 0.5
     through_focus: Annotated[bool, Field(description="The mirror itself was moved, and not the reference arm.")] = False
     lag_lines: Annotated[int, Field(ge=0, le=1000, description="Of its galvos, in a [scan] pattern.")] = 0
     calibrated: Annotated[bool, Field(description="Whether it tells its calibration.")] = True
-    truth: Annotated[bool, Field(description="Also give true_surface and true_attenuation.")] = False
+    truth: Annotated[bool, Field(description="Also give the true surface, attenuation and material.")] = False
     seed: Annotated[int, Field(ge=0)] = 0
 
     def open(self, system: System) -> Description:
-        instrument = INSTRUMENTS[self.instrument]
+        columns = self.tissues or PHANTOMS.get(self.scene, BREAST if self.scene == "breast" else ())
+        has_spheres = any("spheres" in column.lower() for column in columns)
+        instrument = INSTRUMENTS[self.instrument or ("spectral-930" if has_spheres else "swept-1310")]
+        layer_mm = (self.layer_um or (FOIL_UM if has_spheres else LAYER_UM)) / 1000
         samples = self.samples or instrument.samples
         asked = system.scan.model_dump(exclude_unset=True)
         bscans = 1 if system.scan.pattern in ("none", "line") else self.bscans
@@ -71,12 +82,15 @@ class Simulator:
             instrument = replace(
                 instrument, line_pitch_um=pattern.pitches_um.get("line_pitch_um", instrument.spot_um / 4)
             )
-        scene: Scene = Phantom(
-            self.layers_per_mm, self.layer_um / 1000, self.inclusion_per_mm, self.inclusion_um / 1000
-        )
+        scene: Scene = Phantom(self.layers_per_mm, layer_mm, self.inclusion_per_mm, self.inclusion_um / 1000)
         width_mm, snr_db, seed = (scan.lines or lines) * instrument.line_pitch_um / 1000, self.snr_db, self.seed
-        if self.tissues or self.scene == "breast":
-            scene = Sample(self.tissues or BREAST, width_mm, self.layer_um / 1000, self.subject, seed)
+        if has_spheres:
+            scene, seed = (
+                Foils(columns, width_mm, layer_mm, self.subject or 0),
+                seed + _SEEDS_A_SUBJECT * (self.subject or 0),
+            )
+        elif columns:
+            scene = Sample(columns, width_mm, layer_mm, self.subject, seed)
             snr_db, seed = snr_db + scene.brightness_db, seed + _SEEDS_A_SUBJECT * (self.subject or 0)
         elif self.subject is not None:
             raise InputError("simulator: subject varies tissues; give source.tissues, or source.scene=breast")
@@ -88,6 +102,8 @@ class Simulator:
             "true_surface": ArraySpec(axes=("line",), dtype="float32", unit="px"),
             "true_attenuation": ArraySpec(axes=("line", "depth"), dtype="float32", unit="1/mm"),
         }
+        if has_spheres:
+            truth["true_material"] = ArraySpec(axes=("line", "depth"), dtype="int8", class_names=tuple(DIAMETERS_UM))
         self._given = frames + (max(-((scan.flyback_lines - scan.lag_lines) // lines), 0) if pattern else 0)
         calibration = self._scanner.calibration()
         untold = System(**calibration.model_dump(include={"simulated", "bits", "line_pitch_um", "frame_pitch_um"}))
@@ -130,6 +146,8 @@ class Simulator:
         arrays = {"spectra": scanner.scan(places_mm, speckle=index if self.moving else bscan, noise=index)}
         if self.truth:
             arrays["true_surface"], arrays["true_attenuation"] = scanner.truth(places_mm)
+            if isinstance(scanner.scene, Foils):
+                arrays["true_material"] = scanner.material(places_mm)
         if scan.sync == "line":
             arrays[SYNC] = (np.arange(self._lines) == 0) & (index % (1 + scan.resonant) == 0)
         return arrays

@@ -14,6 +14,10 @@ _PACED = (
     "  latency at {lines_per_s:,} lines/s, a frame each {frame_period_ms} ms: "
     "p50 {p50} ms, p99 {p99} ms, max {max} ms; {skipped} of {frames:,} frames skipped"
 )
+_SPECTROSCOPY = """
+The spectroscopy preset, 512 lines by 1024 samples, {bands} bands, through ZeroMQ
+  {bscans_per_s} stained B-scans a second, or {ratio} times plain NumPy ({plain_bscans_per_s}), in {memory_mb} MB
+  {accuracy:.1%} of a simulated phantom is right; with a window for each sample, {accuracy_per_sample:.1%}"""
 _RUNTIME = """
 With frames of 2 MB
   median empty hop: {hop_thread_ms} ms between threads, {hop_process_ms} ms between processes
@@ -45,12 +49,14 @@ def bench(
     measure = _on_cpu if compute == "cpu" else _on_gpu
     figures["throughput"] = [measure(length, lines, rounds, seconds) for length in samples or (1024, 2048)]
     if compute == "cpu":
-        from liveoct_plugins.bench import classifiers, runtime, speed
+        from liveoct_plugins.bench import classifiers, runtime, spectroscopy, speed
 
         figures["classifiers"] = classifiers.measure(rounds, seconds)
         print(f"\n{'From intensity, 512 lines by 1024 samples':<45}lines/s  bare FFTW  ratio")
         for row in figures["classifiers"]:
             print("  {subject:<39}{lines_per_s:>11,}{fftw_lines_per_s:>11,}{ratio:>7.3f}".format(**row))
+        figures["spectroscopy"] = spectroscopy.measure(rounds, seconds)
+        print(_SPECTROSCOPY.format(**figures["spectroscopy"]), flush=True)
         figures["decoding"] = liveoct.installed("benchmarks")["decoding"].load()(rounds, seconds)
         print("\nDecoding 512 lines by 2048 samples, in times of a plain copy of the buffer")
         print("".join(f"  {name:<39}{times:>6.2f}\n" for name, times in figures["decoding"].items()), end="")

@@ -11,11 +11,10 @@ from pydantic import Field, PositiveFloat, ValidationError, model_validator
 from liveoct import ArraySpec, Description, InputError
 from liveoct_plugins.classification.decision import Limits, Part, specs_for
 from liveoct_plugins.classification.setup import Setup, first_difference, setup_of
+from liveoct_plugins.spectroscopy.svm import Svm
 
-Method = Literal["fourier", "periodicity", "combined", "optical", "cnn"]
-PRESET_OF: dict[str, str] = {
-    method: "brain" if method in ("optical", "cnn") else "breast" for method in get_args(Method)
-}
+Method = Literal["fourier", "periodicity", "combined", "optical", "cnn", "svm"]
+PRESET_OF = dict.fromkeys(get_args(Method), "breast") | {"optical": "brain", "cnn": "brain", "svm": "spectroscopy"}
 MAX_CLASSES = 64
 MAX_BYTES = {"model.json": 20_000_000, "network.onnx": 1_000_000_000}
 DEMO_FOLDER = Path(__file__).with_name("demo")
@@ -36,13 +35,18 @@ class Model(Part):
     limits: Limits | None = None
     """Of a network's inputs."""
     templates: dict[Literal["line", "window"], dict[str, Any]] = Field(default_factory=dict)
+    svm: Svm | None = None
     network: bytes = Field(default=b"", exclude=True)
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        is_network = PRESET_OF[self.method] == "brain"
-        if not (self.limits if is_network else len(self.templates) == 2):
-            raise ValueError(f"the field {'limits' if is_network else 'templates'} is missing")
+        field, is_there = {
+            "brain": ("limits", bool(self.limits)),
+            "breast": ("templates", len(self.templates) == 2),
+            "spectroscopy": ("svm", bool(self.svm and len(self.svm.offsets) == len(self.classes))),
+        }[PRESET_OF[self.method]]
+        if not is_there:
+            raise ValueError(f"the field {field} is missing")
         if not all("kind of data" in setup for setup in self.setups.values()):
             raise ValueError("the field setups doesn't say whether its data were simulated")
         return self

@@ -15,7 +15,7 @@ from liveoct_plugins.export.partial import whole_file
 
 Reply = dict[str, Any]
 _PLAIN_COMMANDS = (
-    *("status", "set", "remove", "restart", "reload", "take_background", "lock", "unlock"),
+    *("status", "set", "remove", "restart", "reload", "refit", "take_background", "lock", "unlock"),
     *("pause", "play", "seek", "step", "timeline"),
 )
 _PNG = b"\x89PNG\r\n\x1a\n"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liveoct import ArraySpec, Axis, Description, Frame
+from liveoct_plugins.console.scales import RGB, in_palette
 
 OF_THE_IMAGE = ("intensity", "surface", "line_flags")
 _MM_PER_UNIT = {"mm": 1.0, "um": 1e-3, "µm": 1e-3}
@@ -25,14 +26,25 @@ class Plane:
     def is_map(self) -> bool:
         return [axis.name for axis in self.spec.axes or () if isinstance(axis, Axis)] == ["bscan", "line"]
 
+    def shape_in(self, frame: Frame) -> tuple[int, ...]:
+        shape = frame[self.array].shape
+        return shape[:2] if self.spec.unit == RGB else shape if self.index is None else shape[:-1]
+
     def values(self, frame: Frame) -> np.ndarray:
         """As floats, with NaN for an unknown class."""
         array = frame[self.array] if self.index is None else frame[self.array][..., self.index]
         with np.errstate(over="ignore"):
             values = (np.abs(array) if array.dtype.kind == "c" else array).astype(np.float32, copy=False)
+        if self.spec.unit == RGB and values.ndim == 3:
+            return in_palette(values)
         if names := self.spec.class_names:
             return np.where((values >= 0) & (values < len(names)), values, np.float32("nan"))
         return values
+
+
+def is_spectra(spec: ArraySpec) -> bool:
+    """Such an array is no overlay, but a trace under the pointer."""
+    return [spec[index].name for index in range(len(spec.axes or ()))] == ["line", "depth", "wavelength"]
 
 
 def planes_of(description: Description) -> dict[str, Plane]:
@@ -41,6 +53,10 @@ def planes_of(description: Description) -> dict[str, Plane]:
     specs = {name: spec for name, spec in description.arrays.items() if name not in (*OF_THE_IMAGE, "spectra")}
     for name, spec in specs.items():
         label = spec.label or name.replace("_", " ")
+        if is_spectra(spec):
+            continue
+        if spec.axes and len(spec.axes) == 3 and (spec[2].name, spec[2].size) == ("colour", 3):
+            spec = spec.model_copy(update={"axes": spec.axes[:2], "unit": RGB})
         if spec.axes and spec[-1].name == "class":
             part = spec.model_copy(update={"axes": spec.axes[:-1], "class_names": (), "range": spec.range or (0, 1)})
             for index, class_name in enumerate(spec.class_names[: spec[-1].size]):

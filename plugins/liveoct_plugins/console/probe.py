@@ -8,8 +8,8 @@ import numpy as np
 
 from liveoct import Axis, Frame
 from liveoct_plugins import picture
-from liveoct_plugins.console.planes import Plane
-from liveoct_plugins.console.scales import Scale
+from liveoct_plugins.console.planes import Plane, grid_of
+from liveoct_plugins.console.scales import RGB, Scale
 from liveoct_plugins.console.scene import Scene
 from liveoct_plugins.console.view import View
 
@@ -43,7 +43,7 @@ class Probe:
     def _reading(self) -> dict[str, Any] | None:
         """The overlay's median along the cursor line, or its commonest class there."""
         scene, plane = self._scene, self._stream.overlay(self._view)
-        if not plane:
+        if not plane or plane.spec.unit == RGB:
             return None
         late = None if plane.array in scene.frame else scene.late.get(plane.array)
         frame = late.frame if late else scene.frame
@@ -67,7 +67,19 @@ class Probe:
             traces |= {"spectrum": _trace(spectra[line].astype(float)), "samples": spectra.shape[1]}
             if spectra.dtype.kind == "u":
                 traces["full_scale"] = 2 ** min(system.bits or 64, 8 * spectra.itemsize) - 1
-        return traces
+        return traces | ({"depth_spectrum": self._depth_spectrum(name)} if (name := self._stream.spectra) else {})
+
+    def _depth_spectrum(self, name: str) -> dict[str, Any]:
+        """Under the pointer. One that comes late says which frame it is of."""
+        spec, late = self._stream.description.arrays[name], None if name in self._frame else self._scene.late.get(name)
+        frame, values = late.frame if late else self._frame, np.zeros(0)
+        assert self._stream.image and spec.axes
+        grid = grid_of(spec.model_copy(update={"axes": spec.axes[:2]}), spec.shape[:2], self._stream.image)
+        if (point := self._view.point) and name in frame and grid and grid.depths is not None:
+            cell = grid.lines[_pixel(point[0], self._x)], grid.depths[_pixel(point[1], self._y)]
+            values = frame[name][cell] if min(cell) >= 0 else values
+        number = frame.header.seq if frame.header.position is None else frame.header.position
+        return {"values": _trace(_known(values)), "axis": spec[2].model_dump(), "late_frame": late and number}
 
     def _point(self, across: float, down: float) -> Rows:
         line, depth = _pixel(across, self._x), _pixel(down, self._y)
@@ -124,7 +136,8 @@ class Probe:
         planes = stream.overlays.values()
         shown_with_another = {plane.uncertainty.key for plane in planes if plane.uncertainty} | {"attenuation_noise"}
         for plane in planes:
-            if plane.key not in shown_with_another and (values := self._on_image(plane, frame)) is not None:
+            has_number = plane.key not in shown_with_another and plane.spec.unit != RGB
+            if has_number and (values := self._on_image(plane, frame)) is not None:
                 yield plane.label, stream.scale(plane, frame, self._view), values, plane
 
     def _on_image(self, plane: Plane, frame: Frame) -> np.ndarray | None:

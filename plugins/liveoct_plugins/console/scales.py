@@ -15,6 +15,19 @@ MAP_RANGE_DB = 25
 FADE_SHARE = 0.2
 """A colour is gone where its uncertainty is this share of the scale."""
 MAX_CLASSES = 255
+RGB = "rgb"
+"""The unit of a plane whose values are places in the palette of colours at full brightness."""
+_STEPS = 8
+_CUBE = np.indices((_STEPS + 1,) * 3).reshape(3, -1).T
+_IS_BRIGHT = _CUBE.max(axis=1) == _STEPS
+_PALETTE = tuple(f"#{bytes(colour).hex()}" for colour in np.rint(_CUBE[_IS_BRIGHT] * 255 / _STEPS).astype(np.uint8))
+_PLACES = np.append(np.cumsum(_IS_BRIGHT) - 1, np.nan).astype(np.float32)
+
+
+def in_palette(rgb: np.ndarray) -> np.ndarray:
+    """Of (..., 3), the nearest colour's place, or NaN."""
+    index = np.rint(_STEPS * picture.at_full_brightness(rgb)) @ (_STEPS + 1.0) ** np.array([2, 1, 0])
+    return np.asarray(_PLACES[np.nan_to_num(index, nan=-1).astype(np.intp)])
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,7 @@ class Scale:
     classes: tuple[str, ...] = ()
     """With these, code 1 is the first class."""
     of_power: bool = False
+    tints: bool = False
 
     def converted(self, values: np.ndarray) -> np.ndarray:
         return picture.decibels(values) if self.of_power else values
@@ -66,14 +80,16 @@ class Scales:
     def of(self, key: str, spec: ArraySpec, array: np.ndarray, typed: tuple[float, float] | None) -> Scale:
         classes = spec.class_names or (("no", "yes") if array.dtype == bool else ())
         if 0 < len(classes) <= MAX_CLASSES:
-            return Scale(0, 254, "", picture.class_colours(len(classes)), classes)
+            return Scale(0, 254, "", picture.class_colours(len(classes)), classes, tints=spec.tints)
+        if spec.unit == RGB:
+            return Scale(0, 254, RGB, _PALETTE, tints=True)
         if spec.unit == POWER:
             black_db, white_db = self.grey_db or (0, 1)
             black_db = max(black_db, white_db - MAP_RANGE_DB) if spec.per == "volume" else black_db
             colours = picture.GREYS if spec.per == "volume" else picture.COLOURS
             return _typed(Scale(*spec.range or (black_db, white_db), "dB", colours, of_power=True), typed)
         ends = spec.range or (picture.ATTENUATION_RANGE_PER_MM if spec.unit == "1/mm" else self._fit(key, array))
-        return _typed(Scale(*ends, spec.unit), typed)
+        return _typed(Scale(*ends, spec.unit, picture.HUES if spec.tints else picture.COLOURS, tints=spec.tints), typed)
 
     def _fit(self, key: str, array: np.ndarray) -> tuple[float, float]:
         if key not in self._fitted:

@@ -2,11 +2,11 @@
 
 from liveoct import ArraySpec, Description, Frame
 from liveoct_plugins import picture
-from liveoct_plugins.console.planes import OF_THE_IMAGE, Grid, Plane, grid_of, planes_of
+from liveoct_plugins.console.planes import OF_THE_IMAGE, Grid, Plane, grid_of, is_spectra, planes_of
 from liveoct_plugins.console.scales import Scale, Scales
 from liveoct_plugins.console.view import View
 
-_FIRST_OVERLAYS = ("tissue_class", *picture.OVERLAYS)
+_FIRST_OVERLAYS = ("tissue_class", "spectral_cluster", "spectral_rgb", *picture.OVERLAYS)
 
 
 class Stream:
@@ -22,6 +22,7 @@ class Stream:
         self.scales: Scales = earlier.scales if earlier and self.goes_on else Scales(grey_db)
         self.overlays = {key: plane for key, plane in self.planes.items() if not plane.is_map}
         self.maps = {key: plane for key, plane in self.planes.items() if plane.is_map and plane.spec.shape[0] > 1}
+        self.spectra = next((name for name, spec in description.arrays.items() if is_spectra(spec)), None)
         self._grids: dict[str, tuple[tuple[int, ...], Grid | None]] = {}
 
     def overlay(self, view: View) -> Plane | None:
@@ -42,7 +43,7 @@ class Stream:
         return {*OF_THE_IMAGE, *(plane.array for plane in planes if plane)}
 
     def grid(self, plane: Plane, frame: Frame) -> Grid | None:
-        shape = frame[plane.array].shape[: None if plane.index is None else -1]
+        shape = plane.shape_in(frame)
         if plane.key not in self._grids or self._grids[plane.key][0] != shape:
             self._grids[plane.key] = (shape, grid_of(plane.spec, shape, self.image) if self.image else None)
         return self._grids[plane.key][1]

@@ -1,25 +1,31 @@
 """The `png` sink."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, ListedColormap
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from pydantic import Field
 
 from liveoct import ArraySpec, Axis, Description, Frame, InputError, RunError, check_output, sink
 from liveoct_plugins import picture
+from liveoct_plugins.console.stream import Stream
+from liveoct_plugins.console.view import View
+from liveoct_plugins.export.painting import painted
 from liveoct_plugins.export.partial import whole_file
 
 _COLOURS = LinearSegmentedColormap.from_list("liveoct", picture.COLOURS)
 _AXIS_NAMES = {"line": "position", "depth": "depth in air", "bscan": "B-scan"}
 _PANE_INCHES = 7.0
+_MAPS, _STAINS = ("en_face", "en_face_class"), ("spectral_cluster", "spectral_rgb", "spectral_metric")
 
 
-@sink(takes=("intensity", "surface", "attenuation", "attenuation_mean", "en_face", "tissue_class", "en_face_class"))
+@sink(takes=("intensity", "surface", "tissue_class", *picture.OVERLAYS, *_MAPS, *_STAINS))
 class Png:
     """One frame, by default the middle one, and the map of its volume, with axes and colour bars."""
 
@@ -57,8 +63,9 @@ class Png:
 
 def _figure(description: Description, frame: Frame, last: Frame) -> Figure:
     specs, overlay = description.arrays, picture.overlay_name(frame)
-    maps = [name for name in ("en_face", "en_face_class") if name in last and len(last[name]) > 1]
-    aspects = [_aspect(specs["intensity"][0], specs["intensity"][1])] * (1 + bool(overlay))
+    overlays = [name for name in (overlay, *_STAINS) if name and name in frame]
+    maps = [name for name in _MAPS if name in last and len(last[name]) > 1]
+    aspects = [_aspect(specs["intensity"][0], specs["intensity"][1])] * (1 + len(overlays))
     aspects += [_aspect(specs[name][1], specs[name][0]) for name in maps]
     shapes = np.clip(aspects, 0.4, 8)
     if shapes[0] > 1.5:
@@ -73,21 +80,24 @@ def _figure(description: Description, frame: Frame, last: Frame) -> Figure:
     _draw(panes[0], "B-scan", frame["intensity"].T, specs["intensity"], (line, depth), grey_db)
     if "surface" in frame:
         panes[0].plot(line.values(), depth.origin + depth.step * frame["surface"], color=picture.SURFACE_COLOUR, lw=0.8)
-    if overlay:
-        _draw(panes[1], None, frame["intensity"].T, specs["intensity"], (line, depth), grey_db)
-        title = (specs[overlay].label or overlay).capitalize()
-        _draw(panes[1], title, frame[overlay].T, specs[overlay], (line, depth), grey_db)
+    for pane, name in zip(panes[1:], overlays, strict=False):
+        spec, label = specs[name], specs[name].label or name
+        _draw(pane, None, frame["intensity"].T, specs["intensity"], (line, depth), grey_db)
+        if spec.tints:
+            _stain(pane, label[:1].upper() + label[1:], frame, name, description, grey_db)
+        else:
+            _draw(pane, label.capitalize(), frame[name].T, spec, (line, depth), grey_db)
     if "tissue_class" in frame and specs["tissue_class"].class_names:
         _ribbon(panes[0], frame["tissue_class"], specs["tissue_class"])
-    for pane, name in zip(panes[1 + bool(overlay) :], maps, strict=True):
+    for pane, name in zip(panes[1 + len(overlays) :], maps, strict=True):
         spec = specs[name]
         _draw(pane, f"En face: {spec.label}", last[name], spec, (spec[1], spec[0]), grey_db)
 
     simulated = "SIMULATED: " * description.simulated
     figure.suptitle(f"{simulated}{Path(description.source).name}, frame {frame.header.seq}", parse_math=False)
-    notes = [note for name in (overlay, "tissue_class") if name in specs for note in specs[name].notes]
+    notes = [note for name in (*overlays, "tissue_class") if name in specs for note in specs[name].notes]
     notes.append(picture.DISCLAIMER)
-    figure.supxlabel(" · ".join(notes), fontsize=8, color="0.35", parse_math=False, wrap=True)
+    figure.supxlabel(" · ".join(dict.fromkeys(notes)), fontsize=8, color="0.35", parse_math=False, wrap=True)
     return figure
 
 
@@ -120,11 +130,38 @@ def _draw(
     pane.set_box_aspect(1 / _aspect(*axes))
     pane.set_facecolor("#1b212c")
     if title:
-        pane.set_title(title, loc="left", fontsize=10, parse_math=False)
-        pane.set_xlabel(f"{_AXIS_NAMES.get(axes[0].name, 'x')} ({axes[0].unit})")
-        pane.set_ylabel(f"{_AXIS_NAMES.get(axes[1].name, 'y')} ({axes[1].unit})")
+        _name(pane, title, axes)
     if title and not spec.class_names:
         pane.figure.colorbar(image, ax=pane, aspect=25, pad=0.02).set_label(unit, parse_math=False)
+
+
+def _name(pane: Axes, title: str, axes: tuple[Axis, Axis]) -> None:
+    pane.set_title(title, loc="left", fontsize=10, parse_math=False)
+    pane.set_xlabel(f"{_AXIS_NAMES.get(axes[0].name, 'x')} ({axes[0].unit})")
+    pane.set_ylabel(f"{_AXIS_NAMES.get(axes[1].name, 'y')} ({axes[1].unit})")
+
+
+def _stain(
+    pane: Axes, title: str, frame: Frame, name: str, description: Description, grey_db: tuple[float, float]
+) -> None:
+    """In place of the grey image that the pane has."""
+    spec, image = description.arrays[name], description.arrays["intensity"]
+    pane.images[0].set_data(painted(Stream(description), frame, View(overlay=name, ranges={"intensity": grey_db})))
+    _name(pane, title, (image[0], image[1]))
+    if spec.class_names:
+        _key(pane, spec, np.unique(frame[name][frame[name] >= 0]), loc="lower left")
+    elif frame[name].ndim == 2:
+        scale = ScalarMappable(Normalize(*spec.range or (0, 1)), LinearSegmentedColormap.from_list("", picture.HUES))
+        pane.figure.colorbar(scale, ax=pane, aspect=25, pad=0.02).set_label(spec.unit, parse_math=False)
+
+
+def _key(pane: Axes, spec: ArraySpec, classes: Iterable[int], **options: Any) -> None:
+    colours = picture.class_colours(len(spec.class_names))
+    keys = {spec.class_names[index]: Patch(color=colours[index]) for index in classes}
+    if keys:
+        legend = pane.legend(keys.values(), keys, fontsize=8, title_fontsize=8, **options)
+        for text in (legend.get_title(), *legend.get_texts()):
+            text.set_parse_math(False)
 
 
 def _ribbon(pane: Axes, classes: np.ndarray, spec: ArraySpec) -> None:
@@ -132,10 +169,7 @@ def _ribbon(pane: Axes, classes: np.ndarray, spec: ArraySpec) -> None:
     strip, style = pane.inset_axes((0, 0, 1, 0.06), xticks=(), yticks=()), _class_style(spec)
     strip.imshow(np.ma.masked_less(classes[None], 0), aspect="auto", **style)
     strip.set_facecolor("#1b212c")
-    keys = [Patch(color=colour) for colour in style["cmap"].colors]
-    legend = pane.legend(keys, spec.class_names, title=spec.label, loc=(0.01, 0.08), fontsize=8, title_fontsize=8)
-    for text in (legend.get_title(), *legend.get_texts()):
-        text.set_parse_math(False)
+    _key(pane, spec, range(len(spec.class_names)), title=spec.label, loc=(0.01, 0.08))
 
 
 def _class_style(spec: ArraySpec) -> dict[str, Any]:

@@ -52,13 +52,7 @@ class Reconstruct:
         return {"intensity": ArraySpec(axes=("line", "depth"), dtype="float32", unit="counts^2", attrs=attrs)}
 
     def __call__(self, spectra: np.ndarray, header: Header) -> tuple[np.ndarray, np.ndarray]:
-        if spectra.dtype not in KERNEL_DTYPES:
-            with np.errstate(over="ignore"):
-                spectra = liveoct.read_only(spectra.astype(f32))
-        background = self.background
-        if background is None:
-            mean = mean_spectrum(spectra, self.limits)
-            background = (mean @ self.smoothing[0] @ self.smoothing[1] if self.smoothing else mean).astype(f32)
+        spectra, background = self.with_background(spectra)
         intensity = liveoct.empty((len(spectra), spectra.shape[1] // 2))
         flags = np.zeros(len(spectra), np.uint8) if header.line_flags is None else header.line_flags.astype(np.uint8)
         self.transform(spectra, background, self.limits, intensity, flags)
@@ -66,6 +60,16 @@ class Reconstruct:
             self._first_frame = False
             self._advise(spectra, background, intensity, flags)
         return intensity, flags
+
+    def with_background(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The spectra in a type that the kernels take, and what to subtract from them."""
+        if spectra.dtype not in KERNEL_DTYPES:
+            with np.errstate(over="ignore"):
+                spectra = liveoct.read_only(spectra.astype(f32))
+        if self.background is not None:
+            return spectra, self.background
+        mean = mean_spectrum(spectra, self.limits)
+        return spectra, (mean @ self.smoothing[0] @ self.smoothing[1] if self.smoothing else mean).astype(f32)
 
     def _noise_floor(self, lines: np.ndarray) -> np.ndarray:
         """From the scatter of the reference lines, smoothed along depth as far as their number demands."""

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 import pyfftw
 
+import liveoct
 from liveoct import LineFlag, read_only
 from liveoct_plugins import lanes
 from liveoct_plugins.kernel import NAN, f32, kernel
@@ -81,6 +82,13 @@ class Transform:
         buffers = (self._fringes, plan.input.view(f32), plan.output.view(f32))
         _transform(spectra, background, limits, *self._tables, *buffers, plan.handle, intensity, flags)
 
+    def even(self, spectra: np.ndarray, background: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """All but the FFT: complex (line, output) on `resampling.grid`, and each line's flags."""
+        even = liveoct.empty((-(-len(spectra) // BLOCK_LINES) * BLOCK_LINES, len(self.factors)), np.complex64)
+        flags = np.zeros(len(spectra), np.uint8)
+        _even(spectra, background, limits, *self._tables[:-1], self._fringes, even.view(f32), flags)
+        return even[: len(spectra)], flags
+
     def power(self, fringes: np.ndarray) -> np.ndarray:
         """(line, depth), of lines whose background is already gone."""
         power, flags = np.empty((len(fringes), self.samples // 2), f32), np.zeros(len(fringes), np.uint8)
@@ -124,6 +132,25 @@ def _transform(
                 power[depth] = (field[2 * depth] ** 2 + field[2 * depth + 1] ** 2) * gain[depth]
             if flags[first + row]:
                 power[:] = NAN
+
+
+@kernel
+def _even(
+    spectra: np.ndarray,
+    background: np.ndarray,
+    limits: np.ndarray,
+    starts: np.ndarray,
+    bounds: np.ndarray,
+    weights: np.ndarray,
+    factors: np.ndarray,
+    fringes: np.ndarray,
+    even: np.ndarray,
+    flags: np.ndarray,
+) -> None:
+    for first in range(0, len(spectra), BLOCK_LINES):
+        for row in range(min(BLOCK_LINES, len(spectra) - first)):
+            flags[first + row] = _subtract(spectra[first + row], background, limits, fringes[row, LANES:])
+        _resample(fringes, starts, bounds, weights, factors, even[first:])
 
 
 @kernel

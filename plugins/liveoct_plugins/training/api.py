@@ -26,10 +26,13 @@ from liveoct_plugins.training.templates import TemplateLearner
 log = logging.getLogger(__name__)
 
 STEPS = 600
+COMPONENTS = 11
 MAX_SHARPENING = 2.0
 _LINES = tuple(f"{of}_{name}" for of in ("line", "window") for name in ("period", "signature", "traits"))
 _FITS = ("patch_attenuation", "patch_i0", "patch_contrast")
-_ARRAYS = {"optical": _FITS, "cnn": (*_FITS, "patches")}
+_ARRAYS = {"optical": _FITS, "cnn": (*_FITS, "patches"), "svm": ("depth_spectra",)}
+_CHECKED = {"brain": _FITS[:1], "breast": ("line_signature", "window_signature"), "spectroscopy": _ARRAYS["svm"]}
+_UNITS = {"brain": "patch", "breast": "line", "spectroscopy": "cell"}
 _SIMULATED = "These scans are simulated. No score here says anything about patients."
 _NOT_NEW = "Scores hold for other subjects only if none of these was among those that the model was trained on."
 
@@ -47,6 +50,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     size: Literal["small", "paper"] = "small",
     steps: int = STEPS,
+    components: int = COMPONENTS,
     folds: int | None = None,
     seed: int = 0,
     force: bool = False,
@@ -58,15 +62,15 @@ def train(
     """
     if method not in PRESET_OF:
         raise InputError(f"there is no method '{method}'; choose from {', '.join(PRESET_OF)}")
-    if steps < 1 or seed < 0 or (folds is not None and folds < 2):
-        raise InputError("give at least 1 step, at least 2 folds, and a seed of 0 or more")
+    if min(steps, components) < 1 or seed < 0 or (folds is not None and folds < 2):
+        raise InputError("give at least 1 step and 1 component, at least 2 folds, and a seed of 0 or more")
     outputs = [check_output(f"{out}{suffix}", force, labels) for suffix in ("", ".report.html", ".report.json")]
-    networks = _networks() if PRESET_OF[method] == "brain" else None
+    preset = PRESET_OF[method]
+    networks = _networks() if preset == "brain" else None
     rows = read_labels(Path(labels))
     _check_classes(rows, Path(labels))
-    checked = ("patch_attenuation",) if networks else ("line_signature", "window_signature")
-    gatherer = Gatherer(_ARRAYS.get(method, _LINES), rows, seed, checked)
-    run_through(rows, Pipeline.load(pipeline or PRESET_OF[method]), gatherer, system, settings or {}, progress)
+    gatherer = Gatherer(_ARRAYS.get(method, _LINES), rows, seed, _CHECKED[preset])
+    run_through(rows, Pipeline.load(pipeline or preset), gatherer, system, settings or {}, progress)
     samples, warnings = gatherer.samples(), _doubts(rows, gatherer)
     filled = [row for row in rows if gatherer.usable[row]]
     _check_classes(filled, Path(labels), among=rows)
@@ -88,6 +92,11 @@ def train(
         data = chosen.arrays, label_of[chosen.row], chosen.row
         if networks:
             return cast(Learner, networks(method, size, steps, seed, tick, *data))
+        if method == "svm":
+            from liveoct_plugins.training.svm import SvmLearner  # imports scikit-learn, which is slow
+
+            tick()
+            return SvmLearner(components, seed, *data)
         assert gatherer.first
         frequencies = {of: gatherer.first[0].arrays[f"{of}_signature"][-1].values() for of in ("line", "window")}
         learner = TemplateLearner(cast(Any, method), frequencies, of, *data)
@@ -102,7 +111,7 @@ def train(
             truth, groups = label_of[samples.row[known]], subject_of[samples.row[known]]
             scale = likeliest_scale(held_out[known], truth, balanced(truth, groups), MAX_SHARPENING)
         scores = scores_of(softmax(scale * held_out), samples.row, rows, classes, gatherer.seen, gatherer.usable)
-    if scores and not networks:
+    if scores and preset == "breast":
         windows = softmax(_held_out(samples, fold_of, partial(fit, of="window"), len(classes)))
         own = scores_of(windows, samples.row, rows, classes, gatherer.seen, gatherer.usable)
         scores["window_accuracy"] = own["balanced_accuracy"]
@@ -113,7 +122,7 @@ def train(
     model = Model(method=method, classes=classes, setups=gatherer.setups, scale=scale, scores=brief, **fields)
 
     each = "each subject" if fits == len(subjects) + 1 else f"each of {fits - 1} groups of subjects"
-    facts = {"validation": f"{each} left out in turn" if scores else "none", "unit": "patch" if networks else "line"}
+    facts = {"validation": f"{each} left out in turn" if scores else "none", "unit": _UNITS[preset]}
     warnings += [reports.NOT_VALIDATED] * (not scores)
     report = _report(model, Path(out), Path(labels), rows, scores, warnings) | facts | {"seed": seed}
     with whole_file(outputs[0], force) as partial_file:
@@ -133,7 +142,7 @@ def score(
     force: bool = False,
     progress: Progress = lambda *_: None,
 ) -> Report:
-    """Run the model's preset on labelled scans, and score each line. The report goes to `out`, as HTML and as JSON."""
+    """Run the model's preset on labelled scans, and score each line or pixel. Reports go to `out`: HTML, JSON."""
     outputs = (
         [check_output(Path(out).with_suffix(suffix), force, labels) for suffix in (".html", ".json")] if out else []
     )
@@ -142,14 +151,15 @@ def score(
     if other := next((row for row in rows if row.label.casefold() not in spellings), None):
         raise InputError(f"{other.where}: label is '{other.label}', but the model knows {', '.join(loaded.classes)}")
     rows = [replace(row, label=spellings[row.label.casefold()]) for row in rows]
-    gatherer = Gatherer(("tissue_probability",), rows, seed=0)
+    result, unit = ("spectral_cluster", "pixel") if loaded.svm else ("tissue_probability", "line")
+    gatherer = Gatherer((result,), rows, seed=0)
     chain = Pipeline.load(pipeline or PRESET_OF[loaded.method]).with_model(Path(model))
     run_through(rows, chain, gatherer, system, settings or {}, progress)
     samples = gatherer.samples()
     counts = gatherer.seen, gatherer.usable
-    scores = scores_of(samples.arrays["tissue_probability"], samples.row, rows, loaded.classes, *counts)
+    scores = scores_of(samples.arrays[result], samples.row, rows, loaded.classes, *counts)
     report = _report(loaded, Path(model), Path(labels), rows, scores, [_NOT_NEW])
-    report |= {"validation": "the finished model, as it runs live", "unit": "line"}
+    report |= {"validation": "the finished model, as it runs live", "unit": unit}
     if outputs:
         _write(report, outputs, force)
     return report

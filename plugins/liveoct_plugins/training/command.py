@@ -13,14 +13,14 @@ from liveoct import parse_assignments
 
 Labels = Annotated[Path, typer.Argument(metavar="LABELS.csv", help="file, subject, label, and perhaps ranges.")]
 SystemOption = Annotated[Path | None, typer.Option(metavar="FILE", help="The instrument's system file.")]
-PipelineOption = Annotated[str | None, typer.Option(metavar="PRESET|FILE", help="Default: brain or breast.")]
+PipelineOption = Annotated[str | None, typer.Option(metavar="PRESET|FILE", help="Default: the method's preset.")]
 SetOption = Annotated[list[str] | None, typer.Option("--set", metavar="STAGE.KEY=VALUE", help="Also system.KEY.")]
 ForceOption = Annotated[bool, typer.Option("--force", help="Overwrite existing outputs.")]
 
 
 def train(
     method: Annotated[
-        Literal["fourier", "periodicity", "combined", "optical", "cnn"], typer.Argument(case_sensitive=False)
+        Literal["fourier", "periodicity", "combined", "optical", "cnn", "svm"], typer.Argument(case_sensitive=False)
     ],
     labels: Labels,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="Its report goes beside it.")],
@@ -31,6 +31,9 @@ def train(
     steps: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Batches of 32 that a network is fitted to.")
     ] = None,
+    components: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Principal components that the SVM gets. Default: 11.")
+    ] = None,
     folds: Annotated[int | None, typer.Option(min=2, metavar="N", help="Default: one for each subject.")] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N")] = 0,
     force: ForceOption = False,
@@ -40,6 +43,7 @@ def train(
     from liveoct_plugins.training import api  # imports Numba, which --help can do without
 
     options: dict[str, Any] = {"size": size, "steps": steps or api.STEPS, "folds": folds, "seed": seed, "force": force}
+    options["components"] = components or api.COMPONENTS
     with _progress() as progress:
         settings = parse_assignments(assignments or ())
         report = api.train(

@@ -13,17 +13,18 @@ from liveoct import InputError, beside, read_text
 
 MAX_BYTES = 20_000_000
 END = 2**62
-"""The last frame or line, where none is given."""
+"""The last frame, line or depth, where none is given."""
 _REQUIRED = ("file", "subject", "label")
 _SYNONYMS = {"start": "first", "from": "first", "begin": "first", "end": "last", "to": "last", "stop": "last"}
-_SYNONYMS |= {"frames": "frame", "lines": "line"}
-_RANGE_WORDS = {"frame", "line", "first", "last", "min", "max", "no", "nr", "number", "index", "range", "a", "scan"}
-_RANGES = ("first_frame", "last_frame", "first_line", "last_line")
+_SYNONYMS |= {"frames": "frame", "lines": "line", "depths": "depth", "top": "first", "bottom": "last"}
+_AXES = ("frame", "line", "depth")
+_RANGES = tuple(f"{end}_{axis}" for axis in _AXES for end in ("first", "last"))
+_RANGE_WORDS = {*_AXES, "first", "last", "min", "max", "no", "nr", "number", "index", "range", "a", "scan", "mm", "um"}
 
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """Ranges include both ends."""
+    """Ranges include both ends. Depths are pixels from zero delay."""
 
     where: str
     file: Path
@@ -33,6 +34,8 @@ class Row:
     last_frame: int
     first_line: int
     last_line: int
+    first_depth: int = 0
+    last_depth: int = END
 
 
 def read_labels(path: Path) -> list[Row]:
@@ -59,7 +62,7 @@ def read_labels(path: Path) -> list[Row]:
                 f"{where}: label is '{label}', which is what a model says of no class; rename it, or delete the row"
             )
         ends = [_whole(given[key], f"{where}: {key}", END * key.startswith("last")) for key in _RANGES]
-        for first, last, kind in zip(ends[::2], ends[1::2], ("frame", "line"), strict=True):
+        for first, last, kind in zip(ends[::2], ends[1::2], _AXES, strict=True):
             if first > last:
                 raise InputError(f"{where}: first_{kind} is {first} and last_{kind} is {last}; swap them")
         if not (file := beside(path.parent, given["file"])).exists():
@@ -96,9 +99,11 @@ def _is_comment(cells: list[str]) -> bool:
 
 def _name(heading: str) -> str:
     """ "First Frame", "frameStart" and "from-frame" are all first_frame."""
-    words = re.findall(r"first|last|start|begin|frames?|lines?|[a-z]+?(?=frame|line|$|[^a-z])", heading.lower())
-    words = [_SYNONYMS.get(word, word) for word in words]
-    return "_".join(sorted(words, key=lambda word: word in ("frame", "line")))
+    words = re.findall(
+        r"first|last|start|begin|(?:frame|line|depth)s?|[a-z]+?(?=frame|line|depth|$|[^a-z])", heading.lower()
+    )
+    words = [_SYNONYMS.get(word, word) for word in words if word not in ("px", "pixel", "pixels")]
+    return "_".join(sorted(words, key=lambda word: word in _AXES))
 
 
 def _columns(number: int, headings: list[str], path: Path) -> list[str]:
@@ -108,7 +113,8 @@ def _columns(number: int, headings: list[str], path: Path) -> list[str]:
             raise InputError(f"{path}, row {number}: the column {column} stands twice; keep one")
         # Left out, it would label far more than was meant.
         words = set(column.split("_"))
-        if column not in _RANGES and words & {"frame", "line", "first", "last"} and words <= _RANGE_WORDS:
+        is_range = words & {"frame", "line", "first", "last"} or ("depth" in words and words & {"min", "max", "range"})
+        if column not in _RANGES and is_range and words <= _RANGE_WORDS:
             raise InputError(f"{path}, row {number}: the column '{heading}' is unknown; use {', '.join(_RANGES)}")
     return columns
 
@@ -131,7 +137,8 @@ def _check_apart(rows: list[Row]) -> None:
     for row in sorted(rows, key=lambda row: row.first_frame):
         others = open_rows[row.file] = [other for other in open_rows[row.file] if other.last_frame >= row.first_frame]
         for other in others:
-            if other.first_line <= row.last_line and row.first_line <= other.last_line:
+            shares_depths = other.first_depth <= row.last_depth and row.first_depth <= other.last_depth
+            if other.first_line <= row.last_line and row.first_line <= other.last_line and shares_depths:
                 raise InputError(
                     f"{row.where} overlaps {other.where.rpartition(', ')[2]} in {row.file.name}; "
                     "change a range, which includes both its ends"

@@ -1,4 +1,4 @@
-"""The labelled lines or patches, as the features that the stages give. No spectra are kept."""
+"""The labelled lines, patches or cells, as the features that the stages give. No spectra are kept."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -10,13 +10,14 @@ import numpy as np
 from liveoct import Description, Frame, InputError
 from liveoct_plugins.classification.brain import resized
 from liveoct_plugins.classification.setup import Setup, first_difference, setup_of
-from liveoct_plugins.training.labels import Row
+from liveoct_plugins.training.labels import END, Row
 
 MAX_BYTES = 600_000_000
 MAX_SAMPLES = 300_000
 MIN_PER_ROW = 16
 MAX_PITCH_RATIO = 2.0
 """A scan's width is often changed, and patches are the same in micrometres, so line pitches may differ this much."""
+_CELLS = ("depth_spectra", "spectral_cluster")
 
 Arrays = dict[str, np.ndarray]
 
@@ -67,11 +68,11 @@ class Gatherer:
                 )
 
     def take(self, frame: Frame, row: Row) -> None:
+        inside = self._inside(row)
+        if inside.ndim == 2:
+            frame = Frame(frame.header, {name: self._by_cell(frame[name], name) for name in self.arrays})
+            inside = inside.ravel()
         first = frame[self.arrays[0]]
-        axis = self._description.arrays[self.arrays[0]][0]
-        middles = axis.values() if "patch" in self.arrays[0] else np.arange(len(first))
-        reach = axis.origin - 0.5 if "patch" in self.arrays[0] else 0  # a patch must lie wholly in the range
-        inside = (middles - reach >= row.first_line) & (middles + reach <= row.last_line)
         chosen = np.flatnonzero(inside & np.isfinite(first.reshape(len(first), -1)[:, 0]))
         if len(chosen):
             other = self._owners.setdefault(hashlib.blake2b(first.data, digest_size=8).digest(), row)
@@ -94,6 +95,32 @@ class Gatherer:
         parts = parts or [(0, next(iter(self._parts.values()))[0])]  # empty, but of the right shapes
         row_of = np.concatenate([np.full(len(part[""]), index) for index, part in parts])
         return Samples({name: np.concatenate([part.pop(name) for _, part in parts]) for name in self.arrays}, row_of)
+
+    def _inside(self, row: Row) -> np.ndarray:
+        """Of each line, patch or cell: whether the row labels it."""
+        name, description = self.arrays[0], self._description
+        spec = description.arrays[name]
+        if name in _CELLS:
+            own, image = (spec[0], spec[1]), (description.axis("line"), description.axis("depth"))
+            line, depth = (axis.values() / pixel.step for axis, pixel in zip(own, image, strict=True))
+            if row.first_depth >= description.depths or description.depths <= row.last_depth < END:
+                raise InputError(
+                    f"{row.where}: its depths are not in {row.file.name}, which has 0 to {description.depths - 1}"
+                )
+            down = (depth >= row.first_depth) & (depth <= row.last_depth)
+            return np.outer((line >= row.first_line) & (line <= row.last_line), down)
+        if (row.first_depth, row.last_depth) != (0, END):
+            raise InputError(f"{row.where} has a depth range, which only the method svm takes; empty those cells")
+        middles = spec[0].values() if "patch" in name else np.arange(spec[0].size)
+        reach = spec[0].origin - 0.5 if "patch" in name else 0  # a patch must lie wholly in the range
+        return np.asarray((middles - reach >= row.first_line) & (middles + reach <= row.last_line))
+
+    def _by_cell(self, values: np.ndarray, name: str) -> np.ndarray:
+        """(cell, value). A class stands as a probability of 1."""
+        if classes := len(self._description.arrays[name].class_names):
+            table = np.vstack([np.eye(classes), np.full(classes, np.nan)]).astype(np.float32)
+            return table.take(values.ravel(), axis=0)
+        return values.reshape(-1, values.shape[-1])
 
     def _of(self, name: str, values: np.ndarray, frame: Frame, chosen: np.ndarray) -> np.ndarray:
         """In the shape that the first file has. Of a line's windows, one is taken."""

@@ -91,6 +91,12 @@ def restart(context: typer.Context, name: str) -> None:
 
 
 @app.command()
+def refit(context: typer.Context) -> None:
+    """Fit a stain's colours and clusters anew, on the next frames."""
+    _say(_run(context).refit())
+
+
+@app.command()
 def reload(context: typer.Context) -> None:
     """Swap in each stage whose files have changed."""
     _say(_run(context).reload())

@@ -45,6 +45,10 @@ class Controls(ABC):
         """Start a stage afresh with the same code, as after it was given up on."""
         return self._command("restart", name=name)
 
+    def refit(self) -> Reply:
+        """Have each stage that has fitted something, such as the colours of a stain, fit it anew on the next frames."""
+        return self._command("refit")
+
     def reload(self) -> Reply:
         """Swap in each stage whose files have changed."""
         return self._command("reload")

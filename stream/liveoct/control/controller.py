@@ -109,7 +109,8 @@ class Controller:
             state = "running" if "running" in states else "restarting" if states != {"gone"} else "given up"
             facts = {"state": "ended" if status["ended"] else state, "run_in": route.worker.host or route.worker.run_in}
             for wired in route.worker.steps:
-                name, wiring = wired.step.name, {"after": sorted(wired.givers)}
+                name = wired.step.name
+                wiring = {"after": sorted(wired.givers), "fitted": name in route.link.fits}
                 status[group][name] = facts | wiring | config.record.get(name, {}) | report[group][name]
         path = recorder and recorder.records and str(recorder.settings["path"])
         case = self._options.case and str(self._options.case.folder)
@@ -163,18 +164,20 @@ class Controller:
     def _restart(self, _: Path, name: str) -> Reply:
         with self._changing:
             step = self._stage(name, "restart")
-            return self._change(
-                replace(self.pipeline, steps={**self.pipeline.steps, step.name: replace(step)}), f"restart {name}"
-            )
+            return self._change_steps({step.name: replace(step, fit=self._hub.config.fits.get(step.name))}, "restart")
+
+    def _refit(self, _: Path) -> Reply:
+        with self._unlocked():
+            if not (steps := {name: replace(self.pipeline.steps[name], fit=None) for name in self._hub.config.fits}):
+                raise InputError("no stage has fitted anything to these frames")
+            return self._change_steps(steps, "refit")
 
     def _reload(self, _: Path) -> Reply:
         with self._unlocked():
             steps = {name: self.pipeline.steps[name].reloaded() for name in self.edited()}
             if not steps:
                 return {"text": "no plugin file has changed", "config_version": self._hub.config.version}
-            return self._change(
-                replace(self.pipeline, steps={**self.pipeline.steps, **steps}), f"reload {', '.join(steps)}"
-            )
+            return self._change_steps(steps, "reload")
 
     def edited(self) -> dict[str, str]:
         """The stages whose files differ from the code that runs, each with the digest of what is there now."""
@@ -264,6 +267,11 @@ class Controller:
     def _change(self, pipeline: Pipeline, text: str) -> Reply:
         return self._apply(pipeline, self._hub.config.system, text)
 
+    def _change_steps(self, steps: dict[str, Step], verb: str) -> Reply:
+        return self._change(
+            replace(self.pipeline, steps={**self.pipeline.steps, **steps}), f"{verb} {', '.join(steps)}"
+        )
+
     def _apply(self, pipeline: Pipeline, system: System | None, text: str) -> Reply:
         pipeline = pipeline.on(self._options.compute)
         return self._changeover.carry_out(
@@ -312,7 +320,9 @@ class Controller:
         return next((route.link for route in self._hub.config.routes if name in route.link.names), None)
 
     def _fingerprint(self) -> str:
-        return Case.fingerprint(self._hub.config.describe(self._hub.described))
+        return Case.fingerprint(
+            self._hub.config.describe(self._hub.described).changed(pipeline=self._hub.config.record)
+        )
 
 
 def _with_recorder(pipeline: Pipeline, recorder: Step | None) -> Pipeline:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -23,6 +24,7 @@ class _Stage(BaseModel):
     settings: dict[str, Any] = {}
     inputs: dict[str, Name] = {}
     outputs: dict[str, Name] = {}
+    fit: dict[str, Any] | None = None
 
 
 def recorded_pipeline(record: Mapping[str, Any], files: Sequence[Path], recording: str) -> Pipeline:
@@ -35,6 +37,7 @@ def recorded_pipeline(record: Mapping[str, Any], files: Sequence[Path], recordin
         stage = validate(_Stage, fields if isinstance(fields, Mapping) else {}, where)
         table = stage.model_dump(include={"settings", "inputs", "outputs"}) | {"use": _allowed(stage.use, files, where)}
         pipeline = pipeline.with_table("stage", name, table, recording, Path())
+        pipeline = replace(pipeline, steps={**pipeline.steps, name: replace(pipeline.steps[name], fit=stage.fit)})
         if stage.code and stage.code != pipeline.steps[name].plugin.code:
             log.warning("%s: the code here differs from what was recorded, so its results may too", where)
         for key in (key for key, digest in stage.digests.items() if pipeline.steps[name].digests.get(key) != digest):

@@ -56,13 +56,13 @@ class Recording:
                 return
             described = self._of(Topic.DESCRIPTION)
             places, next_seq = np.append(described[described < rest[0]][-2:], places[places >= rest[0]]), header.seq
-        versions, damaged = None, 0
+        versions, pipeline, damaged = None, None, 0
         with self.path.open("rb") as file:
             for chunk in self._chunks[places]:
                 item = self._item(*content) if (content := read_chunk(file, chunk)) else None
                 if isinstance(item, Description):
-                    if (item.version, item.config_version) != versions:
-                        versions = (item.version, item.config_version)
+                    if (item.version, item.config_version) != versions or item.pipeline != pipeline:
+                        versions, pipeline = (item.version, item.config_version), item.pipeline
                         yield item
                     continue
                 # A frame whose description is lost would be shown with the wrong calibration.

@@ -1,6 +1,6 @@
 """One configuration of a run: its pipeline and calibration, and the workers that serve them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -28,6 +28,10 @@ class Config:
         return self.pipeline.record()
 
     @property
+    def fits(self) -> dict[str, Mapping[str, Any]]:
+        return {name: fit for route in self.routes for name, fit in route.link.fits.items()}
+
+    @property
     def stores(self) -> list[str]:
         """The sinks that must get each frame once, and in order."""
         return [
@@ -36,7 +40,8 @@ class Config:
 
     def describe(self, description: Description) -> Description:
         description = recalibrated(description, self.system) if self.system else description
-        return description.changed(config_version=self.version, pipeline=self.record)
+        fitted = {name: self.record[name] | {"fit": fit} for name, fit in self.fits.items()}
+        return description.changed(config_version=self.version, pipeline=self.record | fitted)
 
     def rewired(self, source: Description, lossless: bool) -> "Config":
         """Of sinks alone, for a source that now gives other arrays, as a replay of pictures may."""
@@ -70,4 +75,7 @@ class Config:
             worker: running.get(tuple(wired.step.name for wired in worker.steps)) or Link(worker, lossless)
             for worker in plan_workers(steps, thread_budget(), source.lines * source.samples)
         }
+        held = {name: fit for name, fit in self.fits.items() if pipeline.steps.get(name) is self.pipeline.steps[name]}
+        for link in links.values():
+            link.fits |= {name: held[name] for name in link.names if name in held}
         return Config(self.version + 1, pipeline, system, routes_of(links, lossless))

@@ -150,12 +150,8 @@ class Hub:
             for member, message, arrays in self._crew.receive(TICK_NS // 1_000_000):
                 if member == self._source:
                     self._from_source(message, arrays)
-                elif (peer := supervisor.receive(member, message, arrays, time.monotonic_ns())) and "facts" in message:
-                    self.monitor.facts[peer.link] = message["facts"]
-                    for event in message["events"]:
-                        self._pass_on(event)
-                    if message["wishes"] and peer.link.display:
-                        peer.link.display.wish(message["wishes"])
+                elif peer := supervisor.receive(member, message, arrays, time.monotonic_ns()):
+                    self._from_worker(peer, message)
             while self._calls:
                 action, future = self._calls.popleft()
                 try:
@@ -179,6 +175,17 @@ class Hub:
             and since_s is not None
             and time.monotonic() - since_s < CLOSE_TIMEOUT_S + 1
         )
+
+    def _from_worker(self, peer: Peer, message: wire.Message) -> None:
+        if "facts" in message:
+            self.monitor.facts[peer.link] = message["facts"]
+            for event in message["events"]:
+                self._pass_on(event)
+            if message["wishes"] and peer.link.display:
+                peer.link.display.wish(message["wishes"])
+        elif "fits" in message and peer.state == "running":
+            peer.link.fits |= {name: fit for name, fit in message["fits"].items() if name in peer.link.names}
+            self.supervisor.description = self.config.describe(self.described)
 
     def _from_source(self, message: wire.Message, arrays: wire.Arrays) -> None:
         monitor = self.monitor

@@ -100,6 +100,8 @@ class Link:
         self.specs: dict[int, dict[str, Any]] = {}
         """Of the arrays that it gives, by version of the description."""
         self.latest: Arrays = {}
+        self.fits = {wired.step.name: wired.step.fit for wired in worker.steps if wired.step.fit}
+        """What its stages have fitted, which outlives their process."""
 
     @property
     def backlog(self) -> int:

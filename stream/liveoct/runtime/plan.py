@@ -81,8 +81,8 @@ def plan_workers(steps: list[Wired], cores: int, frame_samples: int = 1) -> list
     for wired in steps:
         worker = _placed(wired.step, cores, frame_samples)
         upstream = {home[giver] for giver in wired.givers - {SOURCE}}
-        # Two uses of one stage, such as two maps, share a worker too: a hop would cost more than either.
-        twins = [w for w in workers if w.steps[0].step.plugin is wired.step.plugin and upstream == w.upstream]
+        above = upstream.union(*(parent.ancestors for parent in upstream))
+        twins = [w for w in workers if _are_twins(w.steps[0].step, wired.step) and above == w.ancestors]
         worker = next((w for w in (*upstream, *twins) if _can_join(w, worker, wired.step, upstream)), worker)
         if not worker.steps:
             workers.append(worker)
@@ -115,6 +115,11 @@ def _placed(step: Step, cores: int, frame_samples: int) -> WorkerPlan:
     copies = step.copies or (cores if plugin.built_in and divisible and not step.host else 1)
     link = step.link or plugin.link or "fresh"
     return WorkerPlan(run_in, copies, link, step.compute, batch, step.host, step.timeout_s, step.max_memory_mb)
+
+
+def _are_twins(one: Step, other: Step) -> bool:
+    """Two maps, or two stages that apply a fit, share a worker too: a hop would cost more than either."""
+    return one.plugin is other.plugin or (one.plugin.fits and other.plugin.fits)
 
 
 def _can_join(worker: WorkerPlan, own: WorkerPlan, step: Step, upstream: set[WorkerPlan]) -> bool:

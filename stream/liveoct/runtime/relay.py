@@ -5,7 +5,7 @@ It does the encoding, the checking and the waiting, so that nothing over there c
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Literal, NotRequired, Protocol
 
 import zmq
 from pydantic import Field, TypeAdapter, ValidationError
@@ -49,6 +49,7 @@ class _Done(TypedDict):
     type: Literal["frame"]
     seq: int
     outcomes: list[tuple[Literal["processed", "skipped", "failed"], int, int]]
+    fits: NotRequired[dict[str, dict[str, Any]]]
 
 
 class _Status(TypedDict):

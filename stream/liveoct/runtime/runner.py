@@ -26,6 +26,10 @@ class Runner:
         settings = dict(wired.step.checked_settings())
         target = self.plugin.target
         self.instance: Any = target(**settings) if inspect.isclass(target) else partial(target, **settings)
+        self.fit: Mapping[str, Any] | None = wired.step.fit
+        """The instance's, as the hub knows it."""
+        if self.fit and self.plugin.fits:
+            vars(self.instance).update(fit=self.fit)
         self.description: Description | None = None
         self._specs: dict[str, ArraySpec] = {}
         self._spares: dict[str, str] = {}
@@ -33,6 +37,13 @@ class Runner:
     def hook(self, name: str) -> Callable[..., Any]:
         """An optional method of the plugin."""
         return getattr(self.instance, name, lambda *_: None)
+
+    def new_fit(self) -> Mapping[str, Any] | None:
+        """What the stage has fitted since it was last asked."""
+        if not self.plugin.fits or self.instance.fit is self.fit:
+            return None
+        self.fit = self.instance.fit
+        return dict(self.fit or {})
 
     def can_use(self, available: Mapping[str, Any]) -> bool:
         """A stage needs all its arrays. A sink takes what a failure upstream has left."""

@@ -225,7 +225,8 @@ class Supervisor:
             return
         self._members[peer.member] = peer
         peer.owed, peer.preparing, peer.warm, peer.checked, peer.briefed, peer.fault = 0, True, False, None, None, ""
-        self.send(peer, {"type": "load", "steps": steps, "batch": worker.batch, "address": peer.address})
+        kept = {"address": peer.address, "fits": dict(peer.link.fits)}
+        self.send(peer, {"type": "load", "steps": steps, "batch": worker.batch, **kept})
 
     def _frame_done(self, peer: Peer, message: wire.Message, arrays: wire.Arrays, now_ns: int) -> None:
         link, outcomes = peer.link, message["outcomes"]

@@ -49,7 +49,9 @@ class Worker:
 
     def _load(self, message: wire.Message) -> None:
         def load(step: Wired | wire.Message) -> None:
-            self._runners.append(_runner_for(_loaded(step)))
+            wired = _loaded(step)
+            fit = message["fits"].get(wired.step.name)
+            self._runners.append(_runner_for(replace(wired, step=replace(wired.step, fit=fit))))
             if message["address"]:  # of the copy that this one replaces, where its viewers are still looking
                 self._runners[-1].instance.address = message["address"]
 
@@ -96,8 +98,10 @@ class Worker:
         if self._runners[-1].wired.step.compute == "cuda":  # until now, the card had only been given its orders
             outcomes = [(was if settled else "failed", time.monotonic_ns(), cost_ns) for was, _, cost_ns in outcomes]
         keys = columns.keys() & letters[-1][0]["returns"] if settled else ()
+        fits = {runner.name: fit for runner in self._runners if (fit := runner.new_fit())}
+        answer = {"type": "frame", "outcomes": outcomes, **({"fits": fits} if fits else {})}
         return [
-            ({"type": "frame", "seq": header.seq, "outcomes": outcomes}, {key: columns[key][index] for key in keys})
+            (answer | {"seq": header.seq}, {key: columns[key][index] for key in keys})
             for index, header in enumerate(headers)
         ]
 

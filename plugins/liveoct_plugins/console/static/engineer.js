@@ -2,9 +2,10 @@
 
 import { command, told } from "./commands.js";
 import { ask } from "./dialog.js";
-import { element, make, press, write } from "./dom.js";
+import { element, make, press, reveal, write } from "./dom.js";
 import { Form } from "./form.js";
 import { showGraph } from "./graph.js";
+import { isColour } from "./pixels.js";
 import { change, heard, look, onChange, view } from "./state.js";
 import { askSwap } from "./swap.js";
 
@@ -20,7 +21,8 @@ async function refresh() {
   showGraph(status, selected, select);
   press(element("lock"), status.locked);
   for (const id of ["swap", "remove", "apply"]) element(id).disabled = status.locked || !selected;
-  for (const id of ["add", "background"]) element(id).disabled = status.locked;
+  for (const id of ["add", "background", "refit"]) element(id).disabled = status.locked;
+  reveal("refit", Object.values(status.stages).some((stage) => stage.fitted));
   await showSettings().catch(() => (formKey = ""));
 }
 
@@ -73,10 +75,15 @@ element("background").onclick = () => {
   ask("Take a new background?", [make("p", {}, note)], "Take it", refreshed(() => command("take_background")));
 };
 
+element("refit").onclick = () => {
+  const note = "The stain's colours and clusters are fitted to what is in view now, and may then mean something else.";
+  ask("Fit the colours again?", [make("p", {}, note)], "Fit them", refreshed(() => command("refit")));
+};
+
 element("scales").onclick = () => {
   const { layers, overlay, map } = heard.picture;
   const shown = [["intensity", layers.image], [overlay, layers.overlay ?? layers.side_overlay], [map?.key, layers.map]];
-  const forms = shown.filter(([, layer]) => layer?.scale.classes.length === 0).map(([key, { label, scale }]) => {
+  const forms = shown.filter(([, layer]) => layer?.scale.classes.length === 0 && !isColour(layer.scale)).map(([key, { label, scale }]) => {
     const end = (name) => ({ type: "number", label: `${name} ${scale.unit && `(${scale.unit})`}` });
     return { key, label, form: new Form({ properties: { low: end("from"), high: end("to") } }, scale) };
   });

@@ -1,7 +1,7 @@
 // The key to a pane's colours, at the right of its box.
 
 import { INK, ticks } from "./pane.js";
-import { UNKNOWN, gradient } from "./pixels.js";
+import { UNKNOWN, gradient, isColour } from "./pixels.js";
 
 const MIN_HEIGHT_EMS = 7; // beside a flat picture it stands out above and below
 const MAX_NAME_EMS = 7;
@@ -10,6 +10,7 @@ const namesEms = ({ classes }) => Math.min(0.62 * Math.max(7, ...classes.map((na
 export const legendEms = (scale) => (scale.classes.length ? 2.4 + namesEms(scale) : 4.8);
 
 export function drawLegend(pane, scale) {
+  if (isColour(scale)) return;
   const { em, context } = pane;
   const height = Math.min(Math.max(pane.height, MIN_HEIGHT_EMS * em), pane.height + 2 * pane.top);
   const [left, top] = [pane.width + 0.8 * em, (pane.height - height) / 2];

@@ -11,13 +11,16 @@ export function gradient(context, colours, ...line) {
   return result;
 }
 
-function tableOf({ colours, classes }) {
+export const isColour = (scale) => scale.unit === "rgb"; // its values are colours, and have no key
+
+function tableOf(scale) {
+  const { colours, classes } = scale;
   const key = `${classes.length} ${colours}`;
   if (!tables.has(key)) {
     const context = new OffscreenCanvas(256, 1).getContext("2d");
     const paint = (fillStyle, code, count) => Object.assign(context, { fillStyle }).fillRect(code, 0, count, 1);
     paint(UNKNOWN, 0, 256);
-    if (classes.length) colours.forEach((colour, index) => paint(colour, index + 1, 1));
+    if (classes.length || isColour(scale)) colours.forEach((colour, index) => paint(colour, index + 1, 1));
     else paint(gradient(context, colours, 1.5, 0, 255.5, 0), 1, 255);
     tables.set(key, new Uint32Array(context.getImageData(0, 0, 256, 1).data.buffer));
   }
@@ -41,7 +44,8 @@ export class Bitmap {
     if (overlay) {
       const opacity = OPACITY[overlay.scale.classes.length ? "classes" : "numbers"];
       const covered = pixels.subarray(overlay.top * base.columns, (overlay.top + overlay.rows) * base.columns);
-      blend(covered, overlay.codes, tableOf(overlay.scale), fade?.codes, weights(opacity, Boolean(fade)));
+      if (overlay.scale.tints && !fade) tint(covered, overlay.codes, tableOf(overlay.scale));
+      else blend(covered, overlay.codes, tableOf(overlay.scale), fade?.codes, weights(opacity, Boolean(fade)));
     }
     this.#context.putImageData(this.#image, 0, 0);
     return this.canvas;
@@ -54,6 +58,16 @@ const weights = (opacity, fades) =>
 
 function colour(pixels, codes, table) {
   for (let index = 0; index < pixels.length; index++) pixels[index] = table[codes[index]];
+}
+
+// The grey becomes the colour's brightness. It starts above black, or dim tissue would show no colour.
+function tint(pixels, codes, table) {
+  for (let index = 0; index < pixels.length; index++) {
+    if (!codes[index]) continue;
+    const over = table[codes[index]];
+    const weight = 64 + (((pixels[index] & 0xff) * 3) >>> 2);
+    pixels[index] = OPAQUE | ((Math.imul(over & 0xff00ff, weight) >>> 8) & 0xff00ff) | ((((over & 0xff00) * weight) >>> 8) & 0xff00);
+  }
 }
 
 function blend(pixels, codes, table, fades, weightOf) {

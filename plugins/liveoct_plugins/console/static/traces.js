@@ -1,4 +1,4 @@
-// The raw spectrum and the A-scan at the cursor line, on fixed scales.
+// The raw spectrum and the A-scan at the cursor line, and the tissue's spectrum under the pointer, on fixed scales.
 
 import { element, reveal, write } from "./dom.js";
 import { ACCENT, Pane, endsOf, roundUp } from "./pane.js";
@@ -9,7 +9,8 @@ const BELOW_BLACK_DB = 15;
 const ABOVE_WHITE_DB = 10;
 
 let drawn;
-const [spectrumPane, ascanPane] = ["spectrum", "ascan"].map((id) => new Pane(element(id), () => (drawn = undefined)));
+const paneOf = (id) => new Pane(element(id), () => (drawn = undefined));
+const [spectrumPane, ascanPane, depthSpectrumPane] = ["spectrum", "ascan", "depth-spectrum"].map(paneOf);
 let counts = [0, 0]; // widens to hold every spectrum so far, and never shrinks
 
 export function showTraces({ stale }) {
@@ -32,6 +33,15 @@ export function showTraces({ stale }) {
   const surface = picture.surface[Math.floor((line * picture.surface.length) / picture.layers.image.x.size)];
   const mark = surface >= 0 && !stale && { share: (surface + 0.5) / y.size, colour: picture.surface_colour };
   draw(ascanPane, stale ? [] : traces.ascan_db, endsOf(y), [scale.low - BELOW_BLACK_DB, scale.high + ABOVE_WHITE_DB], mark);
+
+  reveal("depth-spectrum-card", Boolean(traces.depth_spectrum));
+  if (traces.depth_spectrum) showDepthSpectrum(traces.depth_spectrum, stale);
+}
+
+function showDepthSpectrum({ values, axis, late_frame: late }, stale) {
+  const what = !values.length ? "no spectrum" : late === null ? `spectrum by ${axis.unit}` : `spectrum of frame ${late}`;
+  write("depth-spectrum-title", `At the pointer: ${what}`);
+  draw(depthSpectrumPane, stale ? [] : values, endsOf(axis), [0, 1]);
 }
 
 function draw(pane, values, across, [low, high], mark) {

@@ -1,0 +1,1 @@
+"""Spectroscopic OCT: the spectrum of the light from each depth, and colours made of it."""

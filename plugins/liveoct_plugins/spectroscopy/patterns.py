@@ -1,0 +1,97 @@
+"""Finding groups among features (cell, feature), with no labels. Everything is seeded, so a fit can be repeated."""
+
+import warnings
+from itertools import combinations
+
+import numpy as np
+
+from liveoct_plugins.spectroscopy.metrics import leading_sign
+
+MIN_SPECKLE_WIDTHS = 2.4
+"""Halving one cloud leaves centres 1.6 of its standard deviations apart, and a small one may by chance give more."""
+MAX_VALLEY = 0.95
+"""Of the density at the thinner of two centres. With more than that halfway, they are parts of one slope."""
+SOM_STEPS = 4000
+
+
+def nearest(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """(cell,): the index of the nearest centre."""
+    middle = centres.mean(axis=0)
+    features, centres = (features - middle).astype(np.float32), (centres - middle).astype(np.float32)
+    closeness = features @ centres.T
+    closeness -= (centres**2).sum(axis=1) / 2
+    return np.asarray(closeness.argmax(axis=1))
+
+
+def k_means(features: np.ndarray, start: int | np.ndarray) -> np.ndarray:
+    """(cluster, feature): the centres, from so many or from these."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    options = (
+        {"n_clusters": start, "n_init": 5} if isinstance(start, int) else {"n_clusters": len(start), "init": start}
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # twins are dropped below
+        means = KMeans(random_state=0, **options).fit(features)
+    return np.asarray(means.cluster_centers_[np.unique(means.labels_)])
+
+
+def shrunk(features: np.ndarray, centres: np.ndarray, threshold: float, speckle: np.ndarray) -> np.ndarray:
+    """The paper's shrinking: merge two centres that MDS puts within `threshold` of the widest pair, and fit again.
+
+    That alone never leaves fewer than two, and so would split one material. Two therefore also merge if speckle
+    explains their distance, or no valley lies between them. `speckle` holds differences of neighbouring features.
+    """
+    while len(centres) > 1:
+        plane, labels = scaled_to(centres, 2), nearest(features, centres)
+        apart = {pair: np.linalg.norm(np.subtract(*plane[[*pair]])) for pair in combinations(range(len(centres)), 2)}
+        for pair in sorted(apart, key=apart.__getitem__):
+            is_close = apart[pair] < threshold * max(apart.values())
+            if is_close or not _are_distinct(features[np.isin(labels, pair)], centres[[*pair]], speckle):
+                break
+        else:
+            return centres
+        centres = k_means(features, np.vstack([np.delete(centres, pair, axis=0), centres[[*pair]].mean(axis=0)]))
+    return centres
+
+
+def _are_distinct(members: np.ndarray, pair: np.ndarray, speckle: np.ndarray) -> bool:
+    along = (pair[1] - pair[0]) / np.sum((pair[1] - pair[0]) ** 2)
+    # By the median, since some neighbours lie across a border.
+    speckle_std = np.median(np.abs(speckle @ along)) / (0.6745 * np.sqrt(2)) if len(speckle) else 0.0
+    first, halfway, second = np.histogram((members - pair[0]) @ along, 3, (-0.25, 1.25))[0]
+    return bool(MIN_SPECKLE_WIDTHS * speckle_std < 1 and halfway < MAX_VALLEY * min(first, second))
+
+
+def scaled_to(points: np.ndarray, dimensions: int) -> np.ndarray:
+    """Classical MDS: (point, dimension), with the distances kept as well as can be."""
+    directions, sizes, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    return np.asarray((directions * sizes)[:, :dimensions])
+
+
+def ordered(centres: np.ndarray, mean_spectra: np.ndarray) -> np.ndarray:
+    """Their indices along the one axis of MDS, so that alike ones are neighbours. The bluer end comes first."""
+    places = scaled_to(centres, 1)[:, 0]
+    return np.argsort(-leading_sign(places @ mean_spectra) * places)
+
+
+def som_places(shape: tuple[int, ...]) -> np.ndarray:
+    """(unit, dimension): where each unit lies in the map."""
+    return np.indices(shape).reshape(len(shape), -1).T
+
+
+def som(features: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """(unit, feature): a self-organising map of any dimension. It starts along the principal axes."""
+    from minisom import MiniSom
+
+    places, mean = som_places(shape), features.mean(axis=0)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(features.T)))
+    axes = (axes * np.sqrt(np.abs(variances))).T[::-1][: len(shape)]
+    axes *= [[leading_sign(axis)] for axis in axes]
+    # MiniSom's maps are flat, so the units stand in one row, and only their neighbourhood knows better.
+    net = MiniSom(len(places), 1, features.shape[1], sigma=max(shape) / 4, learning_rate=0.3, random_seed=0)
+    squares = ((places[:, None] - places) ** 2).sum(axis=2, keepdims=True)
+    net.neighborhood = lambda winner, sigma: np.exp(squares[winner[0]] / (-2 * sigma**2))
+    net.get_weights()[:, 0] = mean + np.linspace(-1, 1, max(shape))[places[:, : len(axes)]] @ axes
+    net.train(features, SOM_STEPS, random_order=True)
+    return np.array(net.get_weights()[:, 0])
