@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import os
 import queue
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -11,6 +13,7 @@ from pathlib import Path
 
 import aiohttp
 import numpy as np
+import pytest
 
 import liveoct
 
@@ -24,6 +27,13 @@ def cli(*arguments):
 
 def start(*arguments):
     return subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def need(program):
+    """Its path. CI must have it, and elsewhere the test is skipped."""
+    if not (path := shutil.which(program)):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"there is no {program} on the PATH")
+    return path
 
 
 def write(name, text):

@@ -61,7 +61,12 @@ def clustered(scan, settings):
         return by_intensity(scan)
     stage = SpectralClusters(**settings)
     stage.prepare(scan.description)
-    return np.array([stage(*arrays) for arrays in zip(scan["depth_spectra"], scan["surface"], strict=True)])
+    return np.array(
+        [
+            stage(*arrays)
+            for arrays in zip(scan["depth_spectra"], scan["spectral_contrast"], scan["surface"], strict=True)
+        ]
+    )
 
 
 def by_intensity(scan):

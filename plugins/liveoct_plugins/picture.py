@@ -4,6 +4,8 @@ from collections.abc import Container
 
 import numpy as np
 
+from liveoct import Axis
+
 ATTENUATION_RANGE_PER_MM = (0.0, 12.0)
 """Fixed, so that a colour means the same in every frame and every case."""
 COLOURS = ("#3b1a78", "#2d5fb0", "#1d9f9a", "#8ccb4a", "#ffe93b")
@@ -50,3 +52,10 @@ def grey_range_db(intensity: np.ndarray) -> tuple[float, float] | None:
     black_db = round(noise_db + 3)
     # A frame of air says nothing of how bright the tissue will be.
     return black_db, black_db + (round(np.clip(peak_db - black_db, 25, 60)) if peak_db - black_db > 15 else 40)
+
+
+def aspect(x: Axis, y: Axis) -> float:
+    """Width over height: true where both axes are in mm."""
+    if x.unit == y.unit == "mm":
+        return x.size * x.step / (y.size * y.step)
+    return float(np.clip(x.size / y.size, 1, 4))

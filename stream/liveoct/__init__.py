@@ -4,6 +4,7 @@ Plugins and drivers use only the names exported here.
 """
 
 from liveoct.api import info, process, run
+from liveoct.archive.api import process_all
 from liveoct.assembly import SYNC
 from liveoct.buffers import empty
 from liveoct.control.client import Remote, connect
@@ -13,7 +14,7 @@ from liveoct.errors import FrameError, InputError, LiveOCTError, RunError
 from liveoct.feed import Feed
 from liveoct.frame import SEEK, Event, Frame, Gap, Header, LineFlag, Place, read_only
 from liveoct.loading import installed
-from liveoct.outputs import check_output, unused_path
+from liveoct.outputs import as_cell, check_output, put_in_place, unused_path
 from liveoct.pattern import Pattern
 from liveoct.pipeline import Pipeline
 from liveoct.plugin import Sink, Source, SourceItem, Wishes, reader, sink, source, stage
@@ -33,7 +34,8 @@ __all__ = [
     "SEEK", "SYNC", "ArraySpec", "Axis", "Deferred", "Description", "Event", "Feed", "Frame", "FrameError", "Gap",
     "Header", "InputError", "Layer", "LineFlag", "LiveOCTError", "Pattern", "Pipeline", "Place", "Recording",
     "RecordingWriter", "Remote", "Results", "Run", "RunError", "Scan", "Sink", "Source", "SourceItem", "Stacker",
-    "System", "Wishes", "beside", "check_output", "connect", "decode_message", "empty", "frames_shape", "info",
-    "installed", "open", "parse_assignments", "process", "read_only", "read_text", "read_toml", "reader", "run",
-    "shown_event", "sink", "source", "split_settings", "stage", "thread_budget", "unused_path", "validate",
+    "System", "Wishes", "as_cell", "beside", "check_output", "connect", "decode_message", "empty", "frames_shape",
+    "info", "installed", "open", "parse_assignments", "process", "process_all", "put_in_place", "read_only",
+    "read_text", "read_toml", "reader", "run", "shown_event", "sink", "source", "split_settings", "stage",
+    "thread_budget", "unused_path", "validate",
 ]  # fmt: skip

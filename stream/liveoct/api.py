@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from liveoct import loading
 from liveoct.control.case import Case
-from liveoct.control.controller import CONSOLE, OUTPUT, RECORDER, Options
+from liveoct.control.controller import ALSO, CONSOLE, NAVIGATION, OUTPUT, RECORDER, Options
 from liveoct.control.recorded import recorded_pipeline
 from liveoct.description import Description
 from liveoct.errors import InputError, suggest
@@ -20,6 +20,7 @@ from liveoct.plugin import Compute
 from liveoct.results import Collect, Results
 from liveoct.runtime.acquisition import Pace
 from liveoct.runtime.run import Run
+from liveoct.selection import Span
 from liveoct.sources import is_recording, open_source, split_settings
 from liveoct.system import System
 
@@ -47,6 +48,7 @@ def run(
     seconds: float | None = None,
     headless: bool = False,
     port: int = 0,
+    igtl: int | None = None,
     force: bool = False,
 ) -> Run:
     """Start a live run, and return while it goes on. `settings` are named `STAGE.KEY`, as with `--set`."""
@@ -59,6 +61,7 @@ def run(
     def with_sinks(chain: Pipeline, _: Feed) -> Pipeline:
         nonlocal folder
         chain = chain if headless else chain.with_sink("console", CONSOLE, settings={"port": port})
+        chain = chain if igtl is None else chain.with_sink("igtl", NAVIGATION, settings={"port": igtl})
         folder = Case(case) if case else None
         file = {"path": folder.next_recording() if folder else path, "overwrite": force and not folder}
         return chain.with_sink("mcap", RECORDER, settings=file) if file["path"] else chain
@@ -79,31 +82,35 @@ def process(
     plugins: Sequence[PathLike] = (),
     keys: PathLike | None = None,
     frames: int | None = None,
+    ranges: Sequence[Span] = (),
+    bookmarks: int | None = None,
     force: bool = False,
     progress: Callable[[int, int | None], object] | None = None,
+    also: Callable[..., Any] | None = None,
 ) -> Results:
     """Put every frame through the pipeline, into the file `out` or else into memory.
 
-    `progress` is told the frames done, and their total if it is known.
+    `ranges` are the first and last numbers of the frames to take. `bookmarks` takes those that a recording marks,
+    with so many on each side. `progress` is told the frames done, and their total if it is known. `also` is a sink.
     """
     _check_positive(frames=frames)
-    kind, writers = Path(out or "").suffix.lower().lstrip("."), loading.installed("sinks").keys() - {CONSOLE}
-    if out and kind not in writers:
-        remedy = suggest(f".{kind}", (f".{name}" for name in writers))
-        raise InputError(f"{out}: liveoct can't write this kind of file; {remedy}")
+    kind, chosen = writer_for(out) if out else "", None
     file = {"path": check_output(out, force, source), "overwrite": force} if out else None
     results = Results(Description(lines=0, samples=0, dtype=""))
 
     def with_sinks(chain: Pipeline, feed: Feed) -> Pipeline:
-        results.description = feed.description
+        nonlocal chosen
+        marked = [] if bookmarks is None else _marked(feed, bookmarks)
+        chosen = feed.select([*ranges, *marked] or None)
+        results.description, chain = feed.description, chain.with_sink(also, ALSO) if also else chain
         if file:
             return chain.with_sink(kind, OUTPUT, settings=file, takes="all" if kind == "mcap" else None)
         return chain.with_sink(Collect, OUTPUT, settings={"into": results})
 
     feed, chain, follows = _configured(source, pipeline, with_sinks, system, settings, plugins)
     options = Options(True, compute, keys=Path(keys) if keys else None, follows=follows)
-    loop = feed.plugin.endless and frames is not None
-    total = frames if loop else min(filter(None, (frames, feed.description.frames)), default=None)
+    loop = feed.plugin.endless and frames is not None and not chosen
+    total = frames if loop else min(filter(None, (frames, chosen, feed.description.frames)), default=None)
     with Run(feed, chain, Pace("max", loop, frames), options) as running:
         done = False
         while not done:
@@ -112,6 +119,22 @@ def process(
                 progress(running.report()["sinks"][OUTPUT]["processed"], total)
     results.report = running.report()
     return results
+
+
+def writer_for(out: PathLike) -> str:
+    """The sink that the suffix names."""
+    kind, writers = Path(out).suffix.lower().lstrip("."), loading.installed("sinks").keys() - {CONSOLE, NAVIGATION}
+    if kind not in writers:
+        remedy = suggest(f".{kind}", (f".{name}" for name in writers))
+        raise InputError(f"{out}: liveoct can't write this kind of file; {remedy}")
+    return kind
+
+
+def _marked(feed: Feed, around: int) -> list[Span]:
+    events: list[Event] = getattr(feed.source, "events", list)()
+    if around < 0 or not (marks := [event.seq for event in events if event.kind == "bookmark"]):
+        raise InputError(f"{feed.name} has no bookmarks, or under 0 frames around them are asked for; give a range")
+    return [(max(seq - around, 0), seq + around) for seq in marks]
 
 
 def info(path: PathLike, system: PathLike | System | None = None) -> dict[str, Any]:

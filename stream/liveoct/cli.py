@@ -18,15 +18,17 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from liveoct import api, loading
+from liveoct.archive.api import process_all
 from liveoct.authoring import cli as plugins_cli
 from liveoct.control import cli as ctl_cli
 from liveoct.errors import InputError, LiveOCTError, one_line
-from liveoct.outputs import check_output
+from liveoct.outputs import check_output, split_name
 from liveoct.pipeline import Pipeline
 from liveoct.plugin import Compute
 from liveoct.runtime.host import DEFAULT_PORT
 from liveoct.runtime.keys import make_keys
 from liveoct.runtime.run import Run
+from liveoct.selection import parse_ranges
 from liveoct.settings import parse_assignments
 
 log = logging.getLogger("liveoct")
@@ -102,6 +104,7 @@ def run(
     seconds: SecondsOption = None,
     headless: HeadlessOption = False,
     port: PortOption = 0,
+    igtl: Annotated[int | None, typer.Option(metavar="PORT", help="Serve OpenIGTLink; 3D Slicer tries 18944.")] = None,
     report: ReportOption = None,
     force: ForceOption = False,
 ) -> None:
@@ -128,6 +131,7 @@ def run(
         seconds=seconds,
         headless=headless,
         port=port,
+        igtl=igtl,
         force=force,
     )
     _attend(running, save, stay=not (seconds or frames))
@@ -136,51 +140,61 @@ def run(
 @app.command()
 def process(
     sources: Annotated[list[str], typer.Argument(help="Recordings, or files or folders of scans.")],
-    out: Annotated[Path, typer.Option(metavar="PATH", help=".npz, .png or .mcap. Of several sources: OUT-SOURCE.")],
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="PATH",
+            help=".npz .h5 .ome.tif .ome.zarr .nrrd .dcm .csv .png .mp4 or .mcap. Of several sources: OUT-SOURCE.",
+        ),
+    ],
     pipeline: PipelineOption = "structure",
     system: SystemOption = None,
     model: ModelOption = None,
     assignments: SetOption = None,
     frames: FramesOption = None,
+    ranges: Annotated[
+        list[str] | None, typer.Option("--range", metavar="FIRST-LAST", help="Only these frames, both ends included.")
+    ] = None,
+    bookmarks: Annotated[bool, typer.Option("--bookmarks", help="Only the frames that the recording marks.")] = False,
+    around: Annotated[int, typer.Option(min=0, metavar="N", help="Frames on each side of a bookmark.")] = 0,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Sources at once. Default: one a core.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Of your own Dask cluster.")] = None,
     compute: ComputeOption = "cpu",
     plugin: PluginOption = None,
     keys: KeysOption = None,
     report: ReportOption = None,
     force: ForceOption = False,
 ) -> None:
-    """Put every frame through a pipeline, as fast as possible."""
-    save = _report_saver(report, force, sources[0])
-    chain, settings = _pipeline(pipeline, model), parse_assignments(assignments or ())
-    outputs = [out.with_stem(f"{out.stem}-{Path(source).stem}") for source in sources] if sources[1:] else [out]
-    if len(set(outputs)) < len(outputs):
-        raise InputError("two sources have the same name, and would share an output; process them one at a time")
-    reports, console = {}, Console(stderr=True)
+    """Put every frame through a pipeline, as fast as possible. Of many sources, it resumes where it stopped."""
+    save, console = _report_saver(report, force, sources[0]), Console(stderr=True)
+    options: dict[str, Any] = {"out": out, "system": system, "settings": parse_assignments(assignments or ())}
+    options |= {"ranges": parse_ranges(ranges or ()), "bookmarks": around if bookmarks or around else None}
+    options |= {"frames": frames, "compute": compute, "plugins": plugin or (), "keys": keys, "force": force}
     columns = (*Progress.get_default_columns()[1:], MofNCompleteColumn())
-    for source, output in zip(sources, outputs, strict=True):
-        try:
-            with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-                task = bar.add_task(source, total=None)
-                results = api.process(
-                    source,
-                    chain,
-                    out=output,
-                    system=system,
-                    settings=settings,
-                    compute=compute,
-                    plugins=plugin or (),
-                    keys=keys,
-                    frames=frames,
-                    force=force,
-                    progress=lambda done, total, task=task: bar.update(task, completed=done, total=total),  # type: ignore[misc]
-                )
-        except (LiveOCTError, OSError) as error:
-            log.error("%s", _told(error))
-            continue
-        reports[source] = results.report
-        print(f"{output}: {_summary(results.report)}")
-    if reports:
-        save(reports if sources[1:] else reports[sources[0]])
-    raise typer.Exit(len(reports) < len(sources))
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=None)
+        if not sources[1:] and not scheduler:
+            options["progress"] = lambda done, total: bar.update(task, completed=done, total=total)
+            results = api.process(sources[0], _pipeline(pipeline, model), **options)
+            save(results.report)
+            print(f"{out}: {_summary(results.report)}")
+            return
+
+        def tell(row: dict[str, Any]) -> None:
+            bar.update(task, advance=1, total=len(sources))
+            count = f"[{bar.tasks[0].completed:.0f}/{len(sources)}]"
+            if "report" in row:
+                what = _summary(row["report"]) if row["status"] == "done" else row["status"]
+                print(f"{count} {out.with_name(row['output'])}: {what}", flush=True)
+            else:
+                log.error("%s", _printable(f"{count} {row['source']}: {row['error']}"))
+
+        rows = process_all(
+            sources, pipeline, model=model, workers=workers, scheduler=scheduler, progress=tell, **options
+        )
+    save(reports := {row["source"]: row["report"] for row in rows if "report" in row})
+    print(f"{len(reports)} of {len(rows)} done; the table is {out.with_name(split_name(out)[0])}.summary.csv")
+    raise typer.Exit(len(reports) < len(rows))
 
 
 @app.command()

@@ -1,9 +1,10 @@
 """An opened source: its calibration merged with the user's, and its frames numbered and placed."""
 
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from types import TracebackType
+from typing import Any
 from weakref import WeakSet
 
 import numpy as np
@@ -15,11 +16,12 @@ from liveoct.errors import InputError
 from liveoct.frame import Event, Frame, Gap, Header, Place, read_only
 from liveoct.pattern import Pattern
 from liveoct.plugin import Plugin, Source, SourceItem
+from liveoct.selection import END, Span, merged, selected, sliced
 from liveoct.system import System
 
 MIN_SAMPLES = 16
 MAX_SAMPLES = 65_536
-MAX_FRAME_BYTES = 256_000_000
+MAX_FRAME_SAMPLES = 64_000_000
 FIXED_KEYS = ("content", "db_per_count", "scan", "galvo", "source")
 """Keys of a system file that can't change while the source runs."""
 
@@ -27,11 +29,15 @@ FeedItem = Frame | Gap | Description | Event | None
 
 
 class Feed:
-    """What `liveoct.open` returns. Iterating gives the frames of one pass, as fast as they can be read."""
+    """What `liveoct.open` returns. Iterating gives the frames of one pass, as fast as they can be read.
+
+    It can be sliced like an array of (frame, line, sample), which reads only the frames asked for.
+    """
 
     def __init__(self, name: str, plugin: Plugin, source: Source, system: System) -> None:
         self.name, self.plugin, self.source, self.user_system = name, plugin, source, system
         self._passes: WeakSet[Generator[SourceItem, None, None]] = WeakSet()
+        self._spans: list[Span] | None = None
         self._opened = self._carried = source.open(system)
         try:
             merged = self._opened.system.overridden_by(system)
@@ -42,7 +48,7 @@ class Feed:
                 self._carried = assembled_description(self._opened, self._pattern)
                 if self._carried.frames == 0:
                     raise InputError(f"{name} has too few lines for one sweep; check lines and lag_lines in [scan]")
-            self.can_seek = plugin.kind == "reader" and hasattr(source, "frames_from") and not self._pattern
+            self.has_index = plugin.kind == "reader" and hasattr(source, "frames_from") and not self._pattern
             self.description = self._describe(self._carried, version=0)
         except InputError:
             self.close()
@@ -57,11 +63,43 @@ class Feed:
                 yield Frame(event.header._replace(gaps=tuple(gaps)), event.arrays)
                 gaps.clear()
 
+    def __getitem__(self, index: Any) -> Any:
+        return sliced(self, index)
+
+    def __len__(self) -> int:
+        if not self.description.frames and not hasattr(self.source, "span"):
+            raise TypeError(f"{self.name} has no end, and so no length")
+        return self.span[1] + 1 - self.span[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self), self.description.lines, self.description.samples
+
+    @property
+    def can_seek(self) -> bool:
+        return self.has_index and self._spans is None
+
+    def select(self, spans: Iterable[Span] | None) -> int:
+        """From now on, a pass has only the frames within these first and last numbers. Returns how many those are."""
+        self._spans = None if spans is None else merged(spans, self.span if self.has_index else (0, END), self.name)
+        return sum(last + 1 - first for first, last in self._spans or ())
+
     def events(self, first: int | None = None) -> Generator[FeedItem, None, None]:
         """One pass: frames and gaps, each change of description before its frames, and None while a device waits.
 
         If it `can_seek`, the pass may begin at the frame with the number `first`.
         """
+        return self.all_events(first) if self._spans is None else selected(self, self._spans)
+
+    def all_events(self, first: int | None) -> Generator[FeedItem, None, None]:
+        """Whatever is selected. Without an index, it starts at the beginning."""
+        first = first if self.has_index else None
         with closing(self._items(first)) as items:
             self._passes.add(items)
             yield from self._numbered(items, first or 0)
@@ -141,13 +179,9 @@ class Feed:
         if not MIN_SAMPLES <= carried.samples <= MAX_SAMPLES:
             raise InputError(
                 f"{self.name} has {carried.samples} samples a line, outside {MIN_SAMPLES} to {MAX_SAMPLES}; "
-                "samples must be the last axis"
+                "samples must be the last axis, or be named with --set source.axes"
             )
-        if lines * carried.samples * 4 > MAX_FRAME_BYTES:
-            raise InputError(
-                f"{self.name} has frames of {lines} by {carried.samples}, over the limit of "
-                f"{MAX_FRAME_BYTES // 4_000_000} million samples; split them into (frames, lines, samples)"
-            )
+        check_frame_size(lines, carried.samples, self.name)
         system.check_fits(carried.samples, self.name)
         description = carried.changed(system=system, lines=lines, source=self.name, version=version, decoded=True)
         description = description.changed(carried_system=carried.system, config_version=0)
@@ -167,10 +201,20 @@ class Feed:
         if not isinstance(item, Frame):
             item = Frame(Header(place=place), {now.raw_name: item} if isinstance(item, np.ndarray) else item)
         # A source's own places hold, unless the user describes another scan.
-        place = item.header.place if scan == carried.system.scan else place
+        # A file's frames that bring only a flag or a reference are placed like plain arrays.
+        is_placed = carried.numbered or item.header.place != Place() or self.plugin.kind != "reader"
+        place = item.header.place if is_placed and scan == carried.system.scan else place
         header = item.header._replace(place=place, utc_ns=item.header.utc_ns or time.time_ns(), gaps=())
         arrays = {name: copy_of(array) for name, array in item.arrays.items()} if self._must_copy else item.arrays
         return Frame(header, {name: read_only(array) for name, array in arrays.items()})
+
+
+def check_frame_size(lines: int, samples: int, name: str) -> None:
+    if lines * samples > MAX_FRAME_SAMPLES:
+        raise InputError(
+            f"{name} has frames of {lines} by {samples}, over the limit of {MAX_FRAME_SAMPLES // 10**6} million "
+            "samples; split them into frames of fewer lines"
+        )
 
 
 def recalibrated(description: Description, user_system: System) -> Description:

@@ -68,6 +68,8 @@ class Header(NamedTuple):
     """The frames that the receiver has missed since its last one."""
     position: int | None = None
     """In a run from a file: the frame's number there. `seq` goes on rising through loops and seeks."""
+    reference: np.ndarray | None = None
+    """(sample,) float32: the reference arm's spectrum, where the scanner takes one with each frame."""
 
 
 @dataclass(frozen=True, eq=False)

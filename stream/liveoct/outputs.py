@@ -1,6 +1,7 @@
-"""The rule for every file that liveoct writes."""
+"""The rules for every file that liveoct writes."""
 
 import itertools
+import shutil
 import time
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ def check_output(path: str | Path, force: bool, source: Any = None) -> Path:
     path = Path(path)
     if not path.parent.is_dir():
         raise InputError(f"{path}: the folder {path.parent} does not exist; make it first")
-    if path.is_dir():
+    if path.is_dir() and not (path.suffix.lower() == ".zarr" and (path / ".zgroup").exists()):
         raise InputError(f"{path} is a folder; name a file")
     reads = isinstance(source, str | Path) and Path(source).exists()
-    if reads and path.exists() and (path.samefile(source) or path.parent.samefile(source)):
+    holds_it = reads and Path(source).resolve().is_relative_to(path.resolve())
+    if reads and path.exists() and (path.samefile(source) or path.parent.samefile(source) or holds_it):
         raise InputError(f"{path} is also the source; choose another name for the output")
     if path.exists() and not force:
         raise InputError(f"{path} exists; choose another name, or overwrite it with --force")
@@ -28,3 +30,22 @@ def unused_path(folder: Path, suffix: str, stem: str = "") -> Path:
     stem = stem or time.strftime("liveoct-%Y%m%d-%H%M%S")
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(path for name in names if not (path := folder / f"{name}{suffix}").exists())
+
+
+def put_in_place(whole: Path, path: Path) -> None:
+    """Give a finished file or folder its name. A folder that has it goes only once the new one is there."""
+    old = path.rename(whole.with_name(f"{whole.name}.old")) if path.is_dir() else None
+    whole.replace(path)
+    if old:
+        shutil.rmtree(old)
+
+
+def split_name(path: Path) -> tuple[str, str]:
+    """The stem and the suffix, of which .ome is a part."""
+    stem = path.stem[: -len(".ome")] if path.stem.lower().endswith(".ome") else path.stem
+    return stem, path.name[len(stem) :]
+
+
+def as_cell(text: str) -> str:
+    """For a CSV file: a spreadsheet takes it as text, and not as a formula."""
+    return f"'{text}" if text.lstrip()[:1] in tuple("=+-@") or text[:1] in tuple("\t\r") else text

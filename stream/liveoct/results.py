@@ -101,6 +101,8 @@ class Collect:
         self._keep(self._stacker.rows(frame))
 
     def close(self, complete: bool) -> None:
+        if complete and not self._rows:
+            raise RunError("no frame came; check the ranges")
         if complete:
             self._keep(self._stacker.last_rows())
             stacked = {name: np.stack(self._rows.pop(name)) for name in list(self._rows)}

@@ -10,7 +10,7 @@ import numpy as np
 from liveoct import discovery, loading
 from liveoct.description import Description
 from liveoct.errors import InputError, one_line, suggest
-from liveoct.feed import Feed
+from liveoct.feed import Feed, check_frame_size
 from liveoct.isolated_source import IsolatedSource
 from liveoct.plugin import Plugin, Source, plugin_of, source
 from liveoct.settings import validate
@@ -23,9 +23,10 @@ def frames_shape(shape: tuple[int, ...], dtype: np.dtype, name: str) -> tuple[in
     """An array's shape as (frames, lines, samples), or an error."""
     if dtype.kind not in "iuf":
         raise InputError(f"{name} holds {dtype} values; give integer or floating-point samples")
-    if not 1 <= len(shape) <= 3 or 0 in shape:
+    if not 1 <= len(shape) <= 3 or min(shape) < 1:
         raise InputError(f"{name} has the shape {shape}; give (frames, lines, samples) or (lines, samples)")
     frames, lines, samples = (1, 1, *shape)[-3:]
+    check_frame_size(lines, samples, name)
     return frames, lines, samples
 
 
@@ -62,7 +63,7 @@ def open_source(
     if name.lower() in loading.installed("sources") or ".py:" in name.lower():
         plugin = discovery.find(discovery.anchored(name, Path()), "source")
         return Feed(name, plugin, _made(plugin, given.source, f"source {name}"), given)
-    plugin = _reader_for(path)
+    plugin = _reader_for(path, given)
     # A system file's [source] table is for its driver, and may come along to replay that driver's files.
     return Feed(name, plugin, _made(plugin, overrides.source, name, path), given)
 
@@ -93,10 +94,10 @@ def _made(plugin: Plugin, settings: Mapping[str, Any], where: str, *path: Path) 
 
 
 def is_recording(path: Path) -> bool:
-    return path.exists() and _reader_for(path) is discovery.find("mcap", "reader")
+    return path.exists() and _reader_for(path, System()) is discovery.find("mcap", "reader")
 
 
-def _reader_for(path: Path) -> Plugin:
+def _reader_for(path: Path, system: System) -> Plugin:
     if not path.exists():
         if path.suffix or len(path.parts) > 1:
             raise InputError(f"{path}: no such file or folder; check the path")
@@ -118,4 +119,9 @@ def _reader_for(path: Path) -> Plugin:
                 return plugin
         except InputError as error:
             log.warning("%s", one_line(error))
-    raise InputError(f"{path} is cut, or in no format that liveoct knows; it reads {', '.join(sorted(readers))}")
+    if system.dtype and not path.is_dir():
+        return discovery.find("binary", "reader")
+    raise InputError(
+        f"{path} is cut, or in no format that liveoct knows; it reads {', '.join(sorted(readers))}. "
+        "For a file with no header, give dtype, samples and lines in a system file"
+    )

@@ -1,5 +1,6 @@
 """The system file: one instrument with one probe."""
 
+import re
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
@@ -46,6 +47,26 @@ def _monotonic(value: Any) -> np.ndarray:
             "give a table that only rises or only falls"
         )
     return array
+
+
+def _raw_positions(value: Any) -> np.ndarray:
+    """OCTproZ clamps its curves, which leaves level ends. They go on at the slope beside them."""
+    array = _column(value)
+    if len(moves := np.flatnonzero(np.diff(array))) > 3 and 2 * len(moves) > len(array):
+        first, last = moves[0] + 1, moves[-1]
+        if first > 1:
+            array[:first] = array[first] - (array[first + 1] - array[first]) * np.arange(first, 0, -1)
+        if last < len(array) - 2:
+            array[last:] = array[last] + (array[last] - array[last - 1]) * np.arange(len(array) - last)
+    return _monotonic(array)
+
+
+def _sample_type(value: Any) -> str:
+    """NumPy's bare u8 has 64 bits, where most people mean 8."""
+    name = str(value).strip().lower()
+    if not re.fullmatch(r"u?int(8|16|32|64)|float(16|32|64)|[<>]([ui][1248]|f[248])|[ui][124]|f4", name):
+        raise ValueError(f"is '{value!s:.40}'; give a name such as uint8, int16 or float32, or for big-endian '>u2'")
+    return name
 
 
 def _background(value: Any) -> np.ndarray | str:
@@ -119,12 +140,15 @@ class System(BaseModel):
     simulated: bool = False
     samples: int | None = Field(default=None, ge=1)
     bits: int | None = Field(default=None, ge=1, le=32)
+    dtype: Annotated[str, BeforeValidator(_sample_type)] | None = None
+    lines: int | None = Field(default=None, ge=1)
+    header_bytes: int = Field(default=0, ge=0)
     content: Literal["spectra", "intensity", "amplitude", "db"] = "spectra"
     db_per_count: PositiveFloat = 1.0
     background: Annotated[np.ndarray | str, PlainValidator(_background), _as_it_is] | None = None
     wavelengths_nm: KTable | None = None
     k_positions: KTable | None = None
-    raw_positions: KTable | None = None
+    raw_positions: Annotated[np.ndarray, PlainValidator(_raw_positions), _as_it_is] | None = None
     band_nm: tuple[Wavelength, Wavelength] | None = None
     depth_pitch_um: float | None = Field(default=None, ge=0.05, le=1000)
     noise_db: Column | None = None
@@ -218,7 +242,7 @@ class System(BaseModel):
         if (table := self.wavelengths_nm) is not None and not 200 <= table.min() < table.max() <= 20_000:
             raise refuse("wavelengths_nm", f"runs from {table[0]:g} to {table[-1]:g}", "give nanometres")
         if (table := self.raw_positions) is not None and (
-            table.min() < -2 or table.max() > samples + 1 or np.ptp(table) < samples / 4
+            table.min() < -samples / 8 or table.max() > 9 / 8 * samples or np.ptp(table) < samples / 4
         ):
             fault = f"runs from {table[0]:g} to {table[-1]:g}"
             raise refuse("raw_positions", fault, f"give places from 0 to {samples - 1}")
@@ -238,6 +262,16 @@ class System(BaseModel):
             return np.asarray(np.interp(even, raw, even) + before + after)
         k = self.k_positions if self.wavelengths_nm is None else 1 / self.wavelengths_nm
         return even if k is None else (k - k[0]) / (k[-1] - k[0]) * (samples - 1)
+
+    @property
+    def has_k_table(self) -> bool:
+        return any(getattr(self, key) is not None for key in K_TABLES)
+
+    @property
+    def line_length(self) -> int | None:
+        """Of a raw line or an image's, if any key shows it."""
+        tables = (getattr(self, key) for key in (*K_TABLES, "background") if self.content == "spectra")
+        return self.samples or next((table.shape[-1] for table in tables if isinstance(table, np.ndarray)), None)
 
     @property
     def end_wavelengths_nm(self) -> tuple[float, float] | None:

@@ -1,4 +1,4 @@
-"""Tables of numbers that a system file names: `.npy`, or text as people save it."""
+"""Tables of numbers that a system file names: `.npy`, MAT, bare float32, or text as people save it."""
 
 import re
 import unicodedata
@@ -8,14 +8,31 @@ import numpy as np
 
 from liveoct.errors import InputError
 from liveoct.settings import read_text
+from liveoct.variables import is_container, read_variable
 
 MAX_TABLE_BYTES = 64_000_000
 
 
 def read_table(path: Path, *, pairs: bool = False) -> np.ndarray:
-    """The numbers in a file. A text column of row numbers is left out, unless rows are `pairs`."""
-    if path.suffix.lower() == ".npy":
+    """The numbers in a file, or in `FILE:VARIABLE`. A column of row numbers is left out, unless rows are `pairs`."""
+    name, colon, variable = str(path).rpartition(":")
+    path, variable = (Path(name), variable) if colon and not path.exists() and Path(name).is_file() else (path, "")
+    if not path.is_file():
+        raise InputError(f"{path}: no such file; check the path")
+    with path.open("rb") as file:
+        head = file.read(4096)
+    if head.startswith(np.lib.format.MAGIC_PREFIX) or path.suffix.lower() == ".npy":
         return _read_npy(path)
+    if is_container(head):
+        return read_variable(path, variable, MAX_TABLE_BYTES)
+    if min(head, default=9) < 9 and path.stat().st_size <= MAX_TABLE_BYTES and not path.stat().st_size % 4:
+        values = np.fromfile(path, "<f4")
+        if (((abs(values) > 1e-12) & (abs(values) < 1e12)) | (values == 0)).all():
+            return values
+    return _read_text_table(path, pairs)
+
+
+def _read_text_table(path: Path, pairs: bool) -> np.ndarray:
     text = unicodedata.normalize("NFKC", read_text(path, MAX_TABLE_BYTES))
     lines = text.replace('"', "").replace("\N{MINUS SIGN}", "-").splitlines()
     # A spreadsheet's #DIV/0! is no comment.
@@ -75,8 +92,6 @@ def _counts_rows(column: np.ndarray) -> bool:
 
 
 def _read_npy(path: Path) -> np.ndarray:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file; check the path")
     try:
         mapped = np.lib.format.open_memmap(path, mode="r")
     except ValueError as error:

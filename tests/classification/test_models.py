@@ -173,7 +173,10 @@ def test_a_recording_has_its_models_hash_and_a_replay_notices_another(caplog):
 @pytest.mark.parametrize(("method", "preset"), [("optical", "brain"), ("combined", "breast")])
 def test_models_of_version_1_open_and_work(method, preset):
     tissues = {"brain": ["white-matter", "infiltrated-60"], "breast": ["adipose", "carcinoma"]}[preset]
-    results = classes_of(preset, settings={"classifier.model": VERSION_1 / f"{method}.model"}, tissues=tissues)
+    trained_with = {"surface.min_snr_db": 8} if preset == "brain" else {}
+    results = classes_of(
+        preset, settings={"classifier.model": VERSION_1 / f"{method}.model", **trained_with}, tissues=tissues
+    )
     assert (results["tissue_class"][0].reshape(2, -1) == [[0], [1]]).mean() > 0.85
 
 

@@ -78,14 +78,14 @@ def test_principal_components_keep_their_sign_and_scores_their_size():
 def test_shrinking_leaves_as_many_clusters_as_there_are_and_mds_puts_them_in_line(places):
     random = np.random.default_rng(1)
     features = np.concatenate([random.normal([place, -place / 2, 0], 1, (500, 3)) for place in places])
-    centres = patterns.shrunk(features, patterns.k_means(features, 6), 0.25, random.normal(0, 2**0.5, (500, 3)))
+    centres = patterns.shrunk(features, patterns.k_means(features, 6), 0.25, [random.normal(0, 2**0.5, (500, 3))])
     assert centres[patterns.ordered(centres, centres), 0] == pytest.approx(places[::-1], abs=0.3)
 
 
 def test_the_papers_threshold_merges_what_is_near_beside_the_rest():
     features = np.concatenate([np.random.default_rng(1).normal([x, 0], 1, (500, 2)) for x in (0, 10, 100)])
     centres = patterns.k_means(features, 3)
-    assert [len(patterns.shrunk(features, centres, threshold, np.zeros((0, 2)))) for threshold in (0.05, 0.25)] == [
+    assert [len(patterns.shrunk(features, centres, threshold, [])) for threshold in (0.05, 0.25)] == [
         3,
         2,
     ]

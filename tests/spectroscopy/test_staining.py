@@ -85,6 +85,15 @@ def test_the_fit_waits_for_tissue_and_a_material_that_it_has_not_seen_is_unknown
     assert (both[:230] == 0).sum() > 8000 and (both[280:] == 0).sum() < 500
 
 
+def test_narrow_stripes_are_not_taken_for_speckle():
+    assert accuracy(stained(tissues=["spheres-1um", "spheres-3um"] * 4, layer_um=300, bscans=1)) > 0.95
+
+
+def test_a_fit_that_has_to_wait_says_so(caplog):
+    results = stained({"clusters.fit_frames": 2}, scene="spheres-4", bscans=2)
+    assert results["spectral_cluster"].max(axis=(1, 2)).tolist() == [-1, 1] and "fit_frames is 2" in caplog.text
+
+
 def test_a_live_fit_holds_through_changes_is_recorded_and_is_made_anew_on_request():
     witness, source = Witness(), source_settings(scene="spheres-4", bscans=7, lines=256)
 

@@ -15,6 +15,16 @@ def test_python_examples(code):
     assert "liveoct" in runpy.run_path(str(write("example.py", code)))
 
 
+def test_the_notebook_example(monkeypatch):
+    (code,) = blocks("python", "docs/reading.md")
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    liveoct.process("simulator", liveoct.Pipeline(), settings={"source.lines": 128}, frames=20, out="case.mcap")
+    names = runpy.run_path(str(write("example.py", code)))
+    assert len(code.splitlines()) < 15 and names["spectra"].shape == (10, 1024)
+    assert np.nanmedian(names["right"].images[1].get_array().filled(np.nan)) == pytest.approx(5, abs=2)
+    names["plt"].close()
+
+
 def test_the_pipeline_file_example():
     write("shadow.py", blocks("python", "README.md")[0].partition("pipeline =")[0])
     results = liveoct.process("simulator", write("chain.toml", blocks("toml", "docs/files.md")[0]), frames=1)

@@ -1,7 +1,7 @@
 """The `thorlabs` source."""
 
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +12,8 @@ from pydantic import Field
 from liveoct import Description, InputError, Pattern, System, source
 from liveoct_drivers.devices.base import Buffer, Device, LineRate
 from liveoct_drivers.devices.sdk import package, translated
-from liveoct_drivers.files.thorlabs import Layout, oct_layout
+from liveoct_drivers.files.ocity_archive import Archive
+from liveoct_drivers.files.thorlabs import Layout
 
 _REMEDY = "pyspectralradar, which comes with Thorlabs' SpectralRadar SDK"
 
@@ -38,7 +39,7 @@ class Thorlabs(Device):
             self._arm(armed)
             lines = self._next_lines()
             armed.close()
-            self._layout = self._saved_layout()
+            self._layout, calibration = self._saved_layout(len(lines))
         self._layout.check(lines.shape, scan.lines or 0)
         return Description(
             lines=len(self._layout.scan),
@@ -48,7 +49,7 @@ class Thorlabs(Device):
             decoded=True,  # its frames are B-scans already
             frame_period_s=len(lines) / self.line_rate_hz,
             reference_lines=self._layout.reference_lines(lines),
-            system=System.from_values({**self._layout.calibration, **pitches, "scan": scan}, "thorlabs"),
+            system=System.from_values({**calibration, **pitches, "scan": scan}, "thorlabs"),
         )
 
     def _create(self, system: System) -> None:
@@ -66,7 +67,7 @@ class Thorlabs(Device):
         how = (types.ApodizationType.EACH_BSCAN, types.AcquisitionOrder.FRAME_BY_FRAME)
         handles["pattern"] = probe.scan_pattern.create_volume_pattern(*size, *how)
 
-    def _saved_layout(self) -> Layout:
+    def _saved_layout(self, lines: int) -> tuple[Layout, dict[str, Any]]:
         """Its examples show no call for the chirp or the regions, but do show saving them."""
         own, file = self._handles, self._sdk.OCTFile(filetype=self._types.FileFormat.OCITY)
         file.add_data(own["raw"], "data\\Spectral0.data")
@@ -74,7 +75,10 @@ class Thorlabs(Device):
         file.set_metadata(own["system"].dev, own["processing"], own["probe"], own["pattern"])
         with tempfile.TemporaryDirectory() as folder:
             file.save(str(path := Path(folder) / "first.oct"))
-            return oct_layout(path)
+            with closing(Archive(path)) as archive:
+                raw = next(entry for entry in archive.listed.values() if entry.get("Type") == "Raw")
+                depth = {"depth_pitch_um": archive.depth_pitch_um(is_wanted=False)}
+                return archive.layout(raw, lines), archive.calibration() | depth
 
     def _release(self) -> None:
         """Each closes when it is dropped, and the device must be the last."""

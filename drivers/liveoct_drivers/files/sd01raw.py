@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from liveoct import ArraySpec, Description, InputError, System, reader
+from liveoct import ArraySpec, Description, InputError, System, frames_shape, reader
 from liveoct_drivers.files.blocks import read_block
 
 MAGIC = b"SD01RAW"
@@ -40,13 +40,14 @@ class Sd01Raw:
                 f"{path} is {'cut' if size < expected else 'damaged'}: it has {size} bytes, but {lines} lines of "
                 f"{samples} samples need {expected}; copy it again"
             )
+        frames_shape((lines + references, samples), _COUNTS, str(path))
         self._shape, self._offset = (lines, samples), HEADER_BYTES + references * samples * _COUNTS.itemsize
         carried = {
             "k_positions": read_block(path, size - samples * _TABLE.itemsize, (samples,), _TABLE),
             "depth_pitch_um": round(pitch_mm * 1000, 5) or None,
             "line_pitch_um": width_mm * 1000 / lines or None,
         }
-        if any(table is not None for table in (system.k_positions, system.raw_positions, system.wavelengths_nm)):
+        if system.has_k_table:
             del carried["k_positions"]  # so that a good table can stand in for a damaged one
         attrs: dict[str, Any] = {}
         if 0 < band_nm < centre_nm < 20_000:

@@ -1,15 +1,12 @@
 """Which of a Thorlabs frame's lines are reference and which are image, for its files and its live driver alike."""
 
-import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 
-from liveoct import Description, InputError, System, reader
+from liveoct import Description, Frame, Header, InputError, System, frames_shape, reader
 from liveoct_drivers.files.blocks import read_block
 
 MAX_HEADER_BYTES = 4_000_000
@@ -22,7 +19,6 @@ class Layout:
     where: str
     reference: range
     scan: range
-    calibration: dict[str, Any] = field(default_factory=dict)
 
     def check(self, shape: tuple[int, ...], scan_lines: int = 0) -> None:
         regions = (self.reference, self.scan)
@@ -39,24 +35,18 @@ class Layout:
     def scan_lines(self, lines: np.ndarray) -> np.ndarray:
         return lines[self.scan.start : self.scan.stop]
 
-
-def oct_layout(path: Path) -> Layout:
-    """From a `.oct` archive's header, for its first raw frame."""
-    with zipfile.ZipFile(path) as archive:
-        names = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
-        header = ElementTree.fromstring(archive.read(names["header.xml"]))
-        calibration: dict[str, Any] = {"k_positions": np.frombuffer(archive.read(names["data/chirp.data"]), "<f4")}
-    raw = next(entry for entry in header.iter("DataFile") if entry.get("Type") == "Raw")
-    regions = (range(*(int(raw.get(f"{kind}Region{end}0", 0)) for end in ("Start", "End"))) for kind in ("Apo", "Scan"))
-    if bits := header.findtext("Instrument/BitDepth"):
-        calibration["bits"] = int(bits)
-    # Whether its depths are divided by the index is not documented, so they are taken only where that makes no odds.
-    if float(header.findtext("Acquisition/RefractiveIndex") or 0) == 1:
-        calibration["depth_pitch_um"] = 1000 * float(header.findtext("Image/PixelSpacing/SizeZ") or 0) or None
-    return Layout(path.name, next(regions), next(regions), calibration)
+    def frame(self, lines: np.ndarray) -> Frame:
+        """With the mean of its own reference lines, since the source drifts in a long scan."""
+        reference = self.reference_lines(lines)
+        header = Header(reference=None if reference is None else reference.mean(axis=0).astype(np.float32))
+        return Frame(header, {"spectra": self.scan_lines(lines)})
 
 
-@reader(recognises=lambda path, head: head.startswith(b"headersize="))
+def is_srr(path: Path, head: bytes) -> bool:
+    return head.startswith(b"headersize=")
+
+
+@reader(recognises=is_srr)
 class Srr:
     """The raw export of Thorlabs' SDK. It has no chirp, so that comes from a system file."""
 
@@ -80,15 +70,16 @@ class Srr:
         expected, size = self._offset + self._frames * lines * samples * self._dtype.itemsize, self._path.stat().st_size
         if size != expected or min(samples, self._frames) < 1:
             raise InputError(f"{self._path} has {size} bytes, but its header says {expected}; copy it again")
+        frames_shape(self._shape, self._dtype, str(self._path))
         reference = self._layout.reference_lines(self._lines_of(0))
         facts = {"frames": self._frames, "lines": len(self._layout.scan), "samples": samples}
         return Description(dtype=self._dtype.name, reference_lines=reference, **facts)  # type: ignore[arg-type]
 
-    def frames(self) -> Iterator[np.ndarray]:
+    def frames(self) -> Iterator[Frame]:
         return self.frames_from(0)
 
-    def frames_from(self, first: int) -> Iterator[np.ndarray]:
-        return (self._layout.scan_lines(self._lines_of(index)) for index in range(first, self._frames))
+    def frames_from(self, first: int) -> Iterator[Frame]:
+        return (self._layout.frame(self._lines_of(index)) for index in range(first, self._frames))
 
     def _lines_of(self, index: int) -> np.ndarray:
         offset = self._offset + index * self._shape[0] * self._shape[1] * self._dtype.itemsize

@@ -18,6 +18,10 @@ _SPECTROSCOPY = """
 The spectroscopy preset, 512 lines by 1024 samples, {bands} bands, through ZeroMQ
   {bscans_per_s} stained B-scans a second, or {ratio} times plain NumPy ({plain_bscans_per_s}), in {memory_mb} MB
   {accuracy:.1%} of a simulated phantom is right; with a window for each sample, {accuracy_per_sample:.1%}"""
+_ARCHIVE = """
+An archive through the attenuation preset into CSV, on workers of one thread
+  two, on Dask and two cores: {two:,} lines/s
+  that is {over_one} times one on one core ({one:,}), and {over_one_free} times one on two ({one_free:,})"""
 _RUNTIME = """
 With frames of 2 MB
   median empty hop: {hop_thread_ms} ms between threads, {hop_process_ms} ms between processes
@@ -49,7 +53,7 @@ def bench(
     measure = _on_cpu if compute == "cpu" else _on_gpu
     figures["throughput"] = [measure(length, lines, rounds, seconds) for length in samples or (1024, 2048)]
     if compute == "cpu":
-        from liveoct_plugins.bench import classifiers, runtime, spectroscopy, speed
+        from liveoct_plugins.bench import archives, classifiers, runtime, spectroscopy, speed
 
         figures["classifiers"] = classifiers.measure(rounds, seconds)
         print(f"\n{'From intensity, 512 lines by 1024 samples':<45}lines/s  bare FFTW  ratio")
@@ -63,7 +67,9 @@ def bench(
         figures["first_picture_s"] = speed.first_picture_s()
         print(f"\nFirst picture after {figures['first_picture_s']} s", flush=True)
         figures["runtime"] = runtime.measure(folder, rounds, seconds)
-        print(_RUNTIME.format(**figures["runtime"]))
+        print(_RUNTIME.format(**figures["runtime"]), flush=True)
+        figures["archive"] = archives.measure(folder, rounds, seconds)
+        print(_ARCHIVE.format(**figures["archive"]) if figures["archive"] else "\nArchives need the cluster extra")
     if report:
         report.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
 

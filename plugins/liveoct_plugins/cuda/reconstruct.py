@@ -52,7 +52,10 @@ class Reconstruct:
         spectra = spectra.astype(self._dtype, copy=False)
         frames, lines, samples = spectra.shape
         fields, flags = cupy.empty((frames, lines, self._length), np.complex64), cupy.zeros((frames, lines), np.uint8)
-        self._program("resample", frames * lines, 128, spectra, self._background, 0, *self._tables, fields, flags)
+        background, stride, own = self._background, 0, [self._host.reference_of(header) for header in headers]
+        if self._host.background is not None and any(one is not None for one in own):
+            background, stride = on_card(np.array([self._host.background if o is None else o for o in own])), samples
+        self._program("resample", frames * lines, 128, spectra, background, stride, *self._tables, fields, flags)
         if self._host.background is None:  # that pass has only found the lines that the mean may use
             usable = (flags == 0)[..., None]
             means = cupy.where(usable, spectra, 0).sum(axis=1, dtype=np.float64) / cupy.maximum(usable.sum(axis=1), 1)

@@ -22,10 +22,10 @@ def painted(stream: Stream, frame: Frame, view: View) -> np.ndarray:
     painting = Painting(Scene.first(stream, frame), view, float)
     layers = painting.head["layers"]
     codes = dict(zip(layers, painting.pixels, strict=True))
-    pixels = _table(layers["image"]["scale"])[codes["image"]]
+    pixels = colour_table(layers["image"]["scale"])[codes["image"]]
     if overlay := layers.get("overlay"):
         scale, rows = overlay["scale"], slice(overlay["top"], overlay["top"] + overlay["rows"])
-        under, over, known = pixels[rows], _table(scale)[codes["overlay"]], codes["overlay"][..., None] > 0
+        under, over, known = pixels[rows], colour_table(scale)[codes["overlay"]], codes["overlay"][..., None] > 0
         weight = known * np.float32(CLASS_OPACITY if scale["classes"] else OPACITY)
         if "fade" in codes:
             fade = codes["fade"][..., None].astype(np.float32)
@@ -36,7 +36,7 @@ def painted(stream: Stream, frame: Frame, view: View) -> np.ndarray:
     return np.asarray(np.rint(255 * pixels), np.uint8)
 
 
-def _table(scale: dict[str, Any]) -> np.ndarray:
+def colour_table(scale: dict[str, Any]) -> np.ndarray:
     """(code, 3), from 0 to 1."""
     table = np.tile(to_rgba_array(UNKNOWN), (256, 1))
     if scale["classes"] or scale["unit"] == RGB:

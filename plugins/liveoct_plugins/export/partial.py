@@ -1,21 +1,34 @@
 """Files that appear under their name only when they are whole."""
 
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from liveoct import RunError, check_output
+from liveoct import RunError, check_output, put_in_place
 
 
 @contextmanager
 def whole_file(path: Path, overwrite: bool) -> Iterator[Path]:
-    """A name to write to, beside `path`. It is renamed on success, and removed on failure."""
+    """A name beside `path` for a file or a folder. It is renamed on success, and removed on failure."""
     partial = path.with_name(f".{secrets.token_hex(4)}.partial")
     try:
-        yield partial
-        partial.replace(check_output(path, overwrite))
-    except OSError as error:
-        raise RunError(f"{path}: {error.strerror}; write to a disk that has room") from error
+        with no_room(path):
+            yield partial
+            put_in_place(partial, check_output(path, overwrite))
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def no_room(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"{path}: {error.strerror or error}; write to a disk that has room") from error
+
+
+def sibling(path: Path, name: str) -> Path:
+    """For another array, in a format that holds one."""
+    return path.with_stem(f"{path.stem}-{name}")

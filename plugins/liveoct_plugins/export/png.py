@@ -65,8 +65,8 @@ def _figure(description: Description, frame: Frame, last: Frame) -> Figure:
     specs, overlay = description.arrays, picture.overlay_name(frame)
     overlays = [name for name in (overlay, *_STAINS) if name and name in frame]
     maps = [name for name in _MAPS if name in last and len(last[name]) > 1]
-    aspects = [_aspect(specs["intensity"][0], specs["intensity"][1])] * (1 + len(overlays))
-    aspects += [_aspect(specs[name][1], specs[name][0]) for name in maps]
+    aspects = [picture.aspect(specs["intensity"][0], specs["intensity"][1])] * (1 + len(overlays))
+    aspects += [picture.aspect(specs[name][1], specs[name][0]) for name in maps]
     shapes = np.clip(aspects, 0.4, 8)
     if shapes[0] > 1.5:
         figure = Figure((_PANE_INCHES * 1.5, sum(_PANE_INCHES * 1.25 / shapes + 0.9) + 0.6), layout="compressed")
@@ -101,13 +101,6 @@ def _figure(description: Description, frame: Frame, last: Frame) -> Figure:
     return figure
 
 
-def _aspect(x: Axis, y: Axis) -> float:
-    """Width over height: true where both axes are in mm."""
-    if x.unit == y.unit == "mm":
-        return x.size * x.step / (y.size * y.step)
-    return float(np.clip(x.size / y.size, 1, 4))
-
-
 def _draw(
     pane: Axes,
     title: str | None,
@@ -127,7 +120,7 @@ def _draw(
     elif unit == "1/mm":
         style["clim"] = picture.ATTENUATION_RANGE_PER_MM
     image = pane.imshow(values, extent=(left, right, bottom, top), aspect="auto", **style)
-    pane.set_box_aspect(1 / _aspect(*axes))
+    pane.set_box_aspect(1 / picture.aspect(*axes))
     pane.set_facecolor("#1b212c")
     if title:
         _name(pane, title, axes)

@@ -4,18 +4,19 @@ import ctypes
 import os
 import tempfile
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import platformdirs
 import pyfftw
+from filelock import FileLock
 from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-_PLANNING_LIMIT_S = 2.0
+_PLANNING_LIMIT_S, _LOCK_WAIT_S = 2.0, 5.0
 _GET_FFTW_EXE = 3  # its place among the C methods in pyfftw.pxd
 _planning = threading.Lock()
 
@@ -63,18 +64,20 @@ def fast_length(samples: int) -> int:
 
 
 def _planned_with_wisdom(source: np.ndarray, target: np.ndarray) -> Any:
-    """Stored wisdom saves the planning, and makes each run round in the same way."""
+    """Stored wisdom saves the planning, and makes each run round in the same way, even two that start together."""
     path = platformdirs.user_cache_path("liveoct") / "fftw-wisdom.txt"
-    with suppress(OSError):
-        pyfftw.import_wisdom((b"", path.read_bytes(), b""))
-    known = pyfftw.export_wisdom()[1]
-    plan = pyfftw.FFTW(source, target, flags=("FFTW_MEASURE",), planning_timelimit=_PLANNING_LIMIT_S)
-    wisdom = pyfftw.export_wisdom()[1]
-    if len(wisdom) != len(known):
+    with ExitStack() as locked:
         with suppress(OSError):  # a read-only home costs only time
             path.parent.mkdir(parents=True, exist_ok=True)
-            handle, name = tempfile.mkstemp(dir=path.parent)
-            with os.fdopen(handle, "wb") as file:
-                file.write(wisdom)
-            Path(name).replace(path)
+            locked.enter_context(FileLock(path.with_suffix(".lock"), timeout=_LOCK_WAIT_S))
+        with suppress(OSError):
+            pyfftw.import_wisdom((b"", path.read_bytes(), b""))
+        known = pyfftw.export_wisdom()[1]
+        plan = pyfftw.FFTW(source, target, flags=("FFTW_MEASURE",), planning_timelimit=_PLANNING_LIMIT_S)
+        if len(wisdom := pyfftw.export_wisdom()[1]) != len(known):
+            with suppress(OSError):
+                handle, name = tempfile.mkstemp(dir=path.parent)
+                with os.fdopen(handle, "wb") as file:
+                    file.write(wisdom)
+                Path(name).replace(path)
     return plan

@@ -32,7 +32,7 @@ class Reconstruct:
             system.sample_places(samples), dispersion_phase_rad(system, samples), self.window, self.interpolation
         )
         stored = system.background if isinstance(system.background, np.ndarray) else description.reference_lines
-        self._frame_mean = isinstance(system.background, str)
+        self._frame_mean, self._takes_references = isinstance(system.background, str), system.background is None
         if self._frame_mean and description.lines < 2:
             raise InputError("background is frame-mean, which leaves nothing of a single line; give a background file")
         background = None if stored is None or self._frame_mean else stored.mean(axis=0, dtype=np.float64)
@@ -52,7 +52,7 @@ class Reconstruct:
         return {"intensity": ArraySpec(axes=("line", "depth"), dtype="float32", unit="counts^2", attrs=attrs)}
 
     def __call__(self, spectra: np.ndarray, header: Header) -> tuple[np.ndarray, np.ndarray]:
-        spectra, background = self.with_background(spectra)
+        spectra, background = self.with_background(spectra, header)
         intensity = liveoct.empty((len(spectra), spectra.shape[1] // 2))
         flags = np.zeros(len(spectra), np.uint8) if header.line_flags is None else header.line_flags.astype(np.uint8)
         self.transform(spectra, background, self.limits, intensity, flags)
@@ -61,15 +61,22 @@ class Reconstruct:
             self._advise(spectra, background, intensity, flags)
         return intensity, flags
 
-    def with_background(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def with_background(self, spectra: np.ndarray, header: Header) -> tuple[np.ndarray, np.ndarray]:
         """The spectra in a type that the kernels take, and what to subtract from them."""
         if spectra.dtype not in KERNEL_DTYPES:
             with np.errstate(over="ignore"):
                 spectra = liveoct.read_only(spectra.astype(f32))
+        if (own := self.reference_of(header)) is not None:
+            return spectra, own
         if self.background is not None:
             return spectra, self.background
         mean = mean_spectrum(spectra, self.limits)
         return spectra, (mean @ self.smoothing[0] @ self.smoothing[1] if self.smoothing else mean).astype(f32)
+
+    def reference_of(self, header: Header) -> np.ndarray | None:
+        """The frame's own, unless the user has given a background."""
+        own = header.reference if self._takes_references else None
+        return own.astype(f32) if own is not None and own.shape == self.limits.shape[1:] else None
 
     def _noise_floor(self, lines: np.ndarray) -> np.ndarray:
         """From the scatter of the reference lines, smoothed along depth as far as their number demands."""

@@ -66,15 +66,27 @@ def _gaussian(width: float) -> np.ndarray:
 
 
 @kernel
-def scale_each(spectra: np.ndarray, known: np.ndarray) -> None:
-    """Each known cell's spectrum from 0 to 1, which leaves nothing of its brightness. The others become NaN."""
+def level_each(spectra: np.ndarray) -> None:
+    """To a sum of 1, so that a glint counts no more in the smoothing than the tissue beside it."""
+    for spectrum in spectra.reshape(-1, spectra.shape[2]):
+        total = spectrum.sum()
+        for band in range(len(spectrum) if total > 0 else 0):
+            spectrum[band] /= total
+
+
+@kernel
+def scale_each(spectra: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Each known cell's spectrum from 0 to 1, and the others to NaN. Returns each one's range over its mean."""
+    contrast = np.full(known.shape, NAN)
     for across in range(len(spectra)):
         for down in range(spectra.shape[1]):
             spectrum, low, factor = spectra[across, down], f32(0), NAN
             if known[across, down] and spectrum.max() > spectrum.min():
                 low, factor = spectrum.min(), f32(1) / (spectrum.max() - spectrum.min())
+                contrast[across, down] = 1 / (factor * spectrum.mean())
             for band in range(len(spectrum)):
                 spectrum[band] = (spectrum[band] - low) * factor
+    return contrast
 
 
 @kernel

@@ -17,6 +17,8 @@ from liveoct_plugins.spectroscopy.metrics import Metric, Pca, PhasorUm, measured
 from liveoct_plugins.spectroscopy.reach import Reach
 from liveoct_plugins.spectroscopy.svm import Svm
 
+CONTRAST_MARGIN = 1.2
+
 
 @stage(gives="spectral_cluster", memory="run", run_in="process")
 @dataclass(kw_only=True)
@@ -54,14 +56,14 @@ class SpectralClusters(Fitting):
         own: dict[str, Any] = {"class_names": names, "label": label, "notes": notes}
         return {"spectral_cluster": ArraySpec(axes=("line", "depth"), dtype="int8", tints=True, **own)}
 
-    def __call__(self, depth_spectra: np.ndarray, surface: np.ndarray) -> np.ndarray:
+    def __call__(self, depth_spectra: np.ndarray, spectral_contrast: np.ndarray, surface: np.ndarray) -> np.ndarray:
         known = np.isfinite(depth_spectra[..., 0])
         cells, spectra = np.full((len(known), known.shape[1] + 1), -1, np.int8), depth_spectra[known]
         if self._svm:
             scores = self._svm.scores(spectra)
             cells[:, :-1][known] = np.where(np.isnan(scores[:, 0]), -1, scores.argmax(axis=1))
-        elif fit := self._fit_for(depth_spectra, known):
-            cells[:, :-1][known] = self._labels(spectra, fit)
+        elif fit := self._fit_for(depth_spectra, spectral_contrast):
+            cells[:, :-1][known] = self._labels(spectra, spectral_contrast[known], fit)
         pixels = cells.repeat(self._cell_px[1], axis=1).repeat(self._cell_px[0], axis=0)[: len(surface), : self._depths]
         return np.where(np.arange(self._depths, dtype=np.float32) >= surface[:, None], pixels, np.int8(-1))
 
@@ -69,9 +71,10 @@ class SpectralClusters(Fitting):
         values = measured(self.metric, spectra, self._wavelengths_nm, self.phasor_um)
         return pca.scores(values) if pca else values
 
-    def _labels(self, spectra: np.ndarray, fit: Fit) -> np.ndarray:
+    def _labels(self, spectra: np.ndarray, contrast: np.ndarray, fit: Fit) -> np.ndarray:
         labels = patterns.nearest(self._features(spectra, fit.pca), np.array(fit.centres))
-        return np.where(fit.reach.holds(spectra, labels), labels, -1) if fit.reach else labels
+        is_known = fit.reach.holds(spectra, labels) if fit.reach else True
+        return np.where(is_known & (contrast <= np.take(fit.contrasts, labels)), labels, -1)
 
     def _fitted(self, seen: Seen) -> dict[str, Any]:
         features = self._features(seen.spectra, None)
@@ -80,10 +83,11 @@ class SpectralClusters(Fitting):
         is_som = self.method == "som"
         centres = patterns.som(features, (self.clusters,)) if is_som else patterns.k_means(features, self.clusters)
         if self.shrink and not is_som:
-            paired = np.isfinite(seen.neighbours[:, 0])
-            speckle = features[paired] - self._features(seen.neighbours[paired], pca)
+            pairs = ((others, np.isfinite(others[:, 0])) for others in (seen.beside, seen.below))
+            speckle = [features[paired] - self._features(others[paired], pca) for others, paired in pairs]
             centres = patterns.shrunk(features, centres, self.shrink, speckle)
         used, labels = np.unique(patterns.nearest(features, centres), return_inverse=True)
         order = patterns.ordered(centres[used], np.array(Reach.fit(seen.spectra, labels).means))
         reach = Reach.fit(seen.spectra, np.argsort(order)[labels])
-        return {"pca": pca, "centres": centres[used][order].tolist(), "reach": reach}
+        contrasts = [CONTRAST_MARGIN * np.percentile(seen.contrast[labels == label], 99) for label in order]
+        return {"pca": pca, "centres": centres[used][order].tolist(), "reach": reach, "contrasts": contrasts}

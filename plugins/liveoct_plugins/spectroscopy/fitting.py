@@ -1,5 +1,6 @@
 """What the stages that learn from the first frames share: gathering tissue, and then holding the fit."""
 
+import logging
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
@@ -12,7 +13,9 @@ from liveoct_plugins.classification.decision import Part
 from liveoct_plugins.spectroscopy.metrics import Pca
 from liveoct_plugins.spectroscopy.reach import Reach
 
-MIN_AREAS = 4
+log = logging.getLogger(__name__)
+
+MIN_AREAS = 2
 """A fit waits until it has seen tissue of so many times the smoothing's area."""
 MAX_CELLS = 20_000
 
@@ -24,13 +27,17 @@ class Fit(Part):
     centres: list[list[float]] = Field(default=[])
     """Of clusters, or of a map's units."""
     reach: Reach | None = None
+    contrasts: list[float] = Field(default=[])
+    """Of each cluster, the most that belongs to it. Scaled, a flat spectrum's speckle would pass for any shape."""
 
 
 class Seen(NamedTuple):
     spectra: np.ndarray
     """(cell, band)."""
-    neighbours: np.ndarray
-    """(cell, band): the spectrum one smoothing width to the side, which has other speckle. NaN where there is none."""
+    beside: np.ndarray
+    below: np.ndarray
+    """Both the same: the spectra one smoothing away, which have other speckle. NaN where there is none."""
+    contrast: np.ndarray
 
 
 @dataclass(kw_only=True)
@@ -49,21 +56,26 @@ class Fitting(ABC):
         """A fit outlasts every change that leaves the spectra the same kind."""
         band, self._wavelengths_nm = spec[2], spec[2].values()
         self._kind = [band.size, round(band.origin, 1), round(band.step, 3), *spec.attrs.get("windows_nm", ())]
-        self._width_cells, height_cells = spec.attrs.get("smoothing_cells", (1, 1))
-        self._min_cells = max(MIN_AREAS * min(self._width_cells, spec.shape[0]) * height_cells, 64)
+        self._smoothing_cells = width, height = spec.attrs.get("smoothing_cells", (1, 1))
+        self._min_cells = max(MIN_AREAS * min(width, spec.shape[0]) * height, 64)
         self._seen: list[Seen] = []
         held = validate(Fit, self.fit, "its recorded fit") if self.fit else None
         self._held = held if held and held.spectra == self._kind else None
 
-    def _fit_for(self, depth_spectra: np.ndarray, known: np.ndarray) -> Fit | None:
+    def _fit_for(self, depth_spectra: np.ndarray, contrast: np.ndarray) -> Fit | None:
+        known = np.isfinite(contrast)
         if self._held or not known.any():
             return self._held
         across, down = (index[:: -(-known.sum() * self.fit_frames // MAX_CELLS)] for index in np.nonzero(known))
-        beside = across + self._width_cells
-        neighbours = np.where((beside < len(known))[:, None], depth_spectra[beside % len(known), down], np.nan)
-        self._seen.append(Seen(depth_spectra[across, down], neighbours))
+        width, height = self._smoothing_cells
+        padded = np.pad(depth_spectra, ((0, width), (0, height), (0, 0)), constant_values=np.nan)
+        cells = (padded[across, down], padded[across + width, down], padded[across, down + height])
+        self._seen.append(Seen(*cells, contrast[across, down]))
         if len(self._seen) >= self.fit_frames and sum(len(seen.spectra) for seen in self._seen) >= self._min_cells:
             whole, self._seen = Seen(*map(np.concatenate, zip(*self._seen, strict=True))), []
             self._held = Fit(spectra=self._kind, **self._fitted(whole))
             self.fit = self._held.model_dump()
+        elif len(self._seen) == 1:
+            reason = f"fit_frames is {self.fit_frames}" if self.fit_frames > 1 else "this one has too little tissue"
+            log.warning("the stain waits for more frames to fit on, since %s; until then it is unknown", reason)
         return self._held

@@ -1,6 +1,7 @@
 """Finding groups among features (cell, feature), with no labels. Everything is seeded, so a fit can be repeated."""
 
 import warnings
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -11,6 +12,7 @@ MIN_SPECKLE_WIDTHS = 2.4
 """Halving one cloud leaves centres 1.6 of its standard deviations apart, and a small one may by chance give more."""
 MAX_VALLEY = 0.95
 """Of the density at the thinner of two centres. With more than that halfway, they are parts of one slope."""
+MIN_PAIRED_SHARE = 0.25
 SOM_STEPS = 4000
 
 
@@ -36,11 +38,12 @@ def k_means(features: np.ndarray, start: int | np.ndarray) -> np.ndarray:
     return np.asarray(means.cluster_centers_[np.unique(means.labels_)])
 
 
-def shrunk(features: np.ndarray, centres: np.ndarray, threshold: float, speckle: np.ndarray) -> np.ndarray:
+def shrunk(features: np.ndarray, centres: np.ndarray, threshold: float, speckle: Sequence[np.ndarray]) -> np.ndarray:
     """The paper's shrinking: merge two centres that MDS puts within `threshold` of the widest pair, and fit again.
 
     That alone never leaves fewer than two, and so would split one material. Two therefore also merge if speckle
-    explains their distance, or no valley lies between them. `speckle` holds differences of neighbouring features.
+    explains their distance, or no valley lies between them. `speckle` has differences between
+    neighbours' features, for each direction.
     """
     while len(centres) > 1:
         plane, labels = scaled_to(centres, 2), nearest(features, centres)
@@ -55,10 +58,11 @@ def shrunk(features: np.ndarray, centres: np.ndarray, threshold: float, speckle:
     return centres
 
 
-def _are_distinct(members: np.ndarray, pair: np.ndarray, speckle: np.ndarray) -> bool:
+def _are_distinct(members: np.ndarray, pair: np.ndarray, speckle: Sequence[np.ndarray]) -> bool:
     along = (pair[1] - pair[0]) / np.sum((pair[1] - pair[0]) ** 2)
-    # By the median, since some neighbours lie across a border.
-    speckle_std = np.median(np.abs(speckle @ along)) / (0.6745 * np.sqrt(2)) if len(speckle) else 0.0
+    # By the median, and in the calmer direction, since some neighbours lie across a border.
+    steps = [np.median(np.abs(own @ along)) for own in speckle if len(own) > MIN_PAIRED_SHARE * max(map(len, speckle))]
+    speckle_std = min(steps, default=0) / (0.6745 * np.sqrt(2))
     first, halfway, second = np.histogram((members - pair[0]) @ along, 3, (-0.25, 1.25))[0]
     return bool(MIN_SPECKLE_WIDTHS * speckle_std < 1 and halfway < MAX_VALLEY * min(first, second))
 

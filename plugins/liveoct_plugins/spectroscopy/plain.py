@@ -36,7 +36,9 @@ def plain_spectra(
     cells = np.stack([power.reshape(across, lines // across, down, -1).sum(axis=(1, 3)) for power in products], -1)
     cell_um = system.line_pitch_um * lines / across, 1000 * description.depth_pitch_mm * description.depths / down
     sigmas = (169 / 5 / cell_um[0], 123 / 5 / cell_um[1], 0)
-    cells = gaussian_filter(cells * known[..., None], sigmas, mode="constant", truncate=2.4)
+    cells = gaussian_filter(
+        cells / cells.sum(axis=-1, keepdims=True) * known[..., None], sigmas, mode="constant", truncate=2.4
+    )
     cells[~known] = np.nan
     cells -= cells.min(axis=-1, keepdims=True)
     return np.asarray(cells / cells.max(axis=-1, keepdims=True))

@@ -6,29 +6,33 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from liveoct import ArraySpec, Axis, Description, InputError, stage
+from liveoct import ArraySpec, Axis, Description, Header, InputError, stage
 from liveoct_plugins.kernel import f32
 from liveoct_plugins.reconstruction.background import smoothing_basis
 from liveoct_plugins.reconstruction.stage import Reconstruct
-from liveoct_plugins.spectroscopy.cells import Cells, scale_each
+from liveoct_plugins.spectroscopy.cells import Cells, level_each, scale_each
 from liveoct_plugins.spectroscopy.windows import Windows
 from liveoct_plugins.structure.noise import NoiseFloor, ignored_depths
 
 UNCALIBRATED_UM_A_LINE = 169 / 51
 """The paper's, so that the smoothing spans as many lines as there."""
-LEAST_REFERENCE_SHARE = 0.1
+LEAST_REFERENCE_SHARE = 0.3
+"""Of its peak. To lift weaker bands all the way would lift their noise, which colours dim tissue."""
+USABLE_RANGE = 0.8
+"""Of the depths. Beyond it, the band's coarser end is sampled too sparsely, and leaves ghosts in colour."""
 MAX_VALUES = 64_000_000
 MIN_WINDOW_SAMPLES = 4
 Nanometres = Annotated[float, Field(gt=0, description="Where its power has halved.")]
-Micrometres = Annotated[float, Field(ge=0, le=2000, description="The smoothing's full width, in air.")]
+Micrometres = Annotated[float, Field(ge=30, le=2000, description="The smoothing's full width, in air.")]
 
 
-@stage(gives="depth_spectra")
+@stage(gives=("depth_spectra", "spectral_contrast"))
 @dataclass(kw_only=True)
 class DepthSpectra:
     """The spectrum that each cell of the tissue sends back, smoothed, and scaled from 0 to 1. NaN in air and noise.
 
     `dual` multiplies the transforms under the wide and the narrow window. `stft` squares that under the narrow one.
+    The contrast is what the scaling has taken out: a spectrum's range over its mean.
     """
 
     method: Literal["dual", "stft"] = "dual"
@@ -47,6 +51,7 @@ class DepthSpectra:
         self._reconstruct = Reconstruct(window="none")
         self._reconstruct.prepare(description)
         self._floor, self._searched = NoiseFloor(description), (~ignored_depths(description)).astype(f32)
+        self._searched[round(USABLE_RANGE * description.depths) :] = 0
         self._smoothing = smoothing_basis(description.samples)
         self._dark_counts = description.arrays["spectra"].attrs.get("dark_counts", 0.0)
 
@@ -69,23 +74,28 @@ class DepthSpectra:
         centres = (1 / band.values() - 1 / ends_nm[0]) / span_per_nm
         wide, narrow = (width_nm / (long_nm - short_nm) for width_nm in (self.wide_nm, self.narrow_nm))
         self._windows = Windows(places, centres, wide if self.method == "dual" else None, narrow, self._cells.size_px)
-        self(description.arrays["spectra"].blank(), image.blank(), ArraySpec(axes=(image[0],)).blank())
+        self(description.arrays["spectra"].blank(), image.blank(), ArraySpec(axes=(image[0],)).blank(), Header())
         attrs = {
             "cell_px": self._cells.size_px,
             "smoothing_cells": [len(taps) for taps in self._cells.taps],
             "windows_nm": [self.wide_nm] * (self.method == "dual") + [self.narrow_nm],
         }
-        return {"depth_spectra": ArraySpec(axes=axes, dtype="float32", notes=tuple(notes), attrs=attrs)}
+        return {
+            "depth_spectra": ArraySpec(axes=axes, dtype="float32", notes=tuple(notes), attrs=attrs),
+            "spectral_contrast": ArraySpec(axes=axes[:2], dtype="float32", range=(0, 3), tints=True),
+        }
 
-    def __call__(self, spectra: np.ndarray, intensity: np.ndarray, surface: np.ndarray) -> np.ndarray:
-        spectra, background = self._reconstruct.with_background(spectra)
+    def __call__(
+        self, spectra: np.ndarray, intensity: np.ndarray, surface: np.ndarray, header: Header
+    ) -> tuple[np.ndarray, np.ndarray]:
+        spectra, background = self._reconstruct.with_background(spectra, header)
         even, flags = self._reconstruct.transform.even(spectra, background, self._reconstruct.limits)
         usable = np.isfinite(surface) & (flags == 0)
         inverse_floor, min_snr = self._searched / self._floor.of(intensity), 10 ** (self.min_snr_db / 10)
         known = self._cells.tissue(intensity, inverse_floor, np.where(usable, surface, np.nan), min_snr)
-        result = self._cells.smoothed(self._windows(even, self._inverse_reference(background), usable, known))
-        scale_each(result, known)
-        return result
+        level_each(power := self._windows(even, self._inverse_reference(background), usable, known))
+        result = self._cells.smoothed(power)
+        return result, scale_each(result, known)
 
     def _inverse_reference(self, background: np.ndarray) -> np.ndarray:
         """On the even axis. A balanced detector's background says nothing of the source, and changes nothing."""

@@ -83,12 +83,12 @@ class SpectralRgb(Fitting):
         axes = (spec[0], spec[1], Axis(name="colour", size=3, unit=""))
         return {"spectral_rgb": ArraySpec(axes=axes, dtype="float32", tints=True, label=label, notes=spec.notes)}
 
-    def __call__(self, depth_spectra: np.ndarray) -> np.ndarray:
+    def __call__(self, depth_spectra: np.ndarray, spectral_contrast: np.ndarray) -> np.ndarray:
         known = np.isfinite(depth_spectra[..., 0])
         colours, spectra = np.full((*known.shape, 3), np.nan, np.float32), depth_spectra[known]
         if self.method == "sub":
             colours[known] = sub_bands(spectra)[:, ::-1]
-        elif (fit := self._fit_for(depth_spectra, known)) and fit.pca:
+        elif (fit := self._fit_for(depth_spectra, spectral_contrast)) and fit.pca:
             scores = fit.pca.scores(spectra)
             if self.method == "pca":
                 colours[known] = np.clip(0.5 + scores / PCA_FULL_SCORE / 2, 0, 1)

@@ -17,7 +17,7 @@ from liveoct_plugins.structure.surface import find_surface
 class Surface:
     """The depth pixel of the tissue's leading edge in each line, or NaN where there is none."""
 
-    min_snr_db: Annotated[float, Field(ge=0, le=100, description="How far tissue rises over the noise floor.")] = 8.0
+    min_snr_db: Annotated[float, Field(ge=0, le=100, description="How far tissue rises over the noise floor.")] = 6.0
     min_thickness_px: Annotated[int, Field(ge=1, le=256, description="Thinner reflections are not tissue.")] = 7
 
     def prepare(self, description: Description) -> None:

@@ -195,7 +195,7 @@ def _check_classes(rows: Sequence[Row], labels: Path, among: Sequence[Row] = ())
 
 
 def _doubts(rows: Sequence[Row], gatherer: Gatherer) -> list[str]:
-    reasons = ("no tissue with enough signal", "no whole patch, or no frame,")
+    reasons = ("no tissue with enough signal", "no whole patch or cell, or no frame,")
     warnings = [
         f"{row.where} has {reasons[not gatherer.seen[row]]} in its range" for row in rows if not gatherer.usable[row]
     ]

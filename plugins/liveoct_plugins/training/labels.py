@@ -113,8 +113,7 @@ def _columns(number: int, headings: list[str], path: Path) -> list[str]:
             raise InputError(f"{path}, row {number}: the column {column} stands twice; keep one")
         # Left out, it would label far more than was meant.
         words = set(column.split("_"))
-        is_range = words & {"frame", "line", "first", "last"} or ("depth" in words and words & {"min", "max", "range"})
-        if column not in _RANGES and is_range and words <= _RANGE_WORDS:
+        if column not in _RANGES and words & {*_AXES, "first", "last"} and words <= _RANGE_WORDS:
             raise InputError(f"{path}, row {number}: the column '{heading}' is unknown; use {', '.join(_RANGES)}")
     return columns
 

@@ -1,14 +1,16 @@
 """Running the labelled frames of each file through a pipeline, one frame at a time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
 import liveoct
-from liveoct import Description, Feed, Frame, InputError, LiveOCTError, Pipeline, SourceItem, System
+from liveoct import Description, Feed, Frame, InputError, LiveOCTError, Pipeline, System
 from liveoct_plugins.training.labels import END, Row
+
+_CHECK_S = 0.1
 
 Progress = Callable[[str, int, int], object]
 """Is told the task, the steps done and their total."""
@@ -79,46 +81,13 @@ def _run(feed: Feed, rows: list[Row], pipeline: Pipeline, taker: Taker) -> None:
             except InputError as error:
                 refusals.append(error)
 
-    source = _LabelledFrames(feed, rows, refusals)
+    feed.select((row.first_frame, row.last_frame) for row in rows)
     try:
-        with liveoct.run(source, pipeline.with_sink(Hand), line_rate="max", headless=True) as running:
-            running.wait()
+        with liveoct.run(feed, pipeline.with_sink(Hand), line_rate="max", headless=True) as running:
+            while not (running.wait(_CHECK_S) or refusals):
+                pass
         faults = running.report()["faults"]
     except LiveOCTError as error:
         faults = [str(error)]
     if refusals or faults:
-        raise (
-            refusals[0]
-            if refusals
-            else InputError(f"{rows[0].where}: {faults[0].replace('_LabelledFrames', feed.name)}")
-        )
-
-
-@liveoct.source()
-class _LabelledFrames:
-    """With their own numbers. It seeks past long stretches that have no label."""
-
-    def __init__(self, feed: Feed, rows: Sequence[Row], refusals: Sequence[InputError]) -> None:
-        self._feed, self._refusals, self._spans = feed, refusals, list[list[int]]()
-        for row in sorted(rows, key=lambda row: row.first_frame):
-            if self._spans and (row.first_frame <= self._spans[-1][1] + 1 or not feed.can_seek):
-                self._spans[-1][1] = max(self._spans[-1][1], row.last_frame)
-            else:
-                self._spans.append([row.first_frame, row.last_frame])
-
-    def open(self, system: System) -> Description:
-        return self._feed.description.changed(numbered=True)
-
-    def frames(self) -> Iterator[SourceItem]:
-        feed, told = self._feed, self._feed.description
-        for first, last in self._spans:
-            description = feed.description
-            for item in feed.events(first if feed.can_seek else None):
-                if isinstance(item, Description):
-                    description = item
-                elif isinstance(item, Frame) and (item.header.seq > last or self._refusals):
-                    break
-                elif isinstance(item, Frame) and item.header.seq >= first:
-                    if description is not told:
-                        yield (told := description).changed(numbered=True)
-                    yield item
+        raise (refusals[0] if refusals else InputError(f"{rows[0].where}: {faults[0]}"))

@@ -16,6 +16,7 @@ from liveoct.runtime.channel import Channel
 from liveoct.runtime.reel import Reel
 from liveoct.runtime.transport import Transport
 from liveoct.runtime.worker import fault_message
+from liveoct.selection import NOT_SELECTED
 from liveoct.wiring import SOURCE, key_of
 
 DEFAULT_FRAME_PERIOD_S = 1 / 30
@@ -126,7 +127,7 @@ class Acquisition:
             self.on_event(item)
             self._following = False
         elif isinstance(item, Gap):
-            self._channel.tell({"type": "gap", "gap": item, "counts": shown})
+            self._channel.tell({"type": "gap", "gap": item, "counts": shown and item.cause != NOT_SELECTED})
         elif isinstance(item, Frame):
             raw = item[self._description.raw_name]
             # Real noise never repeats, so one line tells a stuck buffer from a still sample.

@@ -1,0 +1,176 @@
+"""The reader of Thorlabs' `.oct` files."""
+
+import logging
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from liveoct import ArraySpec, Description, Gap, InputError, SourceItem, System, frames_shape, reader
+from liveoct_drivers.files.ocity_archive import HEADER, MAX_ENTRIES, Archive, key_of
+from liveoct_drivers.files.thorlabs import Layout
+
+log = logging.getLogger(__name__)
+
+
+def is_ocity(path: Path, head: bytes) -> bool:
+    if path.is_dir():
+        return any(child.name.lower() == HEADER for child in path.iterdir())
+    if head.startswith(b"PK\3\4"):
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            return HEADER in map(key_of, archive.namelist())
+        return b"Header.xml" in head or b".data" in head  # so that a cut one is called cut
+    return path.name.lower() == HEADER and b"<Ocity" in head
+
+
+class _Entry(NamedTuple):
+    """Frames that lie one after another."""
+
+    key: str
+    frames: int
+    shape: tuple[int, int]
+    layout: Layout | None
+
+
+@reader(recognises=is_ocity)
+class Ocity:
+    """Its raw frames with their chirp and reference lines or, if it has none, the vendor's image."""
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        processed: Annotated[bool, Field(description="The vendor's image, although there are raw frames.")] = False,
+        camera: Annotated[int, Field(ge=0, le=1, description="Of a system for polarisation.")] = 0,
+    ) -> None:
+        self._path = path.parent if path.name.lower() == HEADER else path
+        self._processed, self._camera, self.complete = processed, "_cam1" * camera, True
+
+    def open(self, system: System) -> Description:
+        self._archive = archive = Archive(self._path)
+        pattern = re.compile(rf"spectral(\d+|float){self._camera}\.data")
+        raw = {match[1]: key for key in (*archive.listed, *archive) if (match := pattern.fullmatch(key))}
+        try:
+            with archive.translated():
+                has_raw = any(key in archive for key in raw.values()) and not self._processed
+                described, carried = self._open_raw(raw) if has_raw else self._open_image()
+                return self._with_geometry(described, carried, system)
+        except InputError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._archive.close()
+
+    def frames(self) -> Iterator[SourceItem]:
+        return self.frames_from(0)
+
+    def frames_from(self, first: int) -> Iterator[SourceItem]:
+        for key, frames, shape, layout in self._entries:
+            numbers, first = range(max(first, 0), frames), first - frames
+            if numbers and key not in self._archive:
+                yield Gap(len(numbers), "missing from the file")
+            elif numbers:
+                for block in self._archive.blocks(key, shape, self._dtype, numbers):
+                    yield layout.frame(block) if layout else np.abs(block) ** 2 if block.dtype.kind == "c" else block
+
+    def _open_raw(self, keys: dict[str, str]) -> tuple[Description, dict[str, Any]]:
+        archive, numbers = self._archive, sorted(int(number) for number in keys if number != "float")
+        if numbers and numbers[-1] > MAX_ENTRIES:
+            raise InputError(f"{self._path} numbers its frames up to {numbers[-1]}, over {MAX_ENTRIES:,}")
+        names = (
+            [f"spectral{number}{self._camera}.data" for number in range(numbers[0], numbers[-1] + 1)]
+            if numbers
+            else [keys["float"]]
+        )
+        listed = next((archive.listed[key] for key in names if key in archive.listed), None)
+        if listed is None:
+            raise InputError(f"{self._path}: its header describes none of its raw frames; save it again")
+        is_signed = (archive.header.findtext("Instrument/RawDataIsSigned") or "").strip().lower() == "true"
+        size = int(archive.number("Instrument/BytesPerPixel") or listed.get("BytesPerPixel", 2))
+        if size not in (1, 2, 4):
+            raise InputError(f"{self._path} has {size} bytes a pixel; liveoct reads 1, 2 and 4")
+        self._dtype = np.dtype(f"<{'ui'[is_signed]}{size}" if numbers else "<f4")
+        self._entries, reference = [], None
+        for key in names:
+            listed = archive.listed.get(key, listed)  # the SDK may describe only the first
+            entry = self._raw_entry(key, listed) if key in archive else _Entry(key, 1, (0, 0), None)
+            if entry.layout and entry.layout.reference and reference is None:
+                reference = entry.layout.reference_lines(next(archive.blocks(key, entry.shape, self._dtype, range(1))))
+            if not entry.layout or entry.layout.scan:
+                self._entries.append(entry)
+        self.complete = all(entry.layout for entry in self._entries)
+        if not (first := next((entry for entry in self._entries if entry.layout), None)) or not first.layout:
+            raise InputError(f"{self._path} has reference lines, but no frame; save it again")
+        # Its tables are in electrons. The offset is in every line alike, and so goes with the background.
+        electrons, attrs = archive.number("Instrument/BinaryToElectronCountScaling") or 1, {}
+        spectrum, offset = (
+            archive.table(f"{name}{self._camera}.data") for name in ("apodizationspectrum", "offseterrors")
+        )
+        if reference is None and spectrum is not None and len(spectrum) == first.shape[1]:
+            reference = spectrum[None] / np.float32(electrons)
+        if offset is not None and offset.size:
+            attrs["dark_counts"] = float(np.median(offset) / electrons)
+        facts: dict[str, Any] = {"lines": len(first.layout.scan), "samples": first.shape[1], "dtype": self._dtype.name}
+        described = Description(reference_lines=reference, arrays={"spectra": ArraySpec(attrs=attrs)}, **facts)
+        carried = archive.calibration(self._camera)
+        return described, carried if numbers else {key: carried[key] for key in carried.keys() - {"bits"}}
+
+    def _raw_entry(self, key: str, listed: Any) -> _Entry:
+        """Headers that the SDK wrote may be wrong, so the bytes count the lines."""
+        archive = self._archive
+        samples = int(listed.get("SizeZ") or archive.number("Instrument/SpectrometerElements"))
+        lines, rest = divmod(archive.size(key), max(samples, 1) * self._dtype.itemsize)
+        if rest or not lines:
+            raise InputError(
+                f"{self._path}: {key} has {archive.size(key)} bytes, which are no whole lines of {samples}"
+            )
+        told, frames = int(listed.get("SizeX", 0)), int(listed.get("SizeY", 1))
+        frames, lines = (frames, told) if frames > 1 and lines == frames * told else (1, lines)
+        frames_shape((lines, samples), self._dtype, f"{self._path}, {key}")
+        layout = archive.layout(listed, lines)
+        if layout.scan or layout.reference.stop > lines:
+            layout.check((lines, samples))
+        return _Entry(key, frames, (lines, samples), layout)
+
+    def _open_image(self) -> tuple[Description, dict[str, Any]]:
+        archive, kinds = self._archive, {"intensity": ("<f4", "db"), "complex": ("<c8", "intensity")}
+        for name, (dtype, content) in kinds.items():
+            if (key := f"{name}{self._camera}.data") in archive and key in archive.listed:
+                depths, lines = (max(int(archive.listed[key].get(f"Size{axis}", 1)), 1) for axis in "ZX")
+                self._dtype = np.dtype(dtype)
+                frames, rest = divmod(archive.size(key), depths * lines * self._dtype.itemsize)
+                if rest or not frames:
+                    raise InputError(f"{self._path}: {key} holds no whole frames of {lines} by {depths}; copy it again")
+                frames_shape((lines, depths), np.dtype("f4"), f"{self._path}, {key}")
+                self._entries = [_Entry(key, frames, (lines, depths), None)]
+                return Description(lines=lines, samples=depths, dtype="float32"), {"content": content}
+        raise InputError(
+            f"{self._path} has no {'image' if self._processed else 'raw frames and no image'} of this camera"
+        )
+
+    def _with_geometry(self, described: Description, carried: dict[str, Any], system: System) -> Description:
+        archive, frames = self._archive, sum(entry.frames for entry in self._entries)
+        is_raw = "content" not in carried
+        repeats = max(int(archive.number("Acquisition/SpeckleAveraging/SlowAxis")), 1) if is_raw else 1
+        is_volume = archive.number("Image/SizePixel/SizeY") > 1 or "3" in (
+            archive.header.findtext("MetaInfo/AcquisitionMode") or ""
+        )
+        is_known = system.depth_pitch_um or system.end_wavelengths_nm
+        depth_um = archive.depth_pitch_um(is_wanted=not is_known)
+        if depth_um and is_raw and (depths := archive.number("Image/SizePixel/SizeZ")) > described.samples // 2:
+            depth_um *= depths / (described.samples // 2)  # the vendor's transform was padded with zeros
+        carried |= {"line_pitch_um": archive.pitch_um("X", described.lines), "depth_pitch_um": depth_um}
+        carried |= {"frame_pitch_um": archive.pitch_um("Y") if is_volume else None}
+        carried["scan"] = {"frames_per_volume": -(-frames // repeats) if is_volume else 1, "repeats": repeats}
+        if system.has_k_table:
+            carried.pop("k_positions", None)  # so that a good table can stand in for a damaged one
+        if not self.complete:
+            log.warning("%s lacks some of its frames, which become gaps", self._path)
+        own = System.from_values({key: value for key, value in carried.items() if value is not None}, str(self._path))
+        return described.changed(frames=frames, system=own)

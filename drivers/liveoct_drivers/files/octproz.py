@@ -1,0 +1,86 @@
+"""OCTproZ's recordings, which have no header but a settings file beside them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from liveoct import Description, InputError, System, reader
+from liveoct_drivers.files.binary import Binary, Cut
+from liveoct_drivers.files.octproz_settings import Settings
+from liveoct_drivers.files.stack import volume_of
+
+_NAME = re.compile(r"(.*)_(raw\.raw|processed\.raw|meta\.txt)", re.IGNORECASE)
+BITSHIFT = 4
+
+
+def _beside(path: Path, ending: str) -> Path | None:
+    """The file of the same recording with that ending."""
+    match = _NAME.fullmatch(path.name)
+    return own if match and (own := path.with_name(f"{match[1]}_{ending}")).is_file() else None
+
+
+@reader(recognises=lambda path, head: _beside(path, "meta.txt") is not None)
+class OctProZ(Binary):
+    """Its raw or its processed file. Given the settings, it takes the raw one if there is one."""
+
+    def __init__(self, path: Path, *, cut: Cut = False) -> None:
+        self._settings = Settings(_beside(path, "meta.txt") or path)
+        data = _beside(path, "raw.raw") or _beside(path, "processed.raw") if path == self._settings.path else path
+        if not data:
+            raise InputError(f"{path} has no _raw.raw or _processed.raw file beside it; copy that too")
+        super().__init__(data, cut=cut)
+        self._is_raw = data.name.lower().endswith("_raw.raw")
+
+    def open(self, system: System) -> Description:
+        settings, is_raw = self._settings, self._is_raw
+        width = settings.acquired("width")
+        lines, samples = (
+            system.lines or settings.acquired("height"),
+            system.line_length or (width if is_raw else width // 2),
+        )
+        self._bits = bits = (
+            settings.acquired("bit_depth") or system.bits or (system.dtype and 8 * np.dtype(system.dtype).itemsize) or 0
+        )
+        is_float = not is_raw and settings.is_on("save_as_32_bit_float", "record")
+        if not (lines and samples and (bits or is_float)):
+            raise InputError(
+                f"{settings.path} doesn't give the frame size of the system that was in use; "
+                "give samples, lines and bits in a system file"
+            )
+        if not (system.dtype or is_float or bits <= 16 or 24 < bits <= 32):
+            raise InputError(f"{settings.path} has {bits} bits, which OCTproZ writes and reads differently; give dtype")
+        dtype = np.dtype(system.dtype or ("<f4" if is_float else f"<u{-(-bits // 8)}"))
+        self._lay_out(system.header_bytes, lines, samples, dtype)
+        self._per_buffer = settings.acquired("depth")
+        self._shift = BITSHIFT * (is_raw and settings.is_on("bitshift") and dtype.kind == "u" and dtype.itemsize < 4)
+        self._flips = is_raw and settings.is_on("flip_bscans")
+        carried = {
+            "scan": volume_of(max(self._per_buffer * max(settings.acquired("buffers_per_volume"), 1), 1), system)
+        }
+        if not is_raw:
+            self._scale = self._image_scale(dtype)
+            content = "db" if settings.is_on("log") else "amplitude"
+            return self._stack.describe(system, carried | {"content": content}).changed(dtype="float32")
+        known_bits = {"bits": min(bits, 8 * dtype.itemsize - self._shift)}
+        return self._stack.describe(system, {**carried, **known_bits, **settings.calibration(samples, system)})
+
+    def frames_from(self, first: int) -> Iterator[np.ndarray]:
+        for number, frame in enumerate(super().frames_from(first), first):
+            if not self._is_raw:
+                yield (frame * np.float32(self._scale[0]) + np.float32(self._scale[1])).astype(np.float32)
+                continue
+            frame = frame >> self._shift if self._shift else frame
+            is_even = number % (self._per_buffer or 2) % 2 == 0  # it counts within each buffer
+            yield frame[::-1] if self._flips and is_even else frame
+
+    def _image_scale(self, dtype: np.dtype) -> tuple[float, float]:
+        """The factor and the offset that undo v = coeff * ((x - min) / (max - min) + addend)."""
+        settings = self._settings
+        low, high = settings.number("min"), settings.number("max")
+        coeff, addend = settings.number("coeff", default=1), settings.number("addend", default=0)
+        if not coeff or low == high:
+            raise InputError(f"{settings.path}: its min, max and coeff leave no range, so the image can't be scaled")
+        full = 1 if dtype.kind == "f" else 2 ** next(bits for bits in (8, 10, 12, 16, 32) if bits >= self._bits) - 1
+        return (high - low) / coeff / full, low - addend * (high - low)

@@ -1,0 +1,79 @@
+"""OCTproZ's settings file, and the calibration that its coefficients and curves amount to."""
+
+import configparser
+import logging
+from pathlib import Path, PureWindowsPath
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from liveoct import InputError, System, read_text
+
+log = logging.getLogger(__name__)
+
+MAX_BYTES = 4_000_000
+
+
+class Settings:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        parser = configparser.ConfigParser(interpolation=None, strict=False, delimiters=("=",), allow_no_value=True)
+        try:
+            parser.read_string("[]]\n" + "\n".join(map(str.strip, read_text(path, MAX_BYTES).splitlines())))
+        except configparser.Error as error:
+            raise InputError(f"{path} is not OCTproZ's settings file ({error!s:.200}); name that") from None
+        self._sections = {unquote(name).strip().lower(): dict(parser[name]) for name in parser.sections()}
+        if "processing" not in self._sections:
+            raise InputError(f"{path} has no section [processing]; name OCTproZ's settings or a recording's _meta.txt")
+
+    def text(self, section: str, key: str) -> str:
+        return (self._sections.get(section, {}).get(key) or "").strip().strip('"')
+
+    def is_on(self, key: str, section: str = "processing") -> bool:
+        if (text := self.text(section, key).lower()) not in ("", "false", "0", "true", "1"):
+            raise InputError(f"{self.path}: {key} is '{text:.40}'; give true or false")
+        return text in ("true", "1")
+
+    def number(self, key: str, section: str = "processing", default: float | None = None) -> float:
+        text = self.text(section, key)
+        try:
+            if np.isfinite(value := default if not text and default is not None else float(text)):
+                return value
+        except ValueError:
+            pass
+        raise InputError(f"{self.path}: {key} in [{section}] is '{text:.40}'; give a number, with a decimal point")
+
+    def acquired(self, key: str) -> int:
+        """Zero if it is not known. Only the system that was in use can say: the virtual one keeps old values."""
+        active = self.text("main_window_settings", "main_active_system").lower() or "virtual oct system"
+        return max(int(self.number(key, active, default=0)), 0)
+
+    def calibration(self, samples: int, system: System) -> dict[str, Any]:
+        """Keys of a system file. `system` has what the user gives besides."""
+        values: dict[str, Any] = {}
+        t = np.linspace(0, 1, samples)
+        if self.is_on("resampling") and not system.has_k_table:
+            if self.is_on("custom_resampling"):
+                values["raw_positions"] = self._curve()
+            else:
+                values["raw_positions"] = np.polyval([self.number(f"resampling_c{n}") for n in (3, 2, 1, 0)], t)
+        if self.is_on("dispersion_compensation"):
+            phase_rad = np.polyval([self.number(f"dispersion_compensation_d{n}") for n in (3, 2, 1, 0)], t)
+            # OCTproZ's phase runs along the line, and a system file's with rising k.
+            values["dispersion_rad"] = phase_rad if system.k_rises else -phase_rad[::-1]
+        if self.is_on("fixed_pattern_removal"):
+            values["background"] = "frame-mean"
+        if self.is_on("sinusoidal_scan_correction"):
+            log.warning("%s: its sinusoidal scan is not corrected, so lines lie closer at the ends", self.path)
+        return values
+
+    def _curve(self) -> Path:
+        """Its path is from the computer that recorded, so a copy beside the settings comes first."""
+        named = self.text("processing", "custom_resampling_filepath")
+        for path in (self.path.with_name(PureWindowsPath(named).name or "_"), Path(named)):
+            if path.is_file():
+                return path.absolute()
+        raise InputError(
+            f"{self.path} resamples by the curve '{named:.200}'; put that file beside it, or give it as raw_positions"
+        )

@@ -1,0 +1,75 @@
+"""The `dcm` sink."""
+
+import tempfile
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from liveoct import Description, InputError, RunError, check_output, sink
+from liveoct_plugins import picture
+from liveoct_plugins.export.partial import sibling, whole_file
+from liveoct_plugins.export.volumes import Volumes
+
+LOWEST_DB, DB_PER_COUNT = -150.0, 0.005
+"""A count of 0 means no data."""
+MAX_PIXEL_BYTES = 2**32 - 2
+Text = Annotated[str, Field(max_length=64, pattern=r"^[^\\\x00-\x1f]*$")]
+
+
+@sink()
+@dataclass(kw_only=True)
+class Dicom(Volumes):
+    """The image in dB as a multi-frame secondary capture, and attenuation as a parametric map in NAME-ARRAY.dcm."""
+
+    patient_name: Annotated[Text, Field(description="Family^Given.")] = ""
+    patient_id: Text = ""
+    study_id: Annotated[Text, Field(max_length=16)] = ""
+    body_part: Annotated[str, Field(pattern=r"^[A-Z_ ]{0,16}$", description="A DICOM term, such as BRAIN.")] = ""
+
+    def prepare(self, description: Description) -> None:
+        try:
+            self._objects = import_module("liveoct_plugins.export.dicom_objects")
+        except ImportError as error:
+            raise InputError(f"DICOM needs {error.name}; install liveoct's extra: pip install '.[dicom]'") from None
+        super().prepare(description)
+        self._names = ["intensity", *(name for name in self._names if name != "intensity")]
+        if other := next((name for name in self._names[1:] if description.arrays[name].unit != "1/mm"), None):
+            raise InputError(f"arrays has '{other}', but DICOM takes only the image and attenuation; write it as .nrrd")
+        if self._names[1:] and not all(self._spacing_mm[:2]):
+            raise InputError("a DICOM map needs its pixel size; give line_pitch_um in a system file")
+        if max(description.arrays["intensity"].shape) > 65_535:
+            raise InputError("DICOM takes frames of 65,535 lines or depths at most; write .nrrd")
+        self._paths = [self.path, *(check_output(sibling(self.path, name), self.overwrite) for name in self._names[1:])]
+
+    def _usual(self, images: list[str]) -> list[str]:
+        return [name for name in [picture.overlay_name(images)] if name]
+
+    def _finish(self) -> None:
+        if np.prod(self._shape) * (4 if self._names[1:] else 2) > MAX_PIXEL_BYTES:
+            raise RunError(f"{self.path} would pass DICOM's limit of 4 GB; write it in parts, with --range")
+        identity = {"PatientName": self.patient_name, "PatientID": self.patient_id, "StudyID": self.study_id}
+        scan = self._objects.Scan(
+            self._shape, self._spacing_mm, self._layout[1], self._description.simulated, identity, self.body_part
+        )
+        middle = self._spools["intensity"].read(self._spools["intensity"].rows // 2, 1)[0]
+        image = scan.image(LOWEST_DB, DB_PER_COUNT, picture.grey_range_db(middle) or (0, 1))
+        with ExitStack() as files:
+            for name, path in zip(self._names, self._paths, strict=True):
+                is_image, label = name == "intensity", self._description.arrays[name].label or name
+                dataset = image if is_image else scan.attenuation_map(image, label, picture.ATTENUATION_RANGE_PER_MM)
+                planes: Iterable[np.ndarray] = map(_counts, self._planes(name)) if is_image else self._planes(name)
+                partial = files.enter_context(whole_file(path, self.overwrite))
+                with tempfile.TemporaryFile(dir=path.parent) as pixels:
+                    pixels.writelines(plane.data for plane in planes)
+                    pixels.seek(0)
+                    self._objects.save(dataset, self._provenance([name]), pixels, partial)
+
+
+def _counts(power: np.ndarray) -> np.ndarray:
+    counts = np.clip(np.rint((picture.decibels(power) - LOWEST_DB) / DB_PER_COUNT), 1, 65_535)
+    return np.asarray(np.nan_to_num(counts), "<u2")

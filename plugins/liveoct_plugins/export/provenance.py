@@ -1,0 +1,57 @@
+"""What every export says about how it was made. No path is in it, since folders are often named after patients."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from importlib import metadata
+from pathlib import PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from liveoct import Stacker
+
+FORMAT_VERSION = 1
+MAX_TABLE_VALUES = 65_536
+
+
+def provenance(stacker: Stacker, names: Iterable[str] | None = None, **more: Any) -> str:
+    """JSON, in ASCII. `names` are the arrays that the file holds, by default all."""
+    description = stacker.description
+    calibration = description.system.model_dump(exclude={"version", "source", "galvo"}, exclude_none=True)
+    specs = {name: description.arrays[name] for name in (description.arrays if names is None else names)}
+    return json.dumps(
+        {
+            "format": FORMAT_VERSION,
+            "liveoct": metadata.version("liveoct"),
+            "simulated": description.simulated,
+            "refractive_index": description.system.refractive_index,
+            "calibration": calibration,
+            "pipeline": _without_folders(description.pipeline),
+            "pipeline_by_config_version": {n: _without_folders(own) for n, own in stacker.pipelines.items()},
+            "arrays": {name: spec.model_dump(exclude={"attrs"}) for name, spec in specs.items()},
+            **more,
+        },
+        default=_table,
+    )
+
+
+def _without_folders(pipeline: Mapping[str, Any]) -> dict[str, Any]:
+    def short(value: Any) -> Any:
+        is_path = isinstance(value, str) and (path := PureWindowsPath(value)).root
+        return path.name if is_path else value
+
+    def settings(stage: Mapping[str, Any]) -> dict[str, Any]:
+        files = stage.get("digests", ())
+        return {key: PureWindowsPath(v).name if key in files else short(v) for key, v in stage["settings"].items()}
+
+    return {
+        name: {**stage, "use": short(stage["use"]), "settings": settings(stage)} for name, stage in pipeline.items()
+    }
+
+
+def _table(values: np.ndarray) -> Any:
+    """Many lines of background stand as their digest."""
+    if values.size <= MAX_TABLE_VALUES:
+        return values.tolist()
+    return {"shape": values.shape, "sha256": hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()}

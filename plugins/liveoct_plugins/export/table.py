@@ -1,0 +1,86 @@
+"""The `csv` sink."""
+
+import csv
+from dataclasses import dataclass
+from itertools import repeat
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from liveoct import ArraySpec, Description, Frame, InputError, as_cell, check_output, sink
+from liveoct_plugins.export.partial import whole_file
+from liveoct_plugins.export.provenance import provenance
+from liveoct_plugins.export.streaming import Streaming
+
+
+@sink()
+@dataclass(kw_only=True)
+class Csv(Streaming):
+    """A row for each line, or each patch, with all results that have one value there. Units go in NAME.csv.json."""
+
+    per: Literal["line", "patch"] = "line"
+
+    def prepare(self, description: Description) -> None:
+        super().prepare(description)
+        self._record = check_output(f"{self.path}.json", self.overwrite)
+        line = description.axis("line")
+        by_axis = {name: spec[0] for name, spec in description.arrays.items() if _has_one_value_each(spec)}
+        self._axis = line if self.per == "line" else next((axis for axis in by_axis.values() if axis != line), line)
+        self._names = [name for name, axis in by_axis.items() if axis == self._axis]
+        maps = [name for name, spec in description.arrays.items() if spec.axes == (description.axis("bscan"), line)]
+        self._maps = maps if self.per == "line" else []
+        if not (self._names or self._maps) or (self.per == "patch" and self._axis == line):
+            raise InputError(f"{self.path}: no stage gives a result for each {self.per}; choose a pipeline that does")
+
+    def _open(self, partial: Path, first: Frame) -> None:
+        self._table = csv.writer(self._files.enter_context(partial.open("w", encoding="utf-8", newline="")))
+        self._table.writerow(map(as_cell, self._columns(first)))
+
+    def _add(self, frame: Frame) -> None:
+        self._stacker.rows(frame)  # which refuses frames whose columns would differ
+        self._table.writerows(zip(*self._columns(frame).values(), strict=False))
+
+    def _finish(self) -> None:
+        with whole_file(self._record, self.overwrite) as partial:
+            partial.write_text(provenance(self._stacker, [*self._names, *self._maps]) + "\n", encoding="utf-8")
+
+    def _columns(self, frame: Frame) -> dict[str, Any]:
+        description, header, axis = self._stacker.description, frame.header, self._axis
+        line, depth = description.axis("line"), description.axis("depth")
+        places = axis.values() if axis.unit == "px" else axis.values() / line.step
+        columns: dict[str, Any] = {key: repeat(n) for key, n in {"frame": header.seq, **header.place._asdict()}.items()}
+        columns |= (
+            {"patch": range(axis.size), "line": _texts(places)} if self.per == "patch" else {"line": range(line.size)}
+        )
+        if line.unit == "mm":
+            columns["x_mm"] = _texts(places * line.step)
+        if description.simulated:
+            columns["simulated"] = repeat("yes")
+        for name in (*self._names, *self._maps):
+            spec = description.arrays[name]
+            values = frame[name][header.place.bscan] if name in self._maps else frame[name]
+            if values.ndim == 2:
+                columns |= {f"{name}:{own}": _texts(part) for own, part in zip(spec.class_names, values.T, strict=True)}
+            elif spec.class_names:
+                words, is_known = (
+                    np.array([*map(as_cell, spec.class_names), "unknown"]),
+                    (values >= 0) & (values < len(spec.class_names)),
+                )
+                columns[name] = words[np.where(is_known, values, -1).astype(int)].tolist()
+            else:
+                columns[name] = _texts(values)
+            if name == "surface" and depth.unit == "mm":
+                columns["surface_mm"] = _texts(values * np.float32(depth.step))
+        return columns
+
+
+def _has_one_value_each(spec: ArraySpec) -> bool:
+    return [spec[index].name for index in range(len(spec.axes or ()))] in (["line"], ["line", "class"])
+
+
+def _texts(values: np.ndarray) -> list[Any]:
+    """With the digits that float32 needs. A spreadsheet would take -inf for a formula."""
+    if values.dtype.kind != "f":
+        return list(values.tolist())
+    return [*np.where(np.isfinite(values), values.astype(np.float32).astype(str), "NaN").tolist()]

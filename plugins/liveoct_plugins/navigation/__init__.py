@@ -1,0 +1,1 @@
+"""OpenIGTLink, for 3D Slicer and navigation systems."""

@@ -1,0 +1,1 @@
+"""Reprocessing many recordings."""

@@ -1,0 +1,105 @@
+"""Many sources through one pipeline."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from liveoct.api import PathLike, writer_for
+from liveoct.archive.job import Job, Recipe
+from liveoct.archive.summary import Row, is_table, write_table
+from liveoct.errors import InputError
+from liveoct.outputs import check_output, split_name
+from liveoct.threads import thread_budget
+
+log = logging.getLogger("liveoct")
+
+
+def process_all(
+    sources: Sequence[PathLike],
+    pipeline: PathLike = "structure",
+    *,
+    out: PathLike,
+    system: PathLike | None = None,
+    model: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    force: bool = False,
+    progress: Callable[[Row], object] = lambda _: None,
+    **options: Any,
+) -> list[Row]:
+    """Write OUT-SOURCE for each, and OUT.summary.csv, whose rows are returned. `options` are those of `process`.
+
+    An output that an earlier call made in the same way is kept. A source that fails has the `status` "failed".
+    """
+    writer_for(out := Path(out).absolute())
+    table = out.with_name(f"{split_name(out)[0]}.summary.csv")
+    check_output(table, force or (table.is_file() and is_table(table)))
+    if workers is not None and (workers < 1 or scheduler):
+        raise InputError("give 1 or more workers, or a scheduler, which has its own")
+    paths = {"plugins": [Path(file).absolute() for file in options.get("plugins", ())]}
+    paths |= {"keys": Path(options["keys"]).absolute()} if options.get("keys") else {}  # type: ignore[dict-item]
+    own_system, own_model = (Path(path).absolute() if path else None for path in (system, model))
+    recipe = Recipe(Path.cwd(), str(pipeline), own_system, own_model, dict(settings or {}), options | paths)
+    digest, given = recipe.digest(), {Path(os.path.abspath(source)): str(source) for source in sources}  # noqa: PTH100
+    jobs = [Job(source, output, recipe, digest, force) for source, output in _outputs(list(given), out).items()]
+    rows: dict[Path, Row] = {job.source: {"status": "not done"} for job in jobs}
+
+    def note(job: Job, row: Row) -> None:
+        counts = {
+            key: row["report"][own] for key, own in (("frames", "acquired"), ("seconds", "seconds")) if "report" in row
+        }
+        rows[job.source] = {"output": job.output.name if counts else "", **counts, **row}
+        progress({"source": given[job.source], **rows[job.source]})
+
+    try:
+        for job in jobs:
+            if not force and (row := job.finished()):
+                note(job, row | {"status": "done earlier"})
+        for job, row in _results([job for job in jobs if rows[job.source]["status"] == "not done"], workers, scheduler):
+            note(job, row)
+    finally:
+        table_rows = [{"source": given[source], **row} for source, row in rows.items()]
+        write_table(table_rows, table)
+    return table_rows
+
+
+def _outputs(sources: list[Path], out: Path) -> dict[Path, Path]:
+    """Named by each source's stem or, where two share theirs, by all that tells their paths apart."""
+    if not sources:
+        raise InputError("give at least one source")
+    stem, suffix = split_name(out)
+    common = (
+        Path(os.path.commonpath([source.parent for source in sources]))
+        if len({s.anchor for s in sources}) == 1
+        else None
+    )
+    ways: list[Callable[[Path], Sequence[str]]] = [
+        lambda source: [source.stem],
+        lambda source: (source.relative_to(common).parent.parts if common else source.parts[1:-1]) + (source.stem,),
+        lambda source: source.relative_to(common).parts if common else source.parts[1:],
+    ]
+    for way in ways:
+        names = ["-".join((stem, *way(source))) + suffix for source in sources]
+        if len({name.casefold() for name in names}) == len(sources):
+            return {source: out.with_name(name) for source, name in zip(sources, names, strict=True)}
+    raise InputError("two sources have names too alike, and would share an output; process them one at a time")
+
+
+def _results(jobs: list[Job], workers: int | None, scheduler: str | None) -> Iterator[tuple[Job, Row]]:
+    if jobs and (scheduler or min(workers or thread_budget(), len(jobs)) > 1):
+        try:
+            cluster = import_module("liveoct.archive.cluster")
+        except ImportError as error:
+            remedy = f"spreading needs {error.name}; install liveoct's extra: pip install '.[cluster]'"
+            if scheduler or workers:
+                raise InputError(remedy) from None
+            log.warning("the sources go one at a time, since %s", remedy)
+        else:
+            with cluster.client_for(scheduler, min(workers or thread_budget(), len(jobs))) as client:
+                yield from cluster.spread(jobs, client)
+            return
+    yield from ((job, job()) for job in jobs)

@@ -1,0 +1,128 @@
+"""One recording's way to its output. A job is plain data, so that any worker which sees the same files can do it."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from liveoct import api, wire
+from liveoct.archive.summary import Row, Summary
+from liveoct.errors import LiveOCTError, one_line
+from liveoct.outputs import check_output, put_in_place
+from liveoct.pipeline import Pipeline
+from liveoct.sources import split_settings, system_overrides
+from liveoct.system import System
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What is done to each. Its relative paths start at `folder`. `options` are those of `process`."""
+
+    folder: Path
+    pipeline: str
+    system: Path | None = None
+    model: Path | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def loaded(self) -> tuple[Pipeline | str, System, dict[str, Any]]:
+        """The pipeline, the system, and the settings that are left for the source and the output."""
+        of_source, of_steps = split_settings(self.settings)
+        of_system = {key: value for key, value in of_source.items() if key.lower().startswith("system.")}
+        system = (System.load(self.system) if self.system else System()).overridden_by(
+            system_overrides(of_system, self.folder)
+        )
+        rest = {key: value for key, value in self.settings.items() if key not in of_system}
+        if self.pipeline.lower() in (api.RECORDED, api.SHOWN) and not self.model:
+            return self.pipeline, system, rest
+        of_stages = {key: value for key, value in of_steps.items() if not key.lower().startswith("output.")}
+        pipeline = (
+            Pipeline.load(self.pipeline, self.folder).with_model(self.model).with_settings(of_stages, self.folder)
+        )
+        return pipeline, system, {key: value for key, value in rest.items() if key not in of_stages}
+
+    def digest(self) -> str:
+        """Of all that a result depends on, but for its source."""
+        pipeline, system, rest = self.loaded()
+        stages = pipeline if isinstance(pipeline, str) else pipeline.record()
+        facts = {"liveoct": metadata.version("liveoct"), "stages": stages, "system": system.model_dump()}
+        parts = wire.encode(facts | {"rest": sorted(rest.items()), "options": sorted(self.options.items())})
+        return hashlib.sha256(b"".join(map(bytes, parts))).hexdigest()
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    output: Path
+    recipe: Recipe
+    digest: str
+    force: bool
+
+    @property
+    def _note(self) -> Path:
+        return self.output.with_name(f".{self.output.name}.done")
+
+    def finished(self) -> Row | None:
+        """Its row, if this very output was made from this source in this way."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            note = json.loads(self._note.read_text(encoding="utf-8"))
+            if note["made_from"] == self._inputs() and all(
+                _stamp(self.output.with_name(name)) == stamp for name, stamp in note["files"].items()
+            ):
+                return dict(note["row"])
+        return None
+
+    def __call__(self, progress: Callable[[int, int | None], object] | None = None) -> Row:
+        """It raises for no file. What a killed worker has left is cleared by the next."""
+        work = self.output.with_name(f".{self.output.name}.partial")
+        try:
+            if not self.force and (row := self.finished()):
+                return row
+            check_output(self.output, self.force or self._was_cut_short(), self.source)
+            shutil.rmtree(work, ignore_errors=True)
+            work.mkdir()
+            return self._made_in(work, progress)
+        except Exception as error:
+            text = str(error).partition("\nTraceback")[0] if isinstance(error, LiveOCTError) else one_line(error)
+            return {"status": "failed", "error": text.replace(str(work), str(work.parent))}
+        finally:
+            shutil.rmtree(work, ignore_errors=True)
+
+    def _made_in(self, work: Path, progress: Callable[[int, int | None], object] | None) -> Row:
+        (pipeline, system, settings), summary, inputs = self.recipe.loaded(), Summary(), self._inputs()
+        options = {"system": system, "settings": settings, "progress": progress, **self.recipe.options}
+        report = api.process(self.source, pipeline, out=work / self.output.name, also=summary.sink, **options).report
+        row = {"status": "done", **summary.row(), "report": report}
+        # The output itself comes last, so that whatever goes with it is there first.
+        files = sorted(work.iterdir(), key=lambda file: file.name == self.output.name)
+        may_replace = self.force or self._was_cut_short()
+        targets = [check_output(self.output.with_name(file.name), may_replace, self.source) for file in files]
+        note = {"format": FORMAT_VERSION, "made_from": inputs, "files": {f.name: _stamp(f) for f in files}, "row": row}
+        self._note.write_text(json.dumps(note), encoding="utf-8")
+        for file, target in zip(files, targets, strict=True):
+            put_in_place(file, target)
+        return row
+
+    def _was_cut_short(self) -> bool:
+        """Whether a run was stopped between two of its files, so that those which are there are its own."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            files = json.loads(self._note.read_text(encoding="utf-8"))["files"]
+            there = {name: _stamp(path) for name in files if (path := self.output.with_name(name)).exists()}
+            return self.output.name not in there and all(files[name] == stamp for name, stamp in there.items())
+        return False
+
+    def _inputs(self) -> list[Any]:
+        return [self.digest, _stamp(self.source)]
+
+
+def _stamp(path: Path) -> str:
+    """Changes with the size or the time of the file, or of any in the folder."""
+    stats = (file.stat() for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if not file.is_dir())
+    return hashlib.sha256(repr([(stat.st_size, stat.st_mtime_ns) for stat in stats]).encode()).hexdigest()

@@ -1,0 +1,75 @@
+"""The table of an archive: a row for each recording."""
+
+import csv
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from liveoct.description import Description
+from liveoct.frame import Frame, Gap
+from liveoct.outputs import as_cell, put_in_place
+from liveoct.plugin import sink
+from liveoct.selection import NOT_SELECTED
+
+Row = dict[str, Any]
+_FIRST_COLUMNS = ("source", "output", "status", "error")
+
+
+class Summary:
+    """Its `sink` counts a run's frames, and sums what its lines say."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._classes: Counter[str] = Counter()
+        self._sum_per_mm = 0.0
+        methods = {"prepare": self._prepare, "write": self._write, "on_gap": self._on_gap}
+        takes = ("surface", "line_flags", "en_face", "tissue_class")
+        self.sink = sink(takes=takes)(type("Summary", (), methods))
+
+    def _prepare(self, description: Description) -> None:
+        self._description = description
+
+    def _on_gap(self, gap: Gap) -> None:
+        self._counts["missing"] += gap.frames * (gap.cause != NOT_SELECTED)
+
+    def _write(self, frame: Frame) -> None:
+        specs, counts = self._description.arrays, self._counts
+        if "surface" in frame:
+            counts.update(lines=frame["surface"].size, tissue=int(np.isfinite(frame["surface"]).sum()))
+        if "en_face" in frame and specs["en_face"].unit == "1/mm" and specs["en_face"].per == "volume":
+            row = frame["en_face"][frame.header.place.bscan]
+            self._sum_per_mm += float(np.nansum(row, dtype=np.float64))
+            counts["measured"] += int(np.isfinite(row).sum())
+        for index, name in enumerate(specs["tissue_class"].class_names if "tissue_class" in frame else ()):
+            self._classes[name] += int(np.count_nonzero(frame["tissue_class"] == index))
+
+    def row(self) -> Row:
+        description, counts = self._description, self._counts
+        row: Row = {"lines": description.lines, "samples": description.samples, "simulated": description.simulated}
+        row["missing_frames"] = counts["missing"]
+        if lines := counts["lines"]:
+            row["tissue_share"] = round(counts["tissue"] / lines, 4)
+            row |= {f"share:{name}": round(count / lines, 4) for name, count in self._classes.items()}
+        if counts["measured"]:
+            row["attenuation_per_mm"] = round(self._sum_per_mm / counts["measured"], 4)
+        return row
+
+
+def write_table(rows: Sequence[Row], path: Path) -> None:
+    columns = [
+        key for key in dict.fromkeys((*_FIRST_COLUMNS, *(key for row in rows for key in row))) if key != "report"
+    ]
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        cells = (columns, *([row.get(key, "") for key in columns] for row in rows))
+        csv.writer(file).writerows([as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in cells)
+    put_in_place(partial, path)
+
+
+def is_table(path: Path) -> bool:
+    """Whether it is one of these, which the next run may replace."""
+    with path.open("rb") as file:
+        return file.read(100).startswith(",".join(_FIRST_COLUMNS).encode())
