@@ -30,7 +30,8 @@ def element(tag, content):
 def thorlabs(path, entries, tables=(), *, zipped=True, slash="\\", **sections):
     """`entries` has, by name, an array or None for a missing file, and its attributes or None for an unlisted one."""
     listed = "".join(
-        f"<DataFile {' '.join(f'{key}={str(value)!r}' for key, value in attributes.items())}>data\\{name}.data</DataFile>"
+        f"<DataFile {' '.join(f'{key}={str(value)!r}' for key, value in attributes.items())}>"
+        f"data\\{name}.data</DataFile>"
         for name, (_, attributes) in reversed(entries.items())
         if attributes is not None
     )

@@ -137,9 +137,11 @@ def _marked(feed: Feed, around: int) -> list[Span]:
     return [(max(seq - around, 0), seq + around) for seq in marks]
 
 
-def info(path: PathLike, system: PathLike | System | None = None) -> dict[str, Any]:
+def info(
+    path: PathLike, system: PathLike | System | None = None, settings: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
     """What a file or folder holds. Every frame is read, so that damage shows."""
-    with open_source(path, system) as feed:
+    with open_source(path, system, settings) as feed:
         description, frames, gaps = feed.description, 0, []
         if feed.plugin.kind != "reader":
             raise InputError(f"{path} is a driver; give a file or a folder")

@@ -201,10 +201,11 @@ def process(
 def info(
     path: Path,
     system: SystemOption = None,
+    assignments: SetOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="For programs.")] = False,
 ) -> None:
     """Say what a file or folder holds."""
-    facts = api.info(path, system)
+    facts = api.info(path, system, parse_assignments(assignments or ()))
     if as_json:
         print(json.dumps(facts, indent=2))
         return

@@ -61,6 +61,7 @@ class Stacker:
         header, specs = frame.header, self.description.arrays
         layout = dict.fromkeys(specs, "missing") | {name: f"{a.dtype} {a.shape}" for name, a in frame.arrays.items()}
         layout["the depth pixel"] = f"{self.description.depth_pitch_mm} mm"
+        layout |= {key: str(getattr(self.description.system, key)) for key in ("line_pitch_um", "frame_pitch_um")}
         self._layout = self._layout or layout
         for name, now in layout.items():
             if now != self._layout.get(name):

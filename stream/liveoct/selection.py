@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,9 +77,15 @@ def sliced(feed: "Feed", index: Any) -> Any:
     """As if its raw frames were one array. If any frame asked for is missing, that is a masked array."""
     frames, *within = index if isinstance(index, tuple) and index else (index,)
     frames, within = (slice(None), [..., *within]) if frames is ... else (frames, within)
+    if frames is None:
+        raise IndexError("the first index must choose frames")
     first, spec = feed.span[0], feed.description.arrays[feed.description.raw_name]
     asked = np.arange(first, first + len(feed))[frames]
     numbers, places = np.unique(asked, return_inverse=True)
+    if not all(isinstance(own, int | np.integer | slice | EllipsisType | None) for own in within):
+        # NumPy pairs such an index with that of the frames, so it gets them whole.
+        again = slice(None, None, -1 if (frames.step or 1) < 0 else 1) if isinstance(frames, slice) else places
+        return sliced(feed, numbers - first)[(again if np.ndim(asked) else 0, *within)]
     one = np.broadcast_to(np.zeros((), spec.dtype), spec.shape)[tuple(within)]
     result, found = np.zeros((len(numbers), *one.shape), one.dtype), np.zeros(len(numbers), bool)
     for item in selected(feed, merged(((n, n) for n in numbers.tolist()), feed.span, feed.name)):

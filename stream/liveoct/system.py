@@ -15,9 +15,9 @@ from liveoct.tables import read_table
 
 MAX_DISPERSION_TERMS = 8
 K_TABLES = ("wavelengths_nm", "k_positions", "raw_positions")
-_TABLES = (*K_TABLES, "background", "noise_db", "dispersion_rad", "rolloff_db")
+_TABLES = (*K_TABLES, "background", "noise_db", "dispersion_rad", "line_phase_rad", "rolloff_db")
 _DRIVER_PATHS = ("producer", "library")
-_ALTERNATIVES = (K_TABLES, ("rolloff_w", "rolloff_db"))
+_ALTERNATIVES = (K_TABLES, ("rolloff_w", "rolloff_db"), ("dispersion_rad", "line_phase_rad"))
 
 
 def _numbers(value: Any) -> np.ndarray:
@@ -154,6 +154,7 @@ class System(BaseModel):
     noise_db: Column | None = None
     ignore_depths_px: tuple[tuple[int, int], ...] = ()
     dispersion_rad: Column | None = None
+    line_phase_rad: Column | None = None
     rolloff_w: float | None = Field(default=None, ge=0, le=5)
     rolloff_db: Annotated[np.ndarray, PlainValidator(_rolloff), _as_it_is] | None = None
     focus_mm: float | None = Field(default=None, ge=-100, le=100)
@@ -231,7 +232,7 @@ class System(BaseModel):
         if self.samples not in (None, samples):
             raise refuse("samples", f"is {self.samples}, {lines}", "use this scanner's system file")
         depths = samples // 2 if self.content == "spectra" else samples
-        lengths = {key: [samples] for key in (*K_TABLES, "background")} | {
+        lengths = {key: [samples] for key in (*K_TABLES, "background", "line_phase_rad")} | {
             "noise_db": [1, depths],
             "dispersion_rad": [*range(1, MAX_DISPERSION_TERMS + 1), samples],
         }

@@ -142,6 +142,39 @@ def test_a_folder_of_tiffs_is_a_volume_and_a_damaged_one_is_not_passed_over():
         frames_of("volume", files="raw_*")
 
 
+def test_a_cut_tiff_says_so_and_one_of_several_channels_asks_which():
+    tifffile.imwrite("scan.tif", COUNTS, photometric="minisblack")
+    Path("scan.tif").write_bytes(Path("scan.tif").read_bytes()[:36_000])
+    assert np.array_equal(frames_of("scan.tif"), COUNTS[:3]) and not liveoct.info("scan.tif")["complete"]
+    tifffile.imwrite("two.tif", COUNTS.reshape(3, 2, 20, 256), imagej=True, metadata={"axes": "ZCYX"})
+    assert np.array_equal(frames_of("two.tif", channel=1), COUNTS[1::2])
+    with pytest.raises(InputError, match="2 channels"):
+        liveoct.open("two.tif")
+
+
+def test_a_folders_numbers_give_order_gaps_and_repeats_and_a_stranger_is_named():
+    def saved(folder, names):
+        Path(folder).mkdir()
+        for name, frame in zip(names, COUNTS, strict=True):
+            np.save(f"{folder}/{name}.npy", frame)
+        assert np.array_equal(frames_of(folder), COUNTS)
+        return [frame.header.place[1:] for frame in liveoct.open(folder)]
+
+    assert saved("a", [f"y_{y}" for y in (-1.5, -0.25, 0, 0.25, 0.5, 10)]) == [(n, 0) for n in range(6)]
+    assert saved("b", [f"scan-{n}" for n in (0, 1, 2, 5, 6, 7)]) == [(n, 0) for n in (0, 1, 2, 5, 6, 7)]
+    assert saved("c", [f"Y{y}_B{b}_BTotal2_x" for y, b in np.ndindex(3, 2)]) == list(np.ndindex(3, 2))
+    np.save("b/background.npy", COUNTS[0])
+    with pytest.raises(InputError, match=r"background\.npy and scan-7\.npy.*source\.files"):
+        liveoct.open("b")
+
+
+def test_a_table_beside_scans_that_cannot_be_read_is_not_taken_for_them():
+    for scans in ({"raw": COUNTS}, COUNTS * 1j):
+        mat5("scan.mat", scans=scans, nm=np.linspace(800, 900, 256))
+        with pytest.raises(InputError, match="'scans', is no array of real numbers"):
+            liveoct.open("scan.mat")
+
+
 def test_images_in_tiffs_have_depth_down_and_myocts_bring_their_scale():
     amplitude = (NOISE[0] % 200).astype(np.uint8)
     tifffile.imwrite("linear.tif", amplitude.T)
@@ -177,7 +210,7 @@ def test_a_file_with_no_header_needs_its_shape_and_must_fit_it():
 def test_frames_over_the_limit_are_refused_before_anything_is_read():
     vortex_npy("a", np.zeros((0, 1, 2**20, 2**16, 1), "u2"), 1)
     with h5py.File("b", "w") as file:
-        file.create_dataset("data", (2, 2**20, 2**16), "u2", chunks=(1, 1, 64))
+        file.create_dataset("data", (2, 2**20, 2**16), "u2")
     tifffile.imwrite("c", shape=(2**14, 2**13), dtype="u1")
     Path("d").write_bytes(
         b"headersize=76\n"

@@ -99,7 +99,7 @@ def test_sizes_that_may_be_another_systems_are_not_used():
 
 def test_its_settings_become_a_system_file():
     octproz("scan", mirror().astype("<u2"), **SETTINGS)
-    ran = cli("import-octproz", "scan_meta.txt", "--out", "scanner.toml", "--band-nm", 1260, 1360)
+    ran = cli("import-octproz", "scan_meta.txt", "--out", "scanner.toml")
     assert ran.returncode == 0, ran.stderr
-    check_sharp(liveoct.process(mirror(), system="scanner.toml"))
+    check_sharp(liveoct.process(mirror(), system="scanner.toml", settings={"system.band_nm": [1260, 1360]}))
     assert "exists" in cli("import-octproz", "scan_meta.txt", "--out", "scanner.toml").stderr

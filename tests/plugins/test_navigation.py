@@ -41,7 +41,8 @@ int main(int, char** arguments) {
     float step[3];
     image->GetDimensions(size);
     image->GetSpacing(step);
-    printf("%s %d %d %d %.4f %.4f %.4f\\n", image->GetDeviceName(), size[0], size[1], size[2], step[0], step[1], step[2]);
+    printf("%s %d %d %d %.4f %.4f %.4f\\n", image->GetDeviceName(),
+           size[0], size[1], size[2], step[0], step[1], step[2]);
   }
 }
 """

@@ -21,7 +21,7 @@ from PIL import Image, ImageSequence
 import liveoct
 from liveoct import InputError, Pipeline, RunError
 from liveoct_plugins.classification.model import DEMO_FOLDER
-from support import COMMAND, need, source_settings, system, write
+from support import COMMAND, need, scripted, source_settings, system, write
 
 SUFFIXES = (".ome.tif", ".ome.zarr", ".nrrd", ".h5", ".dcm", ".csv", ".mp4", ".npz")
 SYSTEM = {"content": "intensity", "noise_db": [0], "line_pitch_um": 20, "depth_pitch_um": 8, "frame_pitch_um": 125}
@@ -148,6 +148,17 @@ def test_chosen_frames_keep_their_places_and_depths_may_be_in_tissue():
     planes = SimpleITK.GetArrayFromImage(image).swapaxes(1, 2)
     np.testing.assert_array_equal(planes[[0, 1, 4]], results["attenuation"])
     assert np.isnan(planes[2:4]).all() and json.loads(image.GetMetaData("liveoct"))["seq"] == [[3, 4, -1, -1, 7]]
+
+
+def test_a_change_of_scale_within_a_recording_is_refused():
+    def script():
+        yield from np.ones((2, 4, 32), np.uint16)
+        yield liveoct.Description(lines=4, samples=32, dtype="uint16", system=system(line_pitch_um=20))
+        yield np.ones((4, 32), np.uint16)
+
+    for name in ("out.nrrd", "out.h5"):
+        with pytest.raises(RunError, match="changes"):
+            liveoct.process(scripted(script), out=name)
 
 
 def test_csv_by_line_and_by_patch_with_text_that_stays_text():

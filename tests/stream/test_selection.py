@@ -17,7 +17,20 @@ def feed(request):
 
 
 @pytest.mark.parametrize(
-    "index", [3, -1, np.s_[2:9:3], np.s_[::-1, 1], np.s_[..., 5], np.s_[[7, 2, 7], :, 4:9], np.s_[4, 2, 1], np.s_[5:5]]
+    "index",
+    [
+        3,
+        -1,
+        np.s_[2:9:3],
+        np.s_[::-1, 1],
+        np.s_[..., 5],
+        np.s_[[7, 2, 7], :, 4:9],
+        np.s_[4, 2, 1],
+        np.s_[5:5],
+        np.s_[[3, 1], [2, 3]],
+        np.s_[6, :, [1, 2]],
+        np.s_[8:2:-2, [0, 3]],
+    ],
 )
 def test_a_feed_is_sliced_like_an_array(feed, index):
     assert feed.shape == FRAMES.shape and np.array_equal(feed[index], FRAMES[index])
@@ -57,6 +70,7 @@ def test_ranges_and_bookmarks_choose_frames_and_what_is_left_out_is_not_lost():
     ran = cli("process", path, "--range", "0,3-6", "--range", "9-", "--bookmarks", "--out", "part.mcap")
     assert ran.returncode == 0 and "2 lost" in ran.stdout, ran.stderr
     assert [frame["spectra"][0, 0] for frame in liveoct.open("part.mcap")] == [0, 2, 3, 6, 8, 9]
+    assert [event["seq"] for event in liveoct.info("part.mcap")["events"] if event["kind"] == "bookmark"] == [2, 8]
     gaps = [(gap["first_seq"], gap["cause"]) for gap in liveoct.info("part.mcap")["gaps"]]
     assert gaps == [(1, "not selected"), (4, "lost"), (7, "not selected")]
     for options, words in (({"ranges": [(10, 20)]}, "go from 0 to 9"), ({"ranges": [(3, 2)]}, "no frames from 3 to 2")):

@@ -83,6 +83,9 @@ def test_an_output_of_other_settings_or_of_a_changed_source_is_neither_taken_for
     assert states() == ["exists", "done earlier"] and states(force=True) == ["done"] * 2
     Path("out-=0-0001.nrrd").unlink()  # as if it was stopped between its files
     assert states() == ["done", "done earlier"] and not list(Path().glob(".*.partial"))
+    assert len(liveoct.process_all(sources[:1], out="out.npz", workers=1)) == 1 and len(table()) == 2
+    with pytest.raises(InputError, match="is a source, and is named like an output"):
+        liveoct.process_all([write("a.h5", ""), write("run-a.h5", "")], out="run.h5", force=True)
     write("out.summary.csv", "my own table")
     with pytest.raises(InputError, match=r"summary\.csv exists"):
         states()

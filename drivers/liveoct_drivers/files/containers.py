@@ -46,9 +46,11 @@ class Container(StackReader):
         quick = [names for names in possible if names[-1] != "frame"] if system.content == "spectra" else []
         if len(shown := axes.shown_axes(quick, first_frame)) == 1 and (shown == [usual] or len(fitting) != 1):
             if shown != [usual]:
-                log.info("%s: by the look of its spectra, its axes are %s", where, ",".join(shown[0][::step]))
+                log.warning("%s: by the look of its spectra, its axes are %s", where, ",".join(shown[0][::step]))
             return shown[0]
         if not fitting or (not is_matlab and usual in axes.fitting_axes(array.shape, system)):
+            if len(fitting) > 1:
+                log.warning("%s: its axes are taken as %s; to say so or not, give source.axes", where, ",".join(usual))
             return usual
         if len(fitting) > 1:
             raise axes.ambiguous(array.shape[::step], [names[::step] for names in fitting], where)

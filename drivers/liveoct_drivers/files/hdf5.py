@@ -42,10 +42,10 @@ class Hdf5(Container):
 
     def _open(self, system: System) -> Description:
         self._file = _opened(self._path)
-        datasets = self._datasets()
+        datasets, largest = self._datasets()
         is_matlab = any("MATLAB_class" in dataset.attrs for dataset in datasets.values())
         shapes = {name: dataset.shape[:: -1 if is_matlab else 1] for name, dataset in datasets.items()}
-        dataset = datasets[name := chosen_variable(shapes, self._variable, str(self._path))]
+        dataset = datasets[name := chosen_variable(shapes, self._variable, str(self._path), largest)]
         if dataset.is_virtual or dataset.external:
             raise InputError(f"{self._path}: {name!r:.60} lies in other files; name those, or save it whole")
         if dataset.chunks and np.prod(dataset.chunks) * dataset.dtype.itemsize > MAX_CHUNK_BYTES:
@@ -61,8 +61,8 @@ class Hdf5(Container):
         self._mention_tables(shapes, system)
         return self._stack.describe(system)
 
-    def _datasets(self) -> dict[str, Any]:
-        """Those of real numbers. MATLAB keeps text as numbers too, and the parts of its cells under #refs#."""
+    def _datasets(self) -> tuple[dict[str, Any], str]:
+        """Those of real numbers, and the largest of all. MATLAB keeps text as numbers, and its cells under #refs#."""
         names: list[str] = []
 
         def is_too_many(name: str) -> bool | None:
@@ -71,9 +71,10 @@ class Hdf5(Container):
 
         if self._file.visit(is_too_many):
             raise InputError(f"{self._path} holds over {MAX_OBJECTS:,} objects; save the scans as one array")
-        items = ((name, self._file[name]) for name in names if not name.startswith("#"))
-        numeric = ((name, item) for name, item in items if getattr(item, "shape", None) and item.dtype.kind in "iuf")
-        return {name: item for name, item in numeric if item.attrs.get("MATLAB_class") not in (b"char", b"logical")}
+        items = {name: item for name in names if getattr(item := self._file[name], "shape", None)}
+        numeric = ((name, item) for name, item in items.items() if item.dtype.kind in "iuf" and name[0] != "#")
+        usable = {name: item for name, item in numeric if item.attrs.get("MATLAB_class") not in (b"char", b"logical")}
+        return usable, max(items, key=lambda name: items[name].size, default="")
 
     def frames_from(self, first: int) -> Iterator[np.ndarray]:
         with self._translated():
@@ -105,9 +106,9 @@ def _opened(path: Path) -> Any:
 
 
 def _written_frames(dataset: Any) -> int | None:
-    """Of a dataset that grows, if they aren't all there. The chunks that were never written would read as zeros."""
+    """If they aren't all there. The chunks that were never written would read as zeros."""
     outer = {3: 1, 5: 2}.get(dataset.ndim)
-    if not outer or not dataset.chunks or dataset.maxshape[0] is not None:
+    if not outer or not dataset.chunks:
         return None
 
     def is_missing(frame: int) -> bool:

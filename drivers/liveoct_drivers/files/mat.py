@@ -26,8 +26,9 @@ _HEAD_BYTES, _PIECE_BYTES = 4096, 1 << 20
 
 class _Variable(NamedTuple):
     name: str
-    array: OnDisk
-    """Of a compressed one, with the offset that it has once inflated."""
+    nbytes: int
+    array: OnDisk | None
+    """None unless it holds real numbers. Of a compressed one, with the offset that it has once inflated."""
     compressed_at: int | None
 
 
@@ -51,8 +52,10 @@ class Mat(Container):
 
     def _open(self, system: System) -> Description:
         variables = {variable.name: variable for variable in _variables(self._path)}
-        shapes = {name: variable.array.shape[::-1] for name, variable in variables.items()}
-        name, array, compressed_at = variables[chosen_variable(shapes, self._variable, str(self._path))]
+        shapes = {name: variable.array.shape[::-1] for name, variable in variables.items() if variable.array}
+        largest = max(variables, key=lambda name: variables[name].nbytes, default="")
+        name, _, array, compressed_at = variables[chosen_variable(shapes, self._variable, str(self._path), largest)]
+        assert array
         frames = None
         if compressed_at:
             self._folder = tempfile.TemporaryDirectory(prefix="liveoct-")
@@ -78,29 +81,30 @@ def _variables(path: Path) -> Iterator[_Variable]:
             kind, size = struct.unpack_from(f"{order}2I", head)
             if is_compressed := kind == _COMPRESSED:
                 head = zlib.decompressobj().decompress(head[8 : 8 + size], _HEAD_BYTES)
-            if (is_compressed or kind == _MATRIX) and (found := _matrix(head, order)):
-                name, offset, shape, dtype = found
-                array = OnDisk(path, offset + start * (not is_compressed), shape, dtype)
-                yield _Variable(name, array, start + 8 if is_compressed else None)
-                if len(shape) == 5 and not shape[0]:  # unfinished, so what follows is its data
+            if is_compressed or kind == _MATRIX:
+                name, array = _matrix(head, order, path, start * (not is_compressed))
+                (nbytes,) = struct.unpack_from(f"{order}I", head, 4)
+                yield _Variable(name, nbytes, array, start + 8 if is_compressed else None)
+                if array and len(array.shape) == 5 and not array.shape[0]:  # unfinished, so the rest is its data
                     return
             file.seek(start + 8 + size)
     raise InputError(f"{path} holds over {MAX_VARIABLES:,} variables; save the scans as one array")
 
 
-def _matrix(head: bytes, order: str) -> tuple[str, int, tuple[int, ...], np.dtype] | None:
-    """Of real numbers: the name, where they start, their shape in the order of storage, and their stored type."""
+def _matrix(head: bytes, order: str, path: Path, offset: int) -> tuple[str, OnDisk | None]:
+    """Its name and, if they are real numbers, its values in their stored type."""
     at, parts = 8, list[bytes]()
     while len(parts) < 4:  # flags, sizes, name and values
         kind, size = struct.unpack_from(f"{order}2I", head, at)
         start, size, at = (at + 4, kind >> 16, at + 8) if kind >> 16 else (at + 8, size, at + 8 + size + -size % 8)
         parts.append(head[start : start + size])
         (flags,) = struct.unpack_from(f"{order}I", parts[0])
-        if flags & 0xFF not in _NUMERIC_CLASSES or flags & _COMPLEX_OR_LOGICAL:
-            return None
-    sizes = struct.unpack(f"{order}{len(parts[1]) // 4}I", parts[1])
-    dtype = _TYPES.get(kind & 0xFFFF)
-    return (parts[2].decode("latin-1"), start, sizes[::-1], np.dtype(order + dtype)) if dtype else None
+        if len(parts) == 3 and (flags & 0xFF not in _NUMERIC_CLASSES or flags & _COMPLEX_OR_LOGICAL):
+            return parts[2].decode("latin-1"), None
+    sizes, dtype = struct.unpack(f"{order}{len(parts[1]) // 4}I", parts[1]), _TYPES.get(kind & 0xFFFF)
+    return parts[2].decode("latin-1"), OnDisk(
+        path, offset + start, sizes[::-1], np.dtype(order + dtype)
+    ) if dtype else None
 
 
 def _inflate(path: Path, start: int, array: OnDisk) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
+from xml.etree.ElementTree import Element
 
 import numpy as np
 from pydantic import Field
@@ -35,6 +36,10 @@ class _Entry(NamedTuple):
     frames: int
     shape: tuple[int, int]
     layout: Layout | None
+
+
+def _is_all_reference(listed: Element) -> bool:
+    return listed.get("ScanRegionEnd0") is None and listed.get("ApoRegionEnd0", "") == listed.get("SizeX")
 
 
 @reader(recognises=is_ocity)
@@ -96,13 +101,14 @@ class Ocity:
         if size not in (1, 2, 4):
             raise InputError(f"{self._path} has {size} bytes a pixel; liveoct reads 1, 2 and 4")
         self._dtype = np.dtype(f"<{'ui'[is_signed]}{size}" if numbers else "<f4")
-        self._entries, reference = [], None
+        self._entries, reference, bare = [], None, Element("DataFile", SizeZ=listed.get("SizeZ", ""))
         for key in names:
-            listed = archive.listed.get(key, listed)  # the SDK may describe only the first
+            # The SDK may describe only the first. The regions of one that is all reference hold for no other.
+            listed = archive.listed.get(key, bare if _is_all_reference(listed) else listed)
             entry = self._raw_entry(key, listed) if key in archive else _Entry(key, 1, (0, 0), None)
             if entry.layout and entry.layout.reference and reference is None:
                 reference = entry.layout.reference_lines(next(archive.blocks(key, entry.shape, self._dtype, range(1))))
-            if not entry.layout or entry.layout.scan:
+            if entry.layout.scan if entry.layout else not _is_all_reference(listed):
                 self._entries.append(entry)
         self.complete = all(entry.layout for entry in self._entries)
         if not (first := next((entry for entry in self._entries if entry.layout), None)) or not first.layout:
@@ -121,7 +127,7 @@ class Ocity:
         carried = archive.calibration(self._camera)
         return described, carried if numbers else {key: carried[key] for key in carried.keys() - {"bits"}}
 
-    def _raw_entry(self, key: str, listed: Any) -> _Entry:
+    def _raw_entry(self, key: str, listed: Element) -> _Entry:
         """Headers that the SDK wrote may be wrong, so the bytes count the lines."""
         archive = self._archive
         samples = int(listed.get("SizeZ") or archive.number("Instrument/SpectrometerElements"))
@@ -170,7 +176,8 @@ class Ocity:
         carried["scan"] = {"frames_per_volume": -(-frames // repeats) if is_volume else 1, "repeats": repeats}
         if system.has_k_table:
             carried.pop("k_positions", None)  # so that a good table can stand in for a damaged one
+        self.complete &= frames >= archive.number("Image/SizePixel/SizeY") * repeats
         if not self.complete:
-            log.warning("%s lacks some of its frames, which become gaps", self._path)
+            log.warning("%s lacks some of its frames; those between others become gaps", self._path)
         own = System.from_values({key: value for key, value in carried.items() if value is not None}, str(self._path))
         return described.changed(frames=frames, system=own)

@@ -30,6 +30,5 @@ def import_octproz(
     system = System.from_values(values, str(settings))
     system.check_fits(samples, str(settings))
     tables = {key: value.tolist() for key in values if isinstance(value := getattr(system, key), np.ndarray)}
-    remark = "# To add band_nm, import again with --band-nm: it sets the sign of dispersion_rad.\n" * (not band_nm)
-    out.write_text(remark + tomli_w.dumps(values | tables), encoding="utf-8")
+    out.write_text(tomli_w.dumps(values | tables), encoding="utf-8")
     print(f"Wrote {out}, with {', '.join(sorted(values.keys() - {'version'}))}")

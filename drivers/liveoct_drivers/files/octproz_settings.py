@@ -59,9 +59,9 @@ class Settings:
             else:
                 values["raw_positions"] = np.polyval([self.number(f"resampling_c{n}") for n in (3, 2, 1, 0)], t)
         if self.is_on("dispersion_compensation"):
-            phase_rad = np.polyval([self.number(f"dispersion_compensation_d{n}") for n in (3, 2, 1, 0)], t)
-            # OCTproZ's phase runs along the line, and a system file's with rising k.
-            values["dispersion_rad"] = phase_rad if system.k_rises else -phase_rad[::-1]
+            values["line_phase_rad"] = np.polyval(
+                [self.number(f"dispersion_compensation_d{n}") for n in (3, 2, 1, 0)], t
+            )
         if self.is_on("fixed_pattern_removal"):
             values["background"] = "frame-mean"
         if self.is_on("sinusoidal_scan_correction"):

@@ -1,7 +1,9 @@
 """liveoct's own recordings, and the folders of cases, as a source."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -50,6 +52,13 @@ class Replay:
     def events(self) -> list[Event]:
         return [event._replace(seq=event.seq + part.seq) for part in self._parts for event in part.recording.events()]
 
+    @cached_property
+    def _bookmarks(self) -> dict[int, list[Event]]:
+        by_frame = defaultdict(list)
+        for event in (event for event in self.events() if event.kind == "bookmark"):
+            by_frame[event.seq].append(event)
+        return by_frame
+
     def gaps(self) -> list[Gap]:
         """Those that were noted, and the holes between a case's recordings."""
         gaps = [gap._replace(first_seq=gap.first_seq + p.seq) for p in self._parts for gap in p.recording.gaps()]
@@ -71,7 +80,7 @@ class Replay:
         return self.frames_from(self._first_seq)
 
     def frames_from(self, first: int) -> Iterator[SourceItem]:
-        current, pipeline = self._first, None
+        current, pipeline, bookmarks = self._first, None, self._bookmarks
         for part in self._parts:
             for item in self._items(part, first):
                 if isinstance(item, Description):
@@ -87,6 +96,7 @@ class Replay:
                     yield item._replace(first_seq=item.first_seq + part.seq)
                 elif current.raw_name in item:
                     arrays = item.arrays if self._shown else {current.raw_name: item[current.raw_name]}
+                    yield from bookmarks.get(item.header.seq + part.seq, ())
                     yield Frame(part.shifted(item.header), arrays)
 
     def _items(self, part: "_Part", first: int) -> Iterator[Description | Frame | Gap]:

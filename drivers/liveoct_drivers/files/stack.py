@@ -37,10 +37,7 @@ class Stack:
         whole = sizes["volume"] * sizes["frame"]
         self.shape = frames_shape((frames or whole, sizes["line"], sizes["sample"]), array.dtype, where)
         frames_shape((sizes["line"] * sizes["channel"], sizes["sample"]), array.dtype, where)
-        if (channel is None and sizes["channel"] != 1) or (channel or 0) >= sizes["channel"]:
-            raise InputError(
-                f"{where} has {sizes['channel']} channels; choose one, counting from 0, with --set source.channel=N"
-            )
+        check_channel(channel, sizes["channel"], where)
         self._channel = channel or 0
         self._leading = min(names.index(name) for name in ("line", "sample") if name in names)
         self._is_spread = any(sizes[name] > 1 for name in names[self._leading :] if name in ("volume", "frame"))
@@ -103,13 +100,23 @@ class StackReader:
         log.warning("%s is unfinished; its %d whole frames are read", where, frames)
 
 
+def check_channel(channel: int | None, channels: int, where: str) -> None:
+    if (channel is None and channels != 1) or (channel or 0) >= channels:
+        raise InputError(f"{where} has {channels} channels; choose one, counting from 0, with --set source.channel=N")
+
+
 def volume_of(frames: int, system: System) -> Scan:
     """The scan in which so many frames, repeats included, make one volume."""
     return Scan(frames_per_volume=min(-(-frames // system.scan.repeats), Scan.MAX_FRAMES_PER_VOLUME))
 
 
-def chosen_variable(shapes: Mapping[str, tuple[int, ...]], asked: str | None, where: str) -> str:
-    """The one that was asked for, or else the only one that could hold frames."""
+def chosen_variable(shapes: Mapping[str, tuple[int, ...]], asked: str | None, where: str, largest: str = "") -> str:
+    """The one that was asked for, or else the only one that could hold frames. `largest` is of any kind."""
+    if largest and largest not in shapes and not asked:
+        raise InputError(
+            f"{where}: its largest variable, {largest!r:.60}, is no array of real numbers; "
+            "save the scans as one, in no struct, or name another with --set source.variable=NAME"
+        )
     if asked and (
         found := [n for n in shapes if n == asked.strip("/")] or [n for n in shapes if n.lower() == asked.lower()]
     ):

@@ -56,7 +56,7 @@ def _files_per_s(sources: list[Path], workers: int, cores: int) -> float:
 @contextmanager
 def _held_to(cores: int) -> Iterator[None]:
     """Threads and processes that start meanwhile. macOS can't do this."""
-    affinity = getattr(psutil.Process(), "cpu_affinity", lambda *_: [])
+    affinity: Any = getattr(psutil.Process(), "cpu_affinity", lambda *_: [])
     allowed = affinity()
     affinity(allowed[:cores])
     try:

@@ -10,9 +10,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from liveoct import Description, InputError, RunError, check_output, sink
+from liveoct import Description, InputError, RunError, sink
 from liveoct_plugins import picture
-from liveoct_plugins.export.partial import sibling, whole_file
+from liveoct_plugins.export.partial import whole_file
 from liveoct_plugins.export.volumes import Volumes
 
 LOWEST_DB, DB_PER_COUNT = -150.0, 0.005
@@ -44,7 +44,7 @@ class Dicom(Volumes):
             raise InputError("a DICOM map needs its pixel size; give line_pitch_um in a system file")
         if max(description.arrays["intensity"].shape) > 65_535:
             raise InputError("DICOM takes frames of 65,535 lines or depths at most; write .nrrd")
-        self._paths = [self.path, *(check_output(sibling(self.path, name), self.overwrite) for name in self._names[1:])]
+        self._paths = self._one_file_each()
 
     def _usual(self, images: list[str]) -> list[str]:
         return [name for name in [picture.overlay_name(images)] if name]

@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from liveoct import Description, check_output, sink
-from liveoct_plugins.export.partial import sibling, whole_file
+from liveoct import Description, sink
+from liveoct_plugins.export.partial import whole_file
 from liveoct_plugins.export.volumes import Volumes
 
 
@@ -15,7 +15,7 @@ class Nrrd(Volumes):
 
     def prepare(self, description: Description) -> None:
         super().prepare(description)
-        self._paths = [self.path, *(check_output(sibling(self.path, name), self.overwrite) for name in self._names[1:])]
+        self._paths = self._one_file_each()
 
     def _finish(self) -> None:
         with ExitStack() as files:

@@ -27,8 +27,3 @@ def no_room(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise RunError(f"{path}: {error.strerror or error}; write to a disk that has room") from error
-
-
-def sibling(path: Path, name: str) -> Path:
-    """For another array, in a format that holds one."""
-    return path.with_stem(f"{path.stem}-{name}")

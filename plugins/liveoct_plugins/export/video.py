@@ -85,7 +85,12 @@ class Mp4(Streaming):
         draw.text((20, 20), label[:1].upper() + label[1:70], _INK)
         draw.text((WIDTH - 20, 20), f"frame {frame.header.seq}", _DIM, anchor="ra")
         draw.text((WIDTH - 200, 20), "SIMULATED" * stream.description.simulated, _WARNING, anchor="ra")
-        draw.text((20, HEIGHT - 30), " · ".join([picture.DISCLAIMER, *(plane.spec.notes if plane else ())]), _DIM)
+        draw.text(
+            (20, HEIGHT - 30),
+            " · ".join([picture.DISCLAIMER, *(plane.spec.notes if plane else ())]),
+            _DIM,
+            self._font.font_variant(size=13),
+        )
         if line.unit == "mm":
             width_mm = line.size * line.step
             bar_mm = max(

@@ -1,19 +1,24 @@
 """Sinks for formats of volumes: images on one grid of time, B-scan, depth and line."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
-from liveoct import Description, InputError
+from liveoct import Description, InputError, RunError, check_output
 from liveoct_plugins.console.planes import grid_of
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.spool import Spooling
 from liveoct_plugins.geometry import DepthsIn, spacing_mm
 
+log = logging.getLogger(__name__)
+
+_USUAL = ("attenuation", "attenuation_mean", "attenuation_std", "tissue_layers", "spectral_cluster", "spectral_metric")
 _PLACES = ("seq", "volume", "bscan", "repeat")
 
 
@@ -34,10 +39,23 @@ class Volumes(Spooling):
             raise InputError(f"arrays has '{other}', which is no image; choose from {', '.join(usable)}, or write .h5")
         self._names = list(dict.fromkeys(self.arrays)) or self._usual(sorted(usable, key=lambda n: n != "intensity"))
         self._grids, self._description = grids, description
+        self._spacing_mm: tuple[float | None, ...]
+        if self._spools and self._spacing_mm != spacing_mm(description, self.depths_in):
+            raise RunError(
+                f"{self.path}: the size of a voxel changes within the recording; write it in parts, with --range"
+            )
         self._spacing_mm = spacing_mm(description, self.depths_in)
 
     def _usual(self, images: list[str]) -> list[str]:
         return [name for name in images if name != "attenuation_noise"]
+
+    def _one_file_each(self) -> list[Path]:
+        """For a format that holds one array: the first has the name given, and the others NAME-ARRAY."""
+        paths = {name: self.path.with_stem(f"{self.path.stem}-{name}") for name in (*_USUAL, *self._names)}
+        for name in paths.keys() - set(self._names[1:]) if self.path.exists() else ():
+            if paths[name].exists():
+                log.warning("%s is of an earlier export, and stays as it is", paths[name])
+        return [self.path, *(check_output(paths[name], self.overwrite) for name in self._names[1:])]
 
     def _keeps(self, name: str) -> bool:
         return name in (*_PLACES, *self._names)

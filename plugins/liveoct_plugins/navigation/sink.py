@@ -38,8 +38,8 @@ class OpenIgtLink:
     pose: Annotated[
         tuple[Row, Row, Row], Field(description="From the probe's line, depth and B-scan to RAS, in mm.")
     ] = (
-        (1, 0, 0, 0),
-        (0, 1, 0, 0),
+        (-1, 0, 0, 0),  # as the files lie, which are in LPS
+        (0, -1, 0, 0),
         (0, 0, 1, 0),
     )
 

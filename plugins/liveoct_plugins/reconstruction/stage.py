@@ -110,6 +110,8 @@ class Reconstruct:
 
 def dispersion_phase_rad(system: System, samples: int) -> np.ndarray:
     """The phase that the instrument adds to a fringe, at each even place along the line."""
+    if system.line_phase_rad is not None:
+        return system.line_phase_rad
     given = np.zeros(1) if system.dispersion_rad is None else system.dispersion_rad
     x = np.linspace(-1, 1, samples)
     phase = given if len(given) == samples else x**2 * np.polynomial.polynomial.polyval(x, given)

@@ -46,6 +46,14 @@ def process_all(
     recipe = Recipe(Path.cwd(), str(pipeline), own_system, own_model, dict(settings or {}), options | paths)
     digest, given = recipe.digest(), {Path(os.path.abspath(source)): str(source) for source in sources}  # noqa: PTH100
     jobs = [Job(source, output, recipe, digest, force) for source, output in _outputs(list(given), out).items()]
+    stems = {split_name(job.output)[0].casefold() for job in jobs}
+    for source in (source for source in given if source.parent.resolve() == out.parent.resolve()):
+        name, suffix = split_name(source)
+        if suffix.lower() == split_name(out)[1].lower() and stems & {
+            name.casefold(),
+            name.rpartition("-")[0].casefold(),
+        }:
+            raise InputError(f"{given[source]} is a source, and is named like an output; choose another --out")
     rows: dict[Path, Row] = {job.source: {"status": "not done"} for job in jobs}
 
     def note(job: Job, row: Row) -> None:

@@ -1,6 +1,7 @@
 """Jobs on Dask. Importing this needs the `cluster` extra."""
 
 import logging
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -53,7 +54,12 @@ def client_for(scheduler: str | None, workers: int) -> Iterator[Any]:
                 env={"LIVEOCT_THREADS": str(max(thread_budget() // workers, 1))},
             )
             client = undo.enter_context(distributed.Client(undo.enter_context(cluster), set_as_default=False))  # type: ignore[no-untyped-call]
+            client.run(_leave_ctrl_c_to_the_client)
         yield client
+
+
+def _leave_ctrl_c_to_the_client() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def spread(jobs: Sequence[Job], client: Any) -> Iterator[tuple[Job, Row]]:

@@ -13,9 +13,10 @@ from typing import Any
 from liveoct import api, wire
 from liveoct.archive.summary import Row, Summary
 from liveoct.errors import LiveOCTError, one_line
+from liveoct.frame import Frame, Header
 from liveoct.outputs import check_output, put_in_place
 from liveoct.pipeline import Pipeline
-from liveoct.sources import split_settings, system_overrides
+from liveoct.sources import open_source, split_settings, system_overrides
 from liveoct.system import System
 
 FORMAT_VERSION = 1
@@ -53,8 +54,7 @@ class Recipe:
         pipeline, system, rest = self.loaded()
         stages = pipeline if isinstance(pipeline, str) else pipeline.record()
         facts = {"liveoct": metadata.version("liveoct"), "stages": stages, "system": system.model_dump()}
-        parts = wire.encode(facts | {"rest": sorted(rest.items()), "options": sorted(self.options.items())})
-        return hashlib.sha256(b"".join(map(bytes, parts))).hexdigest()
+        return _digest(facts | {"rest": sorted(rest.items()), "options": sorted(self.options.items())})
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,9 @@ class Job:
 
     def finished(self) -> Row | None:
         """Its row, if this very output was made from this source in this way."""
-        with suppress(OSError, ValueError, KeyError, TypeError):
+        with suppress(OSError, ValueError, KeyError, TypeError, LiveOCTError):
             note = json.loads(self._note.read_text(encoding="utf-8"))
-            if note["made_from"] == self._inputs() and all(
+            if note["made_from"] == self._inspect()[0] and all(
                 _stamp(self.output.with_name(name)) == stamp for name, stamp in note["files"].items()
             ):
                 return dict(note["row"])
@@ -96,10 +96,10 @@ class Job:
             shutil.rmtree(work, ignore_errors=True)
 
     def _made_in(self, work: Path, progress: Callable[[int, int | None], object] | None) -> Row:
-        (pipeline, system, settings), summary, inputs = self.recipe.loaded(), Summary(), self._inputs()
+        (pipeline, system, settings), summary, (inputs, is_whole) = self.recipe.loaded(), Summary(), self._inspect()
         options = {"system": system, "settings": settings, "progress": progress, **self.recipe.options}
         report = api.process(self.source, pipeline, out=work / self.output.name, also=summary.sink, **options).report
-        row = {"status": "done", **summary.row(), "report": report}
+        row = {"status": "done", "complete": is_whole, **summary.row(), "report": report}
         # The output itself comes last, so that whatever goes with it is there first.
         files = sorted(work.iterdir(), key=lambda file: file.name == self.output.name)
         may_replace = self.force or self._was_cut_short()
@@ -118,8 +118,17 @@ class Job:
             return self.output.name not in there and all(files[name] == stamp for name, stamp in there.items())
         return False
 
-    def _inputs(self) -> list[Any]:
-        return [self.digest, _stamp(self.source)]
+    def _inspect(self) -> tuple[list[str], bool]:
+        """What tells this source from any other, and whether it is whole. Files beside it may hold its calibration."""
+        _, system, settings = self.recipe.loaded()
+        with open_source(self.source, system, split_settings(settings)[0]) as feed:
+            first = next(iter(feed), Frame(Header(), {}))
+            content = _digest({"system": feed.description.system.model_dump()}, first.arrays)
+            return [self.digest, _stamp(self.source), content], getattr(feed.source, "complete", True)
+
+
+def _digest(facts: wire.Message, arrays: Mapping[str, Any] | None = None) -> str:
+    return hashlib.sha256(b"".join(map(bytes, wire.encode(facts, arrays)))).hexdigest()
 
 
 def _stamp(path: Path) -> str:

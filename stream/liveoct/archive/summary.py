@@ -59,6 +59,11 @@ class Summary:
 
 
 def write_table(rows: Sequence[Row], path: Path) -> None:
+    """An earlier table's rows for other outputs stay, so that an archive may be done in parts."""
+    if path.is_file() and is_table(path):
+        new = {as_cell(row.get(key, "")) for row in rows for key in ("source", "output")} | {""}
+        with path.open(encoding="utf-8", errors="replace", newline="") as file:
+            rows = [*(old for old in csv.DictReader(file) if not new & {old["source"], old["output"]}), *rows]
     columns = [
         key for key in dict.fromkeys((*_FIRST_COLUMNS, *(key for row in rows for key in row))) if key != "report"
     ]

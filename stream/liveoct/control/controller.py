@@ -87,7 +87,9 @@ class Controller:
         return reply
 
     def follow(self, event: Event) -> None:
-        """Called by a replay between the two frames at which the recorded pipeline changed."""
+        """Called by a replay at a bookmark, and between the two frames at which the recorded pipeline changed."""
+        if event.kind == "bookmark" and self._options.strict:  # only there do frames keep their numbers
+            self._hub.call(partial(self._hub.pass_on, event))
         files = self._options.follows
         if event.kind == "pipeline" and files is not None and event.data != self._followed:
             with self._changing:

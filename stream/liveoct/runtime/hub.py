@@ -112,14 +112,14 @@ class Hub:
         """Tell the sinks, and so the recording, of something that has happened, by default after the latest frame."""
         latest = self.latest[0].seq if self.latest else 0
         event = Event(kind, data, latest if seq is None else seq, time.time_ns())
-        self._pass_on(event)
+        self.pass_on(event)
         return event
 
     def status(self, now_ns: int) -> dict[str, Any]:
         transport = self.acquisition.transport
         return self.monitor.status(now_ns) | {"replay": transport and transport.state()}
 
-    def _pass_on(self, event: Event) -> None:
+    def pass_on(self, event: Event) -> None:
         for peer in self._listening("on_event"):
             if event.kind != "shown" or peer.owed < MAX_UNWRITTEN_PICTURES:
                 self.supervisor.send(peer, {"type": "event", "event": event})
@@ -180,7 +180,7 @@ class Hub:
         if "facts" in message:
             self.monitor.facts[peer.link] = message["facts"]
             for event in message["events"]:
-                self._pass_on(event)
+                self.pass_on(event)
             if message["wishes"] and peer.link.display:
                 peer.link.display.wish(message["wishes"])
         elif "fits" in message and peer.state == "running":
