@@ -9,8 +9,10 @@ demo: .venv/.product
 bench: .venv/.product
 	$(BIN)/liveoct bench
 
+# Tests start hundreds of processes, which would each compile the source where bytecode isn't kept.
 test: .venv/.development
-	$(BIN)/python -m pytest --numprocesses 2
+	$(BIN)/python -m compileall -q stream plugins drivers
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal --durations 10
 
 lint: .venv/.development
 	$(BIN)/ruff check .

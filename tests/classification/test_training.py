@@ -225,7 +225,7 @@ def test_scans_of_two_instruments_are_refused(scans):
 def test_a_labels_file_as_people_save_it(text):
     file = write("scans/a.npy", "").resolve()
     Path("labels.csv").write_bytes(text.encode())
-    assert [tuple(vars(row).values())[1:] for row in read_labels(Path("labels.csv"))] == [
+    assert [tuple(vars(row).values())[1:8] for row in read_labels(Path("labels.csv"))] == [
         (file, "P 1", "Großhirn", 0, END, 0, 1023),
         (file, "P2", "fat, brown", 0, END, 1024, END),
     ]

@@ -4,14 +4,13 @@ import math
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from liveoct import Description, Frame, RunError, Stacker, check_output
+from liveoct import Frame
+from liveoct_plugins.export.file_sink import FileSink
 from liveoct_plugins.export.partial import no_room
 
 
@@ -31,14 +30,10 @@ class Spool:
         return rows
 
 
-@dataclass(kw_only=True)
-class Spooling(ABC):
-    path: Path
-    overwrite: bool = False
-
+class Spooling(FileSink, ABC):
     def __post_init__(self) -> None:
-        check_output(self.path, self.overwrite)
-        self._stacker, self._spools, self._files = Stacker(), dict[str, Spool](), ExitStack()
+        super().__post_init__()
+        self._spools: dict[str, Spool] = {}
 
     @abstractmethod
     def _finish(self) -> None:
@@ -47,18 +42,15 @@ class Spooling(ABC):
     def _keeps(self, name: str) -> bool:
         return True
 
-    def prepare(self, description: Description) -> None:
-        self._stacker.describe(description)
-
     def write(self, frame: Frame) -> None:
+        self._has_frames = True
         self._spool(self._stacker.rows(frame))
 
     def close(self, complete: bool) -> None:
         with self._files:
             if complete:
                 self._spool(self._stacker.last_rows())
-                if not self._spools:
-                    raise RunError(f"{self.path}: no frame came, so there is nothing to write; check the ranges")
+                self._check_not_empty()
                 self._finish()
 
     def _spool(self, rows: Mapping[str, np.ndarray]) -> None:
