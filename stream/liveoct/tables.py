@@ -44,9 +44,7 @@ def _read_text_table(path: Path, pairs: bool) -> np.ndarray:
     # What comes before the first row of numbers is a title or a heading.
     first = next((i for i, (_, row) in enumerate(rows) if re.fullmatch(r"[-+\d.,;eE\s]*\d\.?", row)), None)
     if first is None:
-        raise InputError(
-            f"{path} holds no numbers, or none in a row by themselves; leave out any column of text"
-        )
+        raise InputError(f"{path} holds no numbers, or none in a row by themselves; leave out any column of text")
     while first and _is_damaged_row(rows[first - 1][1], rows[first][1]):
         first -= 1
     rows = rows[first:]

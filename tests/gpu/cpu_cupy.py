@@ -126,6 +126,7 @@ def modules():
     for name in ("asarray", "maximum", "ones", "stack", "where", "zeros", "zeros_like"):
         setattr(cupy, name, _on_card(getattr(np, name)))
     cupy.empty, cupy.ascontiguousarray, cupy.RawModule, cupy.cuda = _on_card(_poisoned), np.asanyarray, RawModule, cuda
+    cupy.ndarray = Array  # SciPy asks for it, once CuPy is imported
     cuda.Stream = cuda.Device = cuda.get_current_stream = Stream
     cuda.cufft = SimpleNamespace(Plan1d=Plan1d, CUFFT_C2C=0, CUFFT_FORWARD=-1)
     cuda.runtime = SimpleNamespace(

@@ -4,12 +4,14 @@ import os
 import shutil
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import liveoct
 from gpu import cpu_cupy
+from lab_files import fringes, raw_entry, thorlabs
 from liveoct import Frame, Header, InputError, Pipeline, sink, stage
 from support import scripted, source_settings, system
 
@@ -85,6 +87,22 @@ def test_a_volume_with_no_stored_background(data, background):
 )
 def test_simulated_scans(settings):
     compare(lambda: "simulator", settings=settings)
+
+
+@pytest.mark.parametrize("keys", [{}, {"ignore_depths_px": [[170, 175]], "background": "frame-mean"}])
+def test_patches_of_a_real_scan_with_a_gap(data, keys):
+    pipeline = Pipeline.load("structure").with_stage("patches")
+    results = compare(lambda: data / "callisto/bois.raw", pipeline, system=system(**keys))
+    assert 0.5 < np.mean(results["patch_of_line"] >= 0) < 0.9
+
+
+def test_the_brain_presets_classes_and_each_frames_own_reference():
+    pipeline = Pipeline.load("brain").with_table("stage", "classifier", {"run_in": "thread"}, "test", Path())
+    results = compare(lambda: "simulator", pipeline, settings=source_settings(bscans=3, lines=256))
+    assert {0, 1} <= set(results["tissue_class"].ravel().tolist())
+    counts, reference = fringes(40)
+    entries = {f"Spectral{n}": raw_entry(counts[n] + 99 * n, reference + 99 * n) for n in range(3)}
+    assert compare(lambda: thorlabs("scan.oct", entries), "structure")["intensity"][..., :4].max() < 100
 
 
 def test_the_papers_formula():

@@ -24,7 +24,10 @@ DARKEST_SHARE = 0.01
 Size = Annotated[float, Field(gt=0, le=10_000)]
 
 
-@stage(gives=("patches", "patch_attenuation", "patch_i0", "patch_contrast", "patch_of_line"))
+@stage(
+    gives=("patches", "patch_attenuation", "patch_i0", "patch_contrast", "patch_of_line"),
+    cuda="liveoct_plugins.cuda.patches:Patches",
+)
 @dataclass(kw_only=True)
 class Patches:
     """Patches that follow the surface, corrected for roll-off and focus, and the fit of I0 exp(-2 mu z) to each.
@@ -40,27 +43,27 @@ class Patches:
     min_snr_db: Annotated[float, Field(ge=-10, le=60, description="Of a patch's upper half.")] = 6.0
 
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
-        self._pitch_mm, line_pitch_um = description.tissue_pitch_mm(), description.system.line_pitch_um
+        self.pitch_mm, line_pitch_um = description.tissue_pitch_mm(), description.system.line_pitch_um
         if line_pitch_um is None:
             raise InputError(f"{description.source} has no spacing of lines; give line_pitch_um in a system file")
-        self._rows, columns = round(self.depth_um / 1000 / self._pitch_mm), round(self.width_um / line_pitch_um)
-        self._top_px = max(round(self.top_um / 1000 / self._pitch_mm), MIN_SKIP_PX)
-        self._floor, self._correction = NoiseFloor(description), Correction.of(description)
-        depths = len(self._correction.inverse_rolloff) - self._top_px
-        if not (MIN_ROWS <= self._rows <= depths and MIN_COLUMNS <= columns <= description.lines):
+        self.rows, columns = round(self.depth_um / 1000 / self.pitch_mm), round(self.width_um / line_pitch_um)
+        self.top_px = max(round(self.top_um / 1000 / self.pitch_mm), MIN_SKIP_PX)
+        self.floor, self.correction = NoiseFloor(description), Correction.of(description)
+        depths = len(self.correction.inverse_rolloff) - self.top_px
+        if not (MIN_ROWS <= self.rows <= depths and MIN_COLUMNS <= columns <= description.lines):
             raise InputError(
-                f"a patch would be {self._rows} pixels deep and {columns} lines wide; change depth_um or width_um "
+                f"a patch would be {self.rows} pixels deep and {columns} lines wide; change depth_um or width_um "
                 f"to make that {MIN_ROWS} to {depths}, and from {MIN_COLUMNS} up to the frame's {description.lines}"
             )
         if self.overlap_um > 0.9 * self.width_um:
             raise InputError(f"overlap_um is {self.overlap_um:g} and width_um {self.width_um:g}; lower the overlap")
         grid = PatchGrid(description.lines, columns, round(self.overlap_um / line_pitch_um))
-        self._columns, self._starts, self._nearest = columns, grid.starts, grid.nearest
+        self.columns, self.starts, self.nearest = columns, grid.starts, grid.nearest
         self(description.arrays["intensity"].blank(), description.arrays["surface"].blank())
 
         name, notes = label_and_notes(description.system)
-        each = ArraySpec(axes=(grid.axis,), dtype="float32", notes=notes + self._floor.notes)
-        pixels = (Axis(name="row", size=self._rows), Axis(name="column", size=columns))
+        each = ArraySpec(axes=(grid.axis,), dtype="float32", notes=notes + self.floor.notes)
+        pixels = (Axis(name="row", size=self.rows), Axis(name="column", size=columns))
         return {
             "patches": each.model_copy(update={"axes": (grid.axis, *pixels), "range": (-5, 5)}),
             "patch_attenuation": each.model_copy(update={"unit": "1/mm", "label": f"{name}, fitted to patches"}),
@@ -70,17 +73,15 @@ class Patches:
         }
 
     def __call__(self, intensity: np.ndarray, surface: np.ndarray) -> tuple[np.ndarray, ...]:
-        power, noise = (liveoct.empty((len(intensity), self._rows)) for _ in range(2))
-        usable = _flatten(intensity, surface, self._floor.of(intensity), self._correction, self._top_px, power, noise)
-        patches = liveoct.empty((len(self._starts), self._rows, self._columns))
+        power, noise = (liveoct.empty((len(intensity), self.rows)) for _ in range(2))
+        usable = _flatten(intensity, surface, self.floor.of(intensity), self.correction, self.top_px, power, noise)
+        patches = liveoct.empty((len(self.starts), self.rows, self.columns))
         lines = (
             np.arange(len(usable)) if usable.all() else nearest_usable(usable) if usable.any() else np.zeros(0, np.intp)
         )
-        fits = _cut(
-            power, noise, lines, self._starts, patches, self._top_px, self._pitch_mm, 10 ** (self.min_snr_db / 10)
-        )
+        fits = _cut(power, noise, lines, self.starts, patches, self.top_px, self.pitch_mm, 10 ** (self.min_snr_db / 10))
         patches[np.isnan(fits[0])] = NAN
-        return patches, *fits, np.where(usable & np.isfinite(fits[0])[self._nearest], self._nearest, np.int32(-1))
+        return patches, *fits, np.where(usable & np.isfinite(fits[0])[self.nearest], self.nearest, np.int32(-1))
 
 
 @kernel

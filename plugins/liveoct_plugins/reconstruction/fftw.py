@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import tempfile
 import threading
 from contextlib import ExitStack, suppress
@@ -10,11 +11,17 @@ from typing import Any
 
 import numpy as np
 import platformdirs
-import pyfftw
 from filelock import FileLock
 from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
+
+# pyFFTW would import all of Dask's arrays, where they are installed, and so put off the first picture by a quarter.
+sys.modules.setdefault("dask.array.fft", None)  # type: ignore[arg-type]
+import pyfftw  # noqa: E402
+
+if sys.modules["dask.array.fft"] is None:
+    del sys.modules["dask.array.fft"]
 
 _PLANNING_LIMIT_S, _LOCK_WAIT_S = 2.0, 5.0
 _GET_FFTW_EXE = 3  # its place among the C methods in pyfftw.pxd
@@ -56,6 +63,12 @@ def _execute(_: Any, handle: Any) -> Any:
 
 execute = intrinsic(_execute)
 """execute(plan.handle), inside a kernel."""
+
+
+def aligned(values: np.ndarray) -> np.ndarray:
+    array = pyfftw.empty_aligned(values.shape, np.float32, n=64)
+    array[:] = values
+    return np.asarray(array)
 
 
 def fast_length(samples: int) -> int:

@@ -3,7 +3,6 @@
 from typing import Literal
 
 import numpy as np
-import pyfftw
 
 import liveoct
 from liveoct import LineFlag, read_only
@@ -62,10 +61,10 @@ class Transform:
         """(depth,): the mean power that white noise of one count RMS gives."""
         starts, bounds, rows = self.resampling.banded()
         factors = np.stack([self.factors.real, self.factors.imag])
-        self._tables = (starts + LANES, bounds, _aligned(rows), _aligned(factors), self.gain)
+        self._tables = (starts + LANES, bounds, fftw.aligned(rows), fftw.aligned(factors), self.gain)
         self._plan = fftw.Plan(BLOCK_LINES, length)
         # With room at both ends for the loads of lanes whose weight is zero.
-        self._fringes = _aligned(np.zeros((BLOCK_LINES, length + 3 * LANES)))
+        self._fringes = fftw.aligned(np.zeros((BLOCK_LINES, length + 3 * LANES)))
 
     def __call__(
         self, spectra: np.ndarray, background: np.ndarray, limits: np.ndarray, intensity: np.ndarray, flags: np.ndarray
@@ -95,12 +94,6 @@ class Transform:
         no_limits = np.repeat(np.array([[-np.inf], [np.inf]], f32), self.samples, axis=1)
         self(read_only(fringes.astype(f32)), np.zeros(self.samples, f32), no_limits, power, flags)
         return np.nan_to_num(power)
-
-
-def _aligned(values: np.ndarray) -> np.ndarray:
-    array = pyfftw.empty_aligned(values.shape, f32, n=64)
-    array[:] = values
-    return np.asarray(array)
 
 
 @kernel
