@@ -101,7 +101,7 @@ def process(
     def with_sinks(chain: Pipeline, feed: Feed) -> Pipeline:
         nonlocal chosen
         marked = [] if bookmarks is None else _marked(feed, bookmarks)
-        chosen = feed.select([*ranges, *marked] or None)
+        chosen = feed.select([*ranges, *marked]) if ranges or marked else None
         results.description, chain = feed.description, chain.with_sink(also, ALSO) if also else chain
         if file:
             return chain.with_sink(kind, OUTPUT, settings=file, takes="all" if kind == "mcap" else None)

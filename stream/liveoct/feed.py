@@ -85,10 +85,10 @@ class Feed:
     def can_seek(self) -> bool:
         return self.has_index and self._spans is None
 
-    def select(self, spans: Iterable[Span] | None) -> int:
+    def select(self, spans: Iterable[Span]) -> int:
         """From now on, a pass has only the frames within these first and last numbers. Returns how many those are."""
-        self._spans = None if spans is None else merged(spans, self.span if self.has_index else (0, END), self.name)
-        return sum(last + 1 - first for first, last in self._spans or ())
+        self._spans = merged(spans, self.span if self.has_index else (0, END), self.name)
+        return sum(last + 1 - first for first, last in self._spans)
 
     def events(self, first: int | None = None) -> Generator[FeedItem, None, None]:
         """One pass: frames and gaps, each change of description before its frames, and None while a device waits.

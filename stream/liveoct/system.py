@@ -285,6 +285,11 @@ class System(BaseModel):
         ends = self.end_wavelengths_nm
         return ends is None or ends[0] > ends[1]
 
+    def highest_count(self, dtype: np.dtype) -> float:
+        """At which samples of this type clip. Floats have no limit of their own."""
+        bits = min(self.bits or 64, 8 * dtype.itemsize) if dtype.kind in "iu" else self.bits
+        return 2.0 ** (bits - (dtype.kind == "i")) - 1 if bits else np.inf
+
     def depth_pitch_mm(self, samples: int) -> float | None:
         """A depth pixel in air: as given, or pi / (samples * dk)."""
         if self.depth_pitch_um is not None:

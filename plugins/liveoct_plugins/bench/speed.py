@@ -21,6 +21,8 @@ from liveoct_plugins.reconstruction.stage import Reconstruct, dispersion_phase_r
 from liveoct_plugins.reconstruction.transform import Transform
 
 PACED_SHARE = 0.7
+DEMO_SAMPLES, DEMO_LINES = 1024, 64
+"""What the demo model is for, and room for its patch."""
 
 
 def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[str, Any]:
@@ -37,10 +39,9 @@ def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[st
     def rate_of(call: Callable[[np.ndarray], object]) -> float:
         return calls_per_s(call, frames, seconds) * lines
 
-    def pipeline_rate(threads: int) -> float:
+    def pipeline_rate(preset: str, threads: int) -> float:
         with mock.patch.dict(os.environ, LIVEOCT_THREADS=str(threads)):
-            report = report_of(feed, "attenuation", line_rate="max", seconds=2 * seconds)
-        memory_mb.append(psutil.Process().memory_info().rss / 1e6)
+            report = report_of(feed, preset, line_rate="max", seconds=2 * seconds)
         return float(report["lines_per_s"])
 
     subjects: dict[tuple[str, int], Callable[[], float]] = {
@@ -48,13 +49,19 @@ def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[st
         ("reconstruct", 1): lambda: rate_of(lambda spectra: reconstruct(spectra, header)),
     }
     counts = sorted({min(2**power, cores) for power in range(cores.bit_length() + 1)})
-    subjects |= {("attenuation preset, through ZeroMQ", count): partial(pipeline_rate, count) for count in counts}
+    subjects |= {
+        ("attenuation preset, through ZeroMQ", count): partial(pipeline_rate, "attenuation", count) for count in counts
+    }
+    top = list(subjects)[-1]
+    if samples == DEMO_SAMPLES and lines >= DEMO_LINES:
+        subjects["brain preset, with the small CNN", cores] = partial(pipeline_rate, "brain", cores)
     measured: dict[tuple[str, int], list[tuple[float, float]]] = {key: [] for key in subjects}
     for _ in range(rounds):
         for (name, threads), subject in subjects.items():
             before = bare.lines_per_s(threads, seconds / 2)
             rate = subject()
             measured[name, threads].append((rate, (before + bare.lines_per_s(threads, seconds / 2)) / 2))
+        memory_mb.append(round(psutil.Process().memory_info().rss / 1e6))
     rows: list[dict[str, Any]] = [
         {"subject": name, "threads": threads, **medians(pairs)} for (name, threads), pairs in measured.items()
     ]
@@ -62,8 +69,10 @@ def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[st
         "samples": samples,
         "lines": lines,
         "rates": rows,
-        "paced": paced(feed, "attenuation", PACED_SHARE * rows[-1]["lines_per_s"], seconds=2 * rounds * seconds),
-        "memory_mb_by_round": [round(mb) for mb in memory_mb[len(counts) - 1 :: len(counts)]],
+        "paced": paced(
+            feed, "attenuation", PACED_SHARE * medians(measured[top])["lines_per_s"], seconds=2 * rounds * seconds
+        ),
+        "memory_mb_by_round": memory_mb,
     }
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 import liveoct
 from liveoct import Description, InputError, System
-from liveoct_plugins.reconstruction.background import count_limits
 
 MAX_LINES = 256
 FLAT_TOP_SHARE = 0.003
@@ -42,7 +41,7 @@ class Measurement:
     @property
     def is_saturated(self) -> bool:
         dtype, lines = np.dtype(self.description.dtype), self.lines
-        high = count_limits(dtype, self.description.system.bits, None, 1)[1, 0]
+        high = self.description.system.highest_count(dtype)
         at_the_top = np.count_nonzero(lines == lines.max())
         # The peaks of a fringe follow the source's spectrum, so only a limit makes many of them equal.
         is_flat = at_the_top > max(FLAT_TOP_SHARE * lines.size, 3 * len(lines)) and dtype.itemsize > 1

@@ -42,7 +42,7 @@ def _clipped_at(description: Description) -> float:
     system, dtype = description.system, np.dtype(description.dtype)
     if system.content == "spectra" or dtype.kind not in "iu":
         return np.inf
-    most = min(2 ** (system.bits or 64) - 1, np.iinfo(dtype).max) - 0.5
+    most = system.highest_count(dtype) - 0.5
     return float(
         {"intensity": most, "amplitude": most**2, "db": 10 ** min(most * system.db_per_count / 10, 38)}[system.content]
     )

@@ -66,7 +66,7 @@ class Probe:
         if "spectra" in frame and len(spectra := frame["spectra"]) == self._x.size:
             traces |= {"spectrum": _trace(spectra[line].astype(float)), "samples": spectra.shape[1]}
             if spectra.dtype.kind == "u":
-                traces["full_scale"] = 2 ** min(system.bits or 64, 8 * spectra.itemsize) - 1
+                traces["full_scale"] = system.highest_count(spectra.dtype)
         return traces | ({"depth_spectrum": self._depth_spectrum(name)} if (name := self._stream.spectra) else {})
 
     def _depth_spectrum(self, name: str) -> dict[str, Any]:

@@ -2,19 +2,17 @@
 
 import numpy as np
 
+from liveoct import System
 from liveoct_plugins.kernel import f32, kernel
 from liveoct_plugins.reconstruction.transform import LARGEST_SAMPLE
 
 SMOOTH_DEGREE = 16  # such a polynomial holds about 5 cycles, so only the first 5 depth pixels lose anything
 
 
-def count_limits(dtype: np.dtype, bits: int | None, background: np.ndarray | None, samples: int) -> np.ndarray:
+def count_limits(dtype: np.dtype, system: System, background: np.ndarray | None, samples: int) -> np.ndarray:
     """(2, sample): the counts at which the detector clips."""
-    low, high = -np.inf, np.inf
-    if dtype.kind in "iu":
-        bits = min(bits or 64, 8 * dtype.itemsize)
-    if bits:
-        low, high = (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if dtype.kind == "i" else (0, 2**bits - 1)
+    high = system.highest_count(dtype)
+    low = -high - 1 if dtype.kind == "i" or high == np.inf else 0
     limits = np.repeat(np.array([[low], [high]], f32), samples, axis=1)
     if low == 0:
         # Zero is clipping where there is light to lose, but is just dark at the ends of a camera's line.

@@ -37,9 +37,7 @@ class Reconstruct:
             raise InputError("background is frame-mean, which leaves nothing of a single line; give a background file")
         background = None if stored is None or self._frame_mean else stored.mean(axis=0, dtype=np.float64)
         self.background = None if background is None else background.astype(f32)
-        self.limits = count_limits(
-            np.dtype(description.arrays["spectra"].dtype or f32), system.bits, background, samples
-        )
+        self.limits = count_limits(np.dtype(description.arrays["spectra"].dtype or f32), system, background, samples)
         self.smoothing = smoothing_basis(samples) if background is None and not self._frame_mean else None
         self._first_frame = False
         self(description.arrays["spectra"].blank(), Header())

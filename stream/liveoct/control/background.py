@@ -27,8 +27,7 @@ def mean_spectrum(hub: Hub, is_paused: bool) -> tuple[np.ndarray, int]:
         seen, lines = latest, latest[1][key]
         usable = np.isfinite(lines).all(axis=1) & (lines.max(axis=1) > lines.min(axis=1))
         if lines.dtype.kind in "iu":
-            bits = min(description.system.bits or 64, 8 * lines.itemsize) - (lines.dtype.kind == "i")
-            usable &= lines.max(axis=1) < 2**bits - 1
+            usable &= lines.max(axis=1) < description.system.highest_count(lines.dtype)
         total, count = total + lines[usable].sum(axis=0, dtype=np.float64), count + int(usable.sum())
         if is_paused:
             break
