@@ -94,6 +94,8 @@ def _on_gpu(samples: int, lines: int, rounds: int, seconds: float) -> dict[str, 
     for name, row in result["rates"].items():
         print("  {:<36}{lines_per_s:>11,}{ratio:>7.3f}".format(name, **row))
     print(_PACED.format(**result["paced"]), flush=True)
+    if "brain_paced" in result:
+        print(f"The brain preset, to the map of classes\n{_PACED.format(**result['brain_paced'])}", flush=True)
     return result
 
 

@@ -10,6 +10,8 @@ import liveoct
 
 INSTRUMENT = "spectral-930"  # tissue fills more of its range than the other's, which is more work
 BSCANS = 16
+DEMO_SAMPLES, DEMO_LINES = 1024, 64
+"""What the demo model is for, and room for its patch."""
 
 Item = TypeVar("Item")
 
@@ -20,6 +22,10 @@ def simulated(lines: int, samples: int, scene: str = "brain") -> liveoct.Feed:
     feed = liveoct.open("simulator", settings={f"source.{key}": value for key, value in values.items()})
     list(feed)
     return feed
+
+
+def suits_demo_model(samples: int, lines: int) -> bool:
+    return samples == DEMO_SAMPLES and lines >= DEMO_LINES
 
 
 def calls_per_s(call: Callable[[Item], object], items: Sequence[Item], seconds: float) -> float:
@@ -49,10 +55,12 @@ def report_of(feed: liveoct.Feed, pipeline: str | liveoct.Pipeline, **options: A
     return running.report()
 
 
-def paced(feed: liveoct.Feed, pipeline: str | liveoct.Pipeline, line_rate_hz: float, **options: Any) -> dict[str, Any]:
+def paced(
+    feed: liveoct.Feed, pipeline: str | liveoct.Pipeline, line_rate_hz: float, to_map: str = "en_face", **options: Any
+) -> dict[str, Any]:
     """Latency from acquisition to the map, at a scanner's pace."""
     report = report_of(feed, pipeline, line_rate=line_rate_hz, **options)
-    last = report["stages"]["en_face"]
+    last = report["stages"][to_map]
     return {
         "lines_per_s": round(line_rate_hz),
         "frame_period_ms": round(1000 * feed.description.lines / line_rate_hz, 3),

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -11,7 +12,7 @@ import cupyx
 import numpy as np
 
 import liveoct
-from liveoct_plugins.bench.common import BSCANS, calls_per_s, paced, report_of, simulated
+from liveoct_plugins.bench.common import BSCANS, calls_per_s, paced, report_of, simulated, suits_demo_model
 from liveoct_plugins.cuda import reconstruct
 from liveoct_plugins.reconstruction.stage import Reconstruct
 
@@ -42,7 +43,7 @@ def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[st
     host.prepare(feed.description)
     volume = cupyx.empty_like_pinned(spectra := np.stack([frame["spectra"] for frame in feed]))
     volume[:] = spectra
-    preset = liveoct.Pipeline.load("attenuation").with_sink(_EveryFrame, "results").with_sink(_Display, "display")
+    preset = _with_consumers("attenuation")
 
     def batched(make_work: Callable[[], Callable[[Any], object]]) -> float:
         def on_own_stream(work: Callable[[Any], object]) -> float:
@@ -80,7 +81,21 @@ def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[st
         for name in subjects
     }
     latency = paced(feed, preset, SCANNER_LINES_PER_S, compute="cuda", seconds=5 * rounds * seconds)
-    return {"samples": samples, "lines": lines, "rates": rows, "paced": latency}
+    figures = {"samples": samples, "lines": lines, "rates": rows, "paced": latency}
+    if suits_demo_model(samples, lines):
+        figures["brain_paced"] = _paced_brain(feed, 30 * rounds * seconds)
+    return figures
+
+
+def _paced_brain(feed: liveoct.Feed, seconds: float) -> dict[str, Any]:
+    """The network runs on half of the host's cores."""
+    copies = {"copies": max(liveoct.thread_budget() // 2, 1)}
+    preset = _with_consumers("brain").with_table("stage", "classifier", copies, "brain", Path())
+    return paced(feed, preset, SCANNER_LINES_PER_S, "class_map", compute="cuda", seconds=seconds)
+
+
+def _with_consumers(preset: str) -> liveoct.Pipeline:
+    return liveoct.Pipeline.load(preset).with_sink(_EveryFrame, "results").with_sink(_Display, "display")
 
 
 def _plain_reconstruction(host: Reconstruct) -> Callable[[Any], Any]:

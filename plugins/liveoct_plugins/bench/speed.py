@@ -16,13 +16,11 @@ import psutil
 
 import liveoct
 from liveoct_plugins.bench.baselines import BareFftw, plain_reconstruction
-from liveoct_plugins.bench.common import calls_per_s, medians, paced, report_of, simulated
+from liveoct_plugins.bench.common import calls_per_s, medians, paced, report_of, simulated, suits_demo_model
 from liveoct_plugins.reconstruction.stage import Reconstruct, dispersion_phase_rad
 from liveoct_plugins.reconstruction.transform import Transform
 
 PACED_SHARE = 0.7
-DEMO_SAMPLES, DEMO_LINES = 1024, 64
-"""What the demo model is for, and room for its patch."""
 
 
 def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[str, Any]:
@@ -53,7 +51,7 @@ def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[st
         ("attenuation preset, through ZeroMQ", count): partial(pipeline_rate, "attenuation", count) for count in counts
     }
     top = list(subjects)[-1]
-    if samples == DEMO_SAMPLES and lines >= DEMO_LINES:
+    if suits_demo_model(samples, lines):
         subjects["brain preset, with the small CNN", cores] = partial(pipeline_rate, "brain", cores)
     measured: dict[tuple[str, int], list[tuple[float, float]]] = {key: [] for key in subjects}
     for _ in range(rounds):
