@@ -17,17 +17,22 @@ _OPTIONS: dict[str, Any] = {"forceinline": True, "error_model": "numpy", "fastma
 
 # Numba's cache looks only at a kernel's own file, and would serve old code after a change to one that it calls.
 _SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-_STAMP = zlib.crc32(b"".join(source for source in _SOURCES if b"@kernel" in source or b"numba" in source))
+_STAMP = zlib.crc32(b"".join(source for source in _SOURCES if b"plugins.kernel" in source or b"numba" in source))
 
 f32 = np.float32
 """Wraps constants: a Python float would widen a loop to float64, and halve its speed."""
 NAN = f32(np.nan)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, nogil: bool = True) -> Function:
     """Compiled once for each machine, and run without the GIL."""
     function.__qualname__ += f"_{_STAMP:08x}"  # names the cache's files
-    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(nogil=nogil, cache=True, **_OPTIONS)(function))
+
+
+def brief_kernel(function: Function) -> Function:
+    """It keeps the GIL, since it takes less time than getting that back from a busy thread would."""
+    return kernel(function, nogil=False)
 
 
 def inlined(function: Function) -> Function:

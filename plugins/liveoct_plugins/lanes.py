@@ -1,4 +1,4 @@
-"""Sixteen float32 side by side, for loops that the compiler would otherwise turn into gathers.
+"""Sixteen float32 side by side, for loops that the compiler would otherwise turn into gathers, or leave scalar.
 
 LLVM splits them into whatever vectors the processor has. Arrays must be contiguous float32, indices
 are flat, and nothing is bounds-checked.
@@ -39,6 +39,17 @@ def _load(_: Any, array: Any, index: Any) -> Any:
     return _lanes(array, types.intp), generate
 
 
+def _store(_: Any, array: Any, index: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(array, types.intp, values), generate
+
+
+def _add(_: Any, a: Any, b: Any) -> Any:
+    return _lanes(a, b), lambda context, builder, signature, arguments: builder.fadd(*arguments)
+
+
 def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
@@ -63,6 +74,9 @@ def _store_products(_: Any, array: Any, index: Any, values: Any, first: Any, sec
 zeros = intrinsic(_zeros)
 load = intrinsic(_load)
 """load(array, i) is array.flat[i : i + 16]."""
+store = intrinsic(_store)
+"""store(array, i, x) writes x there."""
+add = intrinsic(_add)
 multiply_add = intrinsic(_multiply_add)
 """multiply_add(a, b, c) is a * b + c."""
 store_products = intrinsic(_store_products)

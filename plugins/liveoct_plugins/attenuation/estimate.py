@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from liveoct_plugins import lanes
 from liveoct_plugins.attenuation.tail import BIN, end_and_tail
 from liveoct_plugins.kernel import NAN, f32, fast_log, kernel
+from liveoct_plugins.lanes import LANES
 
 POOL_LINES = 24
 """On each side."""
@@ -46,8 +48,9 @@ def estimate(
     """Fill `mu` (line, depth), and `noise` with the floor in the same units. Both are NaN where unknown."""
     lines, usable = len(intensity), len(model.inverse_rolloff)
     signal, floors, below = np.empty(usable, f32), np.empty(usable, f32), np.empty(usable, f32)
-    bins, pooled = np.empty((lines, usable // BIN), f32), np.empty(usable // BIN, f32)
-    floor_bins = np.empty_like(bins)
+    width = -(-(usable // BIN) // (2 * LANES)) * 2 * LANES  # `_pool` reads and writes whole pairs of lanes
+    bins, pooled = np.zeros((lines, width), f32), np.empty(width, f32)
+    floor_bins, alike = np.empty_like(bins), np.empty(2 * POOL_LINES + 1, np.int64)
     starts, counts, ends = np.zeros(lines, np.int64), np.zeros(lines, np.int64), np.zeros(lines, np.int64)
 
     # The first pass runs just far enough ahead of the second that the lines are still in cache.
@@ -67,7 +70,7 @@ def estimate(
         own_end = end = counts[line]
         tail = own_tail = 0.0
         if model.tail:
-            count, pool = _pool(bins, counts, ends, line, pooled)
+            count, pool = _pool(bins, counts, ends, line, alike, pooled)
             end, tail = end_and_tail(pooled[:count], floor_bins[line], pool, model.min_snr)
             if not tail > 0:
                 continue
@@ -151,15 +154,23 @@ def _bin(signal: np.ndarray, floors: np.ndarray, bins: np.ndarray, floor_bins: n
 
 
 @kernel
-def _pool(bins: np.ndarray, counts: np.ndarray, ends: np.ndarray, line: int, pooled: np.ndarray) -> tuple[int, int]:
+def _pool(
+    bins: np.ndarray, counts: np.ndarray, ends: np.ndarray, line: int, alike: np.ndarray, pooled: np.ndarray
+) -> tuple[int, int]:
     """The mean of the like neighbours. Returns its length in bins, and the number of lines in it."""
     count, pool = min(counts[line], ends[line] * 8 // 5 + 2), 0
-    pooled[:count] = 0
-    for other in range(max(line - POOL_LINES, 0), min(line + POOL_LINES + 1, len(bins))):
-        if ends[other] and abs(ends[other] - ends[line]) <= 2 + ends[line] // 6:
+    least, most = max(ends[line] - 2 - ends[line] // 6, 1), ends[line] + 2 + ends[line] // 6
+    for other in range(np.uint64(max(line - POOL_LINES, 0)), np.uint64(min(line + POOL_LINES + 1, len(bins)))):
+        if least <= ends[other] <= most:
+            alike[np.uint64(pool)] = other
             count, pool = min(count, counts[other]), pool + 1
-            for index in range(count):
-                pooled[index] += bins[other, index]
+    for first in range(0, count, 2 * LANES):
+        upper = lower = lanes.zeros()
+        for other in alike[:pool]:
+            at = other * bins.shape[1] + first
+            upper, lower = lanes.add(upper, lanes.load(bins, at)), lanes.add(lower, lanes.load(bins, at + LANES))
+        lanes.store(pooled, first, upper)
+        lanes.store(pooled, first + LANES, lower)
     pooled[:count] *= f32(1 / pool)
     return count, pool
 

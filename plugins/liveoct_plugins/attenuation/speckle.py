@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from liveoct_plugins.kernel import f32, kernel
+from liveoct_plugins.kernel import brief_kernel, f32, kernel
 
 SAMPLED_LINES = 96
 SAMPLED_DEPTHS = 40
@@ -37,7 +37,7 @@ def correlation(
     return 1 - min(mean / (1 - mean), 1.0) ** 2
 
 
-@kernel
+@brief_kernel
 def grain(mu: np.ndarray, noise: np.ndarray, window_lines: int, window_px: int) -> tuple[float, float]:
     """The correlations r of adjacent lines and of adjacent depths, such that those n apart have r ** (n * n)."""
     return _adjacent(mu, noise, True, min(window_lines, len(mu))), _adjacent(mu, noise, False, window_px)

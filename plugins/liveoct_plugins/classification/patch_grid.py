@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liveoct import Axis
+from liveoct_plugins.kernel import kernel
 
 MIN_USABLE_SHARE = 0.75
 """Of a patch's lines. The others are filled from their neighbours, and stay unknown themselves."""
@@ -36,7 +37,12 @@ class PatchGrid:
         return np.rint((np.arange(self.lines) - axis.origin) / axis.step).clip(0, axis.size - 1).astype(np.int32)
 
 
+@kernel
 def nearest_usable(usable: np.ndarray) -> np.ndarray:
-    """For each index, itself or the nearest that is usable. There must be one."""
-    good = np.flatnonzero(usable)
-    return np.asarray(good[np.rint(np.interp(np.arange(len(usable)), good, np.arange(len(good)))).astype(np.intp)])
+    """For each index, itself or the nearest that is usable. Of two as near, that of even rank."""
+    good, nearest, rank = np.flatnonzero(usable), np.arange(len(usable)), 0
+    for index in range(len(usable) if len(good) else 0):
+        if rank + 1 < len(good) and 2 * index + rank % 2 > good[rank] + good[rank + 1]:
+            rank += 1
+        nearest[index] = good[rank]
+    return nearest

@@ -11,7 +11,7 @@ from liveoct import ArraySpec, Axis, Description, InputError, stage
 from liveoct_plugins.attenuation.stage import MIN_SKIP_PX, label_and_notes
 from liveoct_plugins.classification.correction import Correction, correct
 from liveoct_plugins.classification.patch_grid import MIN_USABLE_SHARE, PatchGrid, nearest_usable
-from liveoct_plugins.kernel import NAN, f32, fast_log, kernel
+from liveoct_plugins.kernel import NAN, brief_kernel, f32, fast_log, kernel
 from liveoct_plugins.structure.noise import NoiseFloor
 
 FIT_BINS = 10
@@ -75,13 +75,14 @@ class Patches:
     def __call__(self, intensity: np.ndarray, surface: np.ndarray) -> tuple[np.ndarray, ...]:
         power, noise = (liveoct.empty((len(intensity), self.rows)) for _ in range(2))
         usable = _flatten(intensity, surface, self.floor.of(intensity), self.correction, self.top_px, power, noise)
-        patches = liveoct.empty((len(self.starts), self.rows, self.columns))
-        lines = (
-            np.arange(len(usable)) if usable.all() else nearest_usable(usable) if usable.any() else np.zeros(0, np.intp)
-        )
-        fits = _cut(power, noise, lines, self.starts, patches, self.top_px, self.pitch_mm, 10 ** (self.min_snr_db / 10))
-        patches[np.isnan(fits[0])] = NAN
-        return patches, *fits, np.where(usable & np.isfinite(fits[0])[self.nearest], self.nearest, np.int32(-1))
+        patches, min_snr = liveoct.empty((len(self.starts), self.rows, self.columns)), 10 ** (self.min_snr_db / 10)
+        fits = _cut(power, noise, usable, self.starts, patches, self.top_px, self.pitch_mm, min_snr)
+        return patches, *fits, _patch_of_line(usable, fits[0], self.nearest)
+
+
+@brief_kernel
+def _patch_of_line(usable: np.ndarray, attenuation: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    return np.where(usable & np.isfinite(attenuation)[nearest], nearest, np.int32(-1))
 
 
 @kernel
@@ -111,7 +112,7 @@ def _flatten(
 def _cut(
     power: np.ndarray,
     noise: np.ndarray,
-    lines: np.ndarray,
+    usable: np.ndarray,
     starts: np.ndarray,
     patches: np.ndarray,
     top_px: float,
@@ -122,7 +123,9 @@ def _cut(
     _, rows, columns = patches.shape
     fits, logs = np.full((3, len(starts)), NAN), np.empty((columns, rows), f32)
     mean, square, floor, lift = np.empty(rows, f32), np.empty(rows, f32), np.empty(rows, f32), np.empty(rows, f32)
-    for patch in range(len(starts) if len(lines) else 0):
+    lines = nearest_usable(usable)
+    patches[:] = NAN
+    for patch in range(len(starts) if usable.any() else 0):
         mean[:] = square[:] = floor[:] = 0
         used, total = 0, f32(0)
         for column in range(columns):

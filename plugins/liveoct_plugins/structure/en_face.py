@@ -9,7 +9,7 @@ from pydantic import Field
 
 import liveoct
 from liveoct import ArraySpec, Deferred, Description, Header, InputError, Place, stage
-from liveoct_plugins.kernel import NAN, f32, kernel
+from liveoct_plugins.kernel import NAN, brief_kernel, f32
 
 MAX_MAP_PIXELS = 64_000_000
 Depth = Annotated[float, Field(ge=0, le=100_000)]
@@ -91,7 +91,7 @@ class EnFace:
             raise liveoct.RunError(f"its input has the shape {values}; name an array by line, or by line and depth")
 
 
-@kernel
+@brief_kernel
 def slab_mean(values: np.ndarray, surface: np.ndarray, top_px: int, bottom_px: int) -> np.ndarray:
     """(line,): NaN where less than half of the slab has a value."""
     means = np.full(len(values), NAN)

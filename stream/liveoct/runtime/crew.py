@@ -8,23 +8,22 @@ from contextlib import ExitStack, suppress
 
 import zmq
 
-from liveoct import wire
-from liveoct.runtime.channel import Channel, Letter, Socket
+from liveoct.runtime.channel import Channel, Letter, Mailbox, Signed, Socket
 
 _HUB = "inproc://hub"
 _EXIT_WAIT_S = 0.5
-_MAX_RECEIVED = 64
 
 
 class Crew:
     """For one thread, except for `wake`."""
 
-    def __init__(self) -> None:
+    def __init__(self, wait_ms: int) -> None:
         self._context: zmq.Context[Socket] = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
         self.socket = self._context.socket(zmq.PULL)
-        self.socket.hwm = 0
+        self.socket.hwm, self.socket.rcvtimeo = 0, wait_ms
         self.socket.bind(_HUB)
+        self._inbox = Mailbox[Signed]()  # one for all, since each call of ZeroMQ gives up the GIL
         self._numbers = itertools.count()
         self._members: dict[bytes, tuple[Channel, Socket]] = {}
         self.threads: dict[bytes, threading.Thread] = {}
@@ -39,14 +38,14 @@ class Crew:
                 with suppress(zmq.ContextTerminated), own_sockets:
                     serve(channel)
             finally:
-                channel.outbox.put([({"type": "gone"}, {})])
-                self.wake(member)
+                self._inbox.put([(member, {"type": "gone"}, {})])
+                self.wake()
 
         member = b"%d" % next(self._numbers)
         with ExitStack() as undo, ExitStack() as own:
             inbound = own.enter_context(self._context.socket(zmq.PULL))
             inbound.bind(endpoint := f"inproc://{member.decode()}")
-            channel = Channel(member, inbound, own.enter_context(self._connected(_HUB)))
+            channel = Channel(member, inbound, own.enter_context(self._connected(_HUB)), self._inbox)
             bell = undo.enter_context(self._connected(endpoint))
             own_sockets = undo.enter_context(own.pop_all())
             thread = threading.Thread(target=main, name=name, daemon=True)
@@ -61,23 +60,21 @@ class Crew:
             with suppress(zmq.Again):  # it has just ended, and `gone` is on its way
                 self._members[member][1].send(b"", zmq.DONTWAIT)
 
-    def receive(self, timeout_ms: int) -> Iterator[tuple[bytes, wire.Message, wire.Arrays]]:
-        """What has come, by sender. Only so much, that a fast source can't keep the hub from sending."""
-        self.socket.rcvtimeo = timeout_ms
+    def receive(self) -> Iterator[Signed]:
+        """What has come, after at most `wait_ms`. What comes meanwhile waits, so that the hub gets to send."""
         with suppress(zmq.Again):
-            for count in range(_MAX_RECEIVED):
-                member = self.socket.recv(zmq.DONTWAIT if count else 0)
-                for message, arrays in self._members[member][0].outbox.take() if member in self._members else ():
-                    if message["type"] == "gone":
-                        self._members.pop(member)[1].close()
-                        del self.threads[member]
-                    yield member, message, arrays
+            self.socket.recv()
+        for member, message, arrays in self._inbox.take():
+            if message["type"] == "gone":
+                self._members.pop(member)[1].close()
+                del self.threads[member]
+            yield member, message, arrays
 
-    def wake(self, member: bytes = b"") -> None:
+    def wake(self) -> None:
         """End the wait in `receive`."""
         with self._ringing:
             if not self._bell.closed:
-                self._bell.send(member)
+                self._bell.send(b"")
 
     def close(self) -> None:
         with self._ringing:

@@ -66,7 +66,7 @@ def serve(address: str, keys_path: Path | None = None, on_ready: Callable[[str],
             port.socket.bind(f"tcp://{host}:{int(port_number) or '*'}")
         except zmq.ZMQError as error:
             raise InputError(f"can't listen on {address} ({zmq.strerror(error.errno or 0)}); choose another") from None
-        crew = Crew()
+        crew = Crew(wait_ms=0)
         undo.callback(crew.close)
         on_ready(port.socket.getsockopt_string(zmq.LAST_ENDPOINT).removeprefix("tcp://"))
         _Switchboard(port, crew).serve()
@@ -83,7 +83,7 @@ class _Switchboard:
             for scanner, message, arrays in self._port.receive():
                 self._from_scanner(scanner, message, arrays)
             scanners = {session.member: scanner for scanner, session in self._sessions.items()}
-            for member, message, arrays in self._crew.receive(0):
+            for member, message, arrays in self._crew.receive():
                 if member in scanners and message["type"] == "gone":
                     del self._sessions[scanners[member]]
                 elif member in scanners and message["type"] != "dropped":

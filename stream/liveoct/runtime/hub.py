@@ -39,7 +39,7 @@ class Hub:
 
     def __init__(self, acquisition: Acquisition, strict: bool, keys: Path | None) -> None:
         self.acquisition, self._strict = acquisition, strict
-        self._crew, self.schedule = Crew(), Schedule(acquisition.lossless)
+        self._crew, self.schedule = Crew(TICK_NS // 1_000_000), Schedule(acquisition.lossless)
         self.monitor = Monitor(self.schedule)
         self.supervisor = Supervisor(self._crew, self.schedule, self.monitor, self._fault, keys)
         self.supervisor.restarts = not strict
@@ -147,7 +147,7 @@ class Hub:
     def _loop(self) -> None:
         next_tick_ns, supervisor = 0, self.supervisor
         while not self.monitor.source_ended or self._source_is_closing() or any(map(self._is_alive, supervisor.peers)):
-            for member, message, arrays in self._crew.receive(TICK_NS // 1_000_000):
+            for member, message, arrays in self._crew.receive():
                 if member == self._source:
                     self._from_source(message, arrays)
                 elif peer := supervisor.receive(member, message, arrays, time.monotonic_ns()):
