@@ -1,20 +1,14 @@
 """An archive on two workers of one thread each, beside one such worker."""
 
-import os
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 from typing import Any
-from unittest import mock
-
-import psutil
 
 import liveoct
-from liveoct_plugins.bench.common import simulated
+from liveoct_plugins.bench.common import held_to, simulated
 
 LINES, SAMPLES, FILES = 512, 1024, 10
 FRAMES_PER_S = 250
@@ -44,22 +38,10 @@ def _files_per_s(sources: list[Path], workers: int, cores: int) -> float:
     """Each worker's first file is left out, since it loads the kernels."""
     done_s: list[float] = []
     options: dict[str, Any] = {"out": sources[0].with_name("out.csv"), "workers": workers, "force": True}
-    with mock.patch.dict(os.environ, LIVEOCT_THREADS=str(workers)), _held_to(cores):
+    with held_to(cores, threads=workers):
         rows = liveoct.process_all(
             sources, "attenuation", progress=lambda _: done_s.append(time.perf_counter()), **options
         )
     if failed := next((row for row in rows if row["status"] != "done"), None):
         raise liveoct.RunError(failed["error"])
     return (len(sources) - workers) / (done_s[-1] - done_s[workers - 1])
-
-
-@contextmanager
-def _held_to(cores: int) -> Iterator[None]:
-    """Threads and processes that start meanwhile. macOS can't do this."""
-    affinity: Any = getattr(psutil.Process(), "cpu_affinity", lambda *_: [])
-    allowed = affinity()
-    affinity(allowed[:cores])
-    try:
-        yield
-    finally:
-        affinity(allowed)

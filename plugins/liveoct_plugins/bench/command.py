@@ -78,11 +78,11 @@ def _on_cpu(samples: int, lines: int, rounds: int, seconds: float) -> dict[str, 
     from liveoct_plugins.bench import speed  # imports Numba, which --help can do without
 
     result = speed.throughput(samples, lines, rounds, seconds)
-    print(f"\n{f'{lines} lines by {samples} samples':<38}threads    lines/s  bare FFTW  ratio")
+    print(f"\n{f'{lines} lines by {samples} samples':<40}cores    lines/s  bare FFTW  ratio  over one core")
     for row in result["rates"]:
-        print("  {subject:<36}{threads:>7}{lines_per_s:>11,}{fftw_lines_per_s:>11,}{ratio:>7.3f}".format(**row))
-    print(f"  memory after each round, MB: {', '.join(map(str, result['memory_mb_by_round']))}")
-    print(_PACED.format(**result["paced"]), flush=True)
+        print("  {subject:<36}{cores:>7}{lines_per_s:>11,}{fftw_lines_per_s:>11,}{ratio:>7.3f}".format(**row), end="")
+        print(f"{row['over_one_core']:>15.2f}\n  {_PACED.format(**row['paced'])}" if "paced" in row else "")
+    print(f"  memory after each round, MB: {', '.join(map(str, result['memory_mb_by_round']))}", flush=True)
     return result
 
 

@@ -1,10 +1,15 @@
 """What all benchmarks share: the frames, and two ways to time them."""
 
 import itertools
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from statistics import median
 from typing import Any, TypeVar
+from unittest import mock
+
+import psutil
 
 import liveoct
 
@@ -26,6 +31,19 @@ def simulated(lines: int, samples: int, scene: str = "brain") -> liveoct.Feed:
 
 def suits_demo_model(samples: int, lines: int) -> bool:
     return samples == DEMO_SAMPLES and lines >= DEMO_LINES
+
+
+@contextmanager
+def held_to(cores: int, threads: int | None = None) -> Iterator[None]:
+    """Runs that start meanwhile, with their hub, source and processes. On macOS, only their stages' threads."""
+    affinity: Any = getattr(psutil.Process(), "cpu_affinity", lambda *_: [])
+    allowed = affinity()
+    affinity(allowed[:cores])
+    try:
+        with mock.patch.dict(os.environ, LIVEOCT_THREADS=str(threads or cores)):
+            yield
+    finally:
+        affinity(allowed)
 
 
 def calls_per_s(call: Callable[[Item], object], items: Sequence[Item], seconds: float) -> float:
@@ -55,12 +73,10 @@ def report_of(feed: liveoct.Feed, pipeline: str | liveoct.Pipeline, **options: A
     return running.report()
 
 
-def paced(
-    feed: liveoct.Feed, pipeline: str | liveoct.Pipeline, line_rate_hz: float, to_map: str = "en_face", **options: Any
-) -> dict[str, Any]:
-    """Latency from acquisition to the map, at a scanner's pace."""
+def paced(feed: liveoct.Feed, pipeline: str | liveoct.Pipeline, line_rate_hz: float, **options: Any) -> dict[str, Any]:
+    """Latency from acquisition to the map, of classes if there is one, at a scanner's pace."""
     report = report_of(feed, pipeline, line_rate=line_rate_hz, **options)
-    last = report["stages"][to_map]
+    last = report["stages"].get("class_map") or report["stages"]["en_face"]
     return {
         "lines_per_s": round(line_rate_hz),
         "frame_period_ms": round(1000 * feed.description.lines / line_rate_hz, 3),

@@ -91,7 +91,7 @@ def _paced_brain(feed: liveoct.Feed, seconds: float) -> dict[str, Any]:
     """The network runs on half of the host's cores."""
     copies = {"copies": max(liveoct.thread_budget() // 2, 1)}
     preset = _with_consumers("brain").with_table("stage", "classifier", copies, "brain", Path())
-    return paced(feed, preset, SCANNER_LINES_PER_S, "class_map", compute="cuda", seconds=seconds)
+    return paced(feed, preset, SCANNER_LINES_PER_S, compute="cuda", seconds=seconds)
 
 
 def _with_consumers(preset: str) -> liveoct.Pipeline:

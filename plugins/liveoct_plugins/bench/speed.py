@@ -1,14 +1,13 @@
 """Throughput, memory and start-up. Rates drift with the machine's load, so baselines are interleaved."""
 
 import asyncio
-import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from statistics import median
 from typing import Any
-from unittest import mock
 
 import aiohttp
 import numpy as np
@@ -16,7 +15,7 @@ import psutil
 
 import liveoct
 from liveoct_plugins.bench.baselines import BareFftw, plain_reconstruction
-from liveoct_plugins.bench.common import calls_per_s, medians, paced, report_of, simulated, suits_demo_model
+from liveoct_plugins.bench.common import calls_per_s, held_to, medians, paced, report_of, simulated, suits_demo_model
 from liveoct_plugins.reconstruction.stage import Reconstruct, dispersion_phase_rad
 from liveoct_plugins.reconstruction.transform import Transform
 
@@ -37,41 +36,34 @@ def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[st
     def rate_of(call: Callable[[np.ndarray], object]) -> float:
         return calls_per_s(call, frames, seconds) * lines
 
-    def pipeline_rate(preset: str, threads: int) -> float:
-        with mock.patch.dict(os.environ, LIVEOCT_THREADS=str(threads)):
-            report = report_of(feed, preset, line_rate="max", seconds=2 * seconds)
-        return float(report["lines_per_s"])
+    def pipeline_rate(preset: str, count: int) -> float:
+        with held_to(count):
+            return float(report_of(feed, preset, line_rate="max", seconds=2 * seconds)["lines_per_s"])
 
+    presets = ["attenuation", *["brain"] * suits_demo_model(samples, lines)]
+    counts = sorted({min(2**power, cores) for power in range(cores.bit_length() + 1)})
     subjects: dict[tuple[str, int], Callable[[], float]] = {
         ("reconstruct, plain NumPy", 1): lambda: rate_of(lambda s: plain_reconstruction(transform, s, background)),
         ("reconstruct", 1): lambda: rate_of(lambda spectra: reconstruct(spectra, header)),
+        **{(preset, count): partial(pipeline_rate, preset, count) for preset in presets for count in counts},
     }
-    counts = sorted({min(2**power, cores) for power in range(cores.bit_length() + 1)})
-    subjects |= {
-        ("attenuation preset, through ZeroMQ", count): partial(pipeline_rate, "attenuation", count) for count in counts
-    }
-    top = list(subjects)[-1]
-    if suits_demo_model(samples, lines):
-        subjects["brain preset, with the small CNN", cores] = partial(pipeline_rate, "brain", cores)
     measured: dict[tuple[str, int], list[tuple[float, float]]] = {key: [] for key in subjects}
     for _ in range(rounds):
-        for (name, threads), subject in subjects.items():
-            before = bare.lines_per_s(threads, seconds / 2)
+        for (name, count), subject in subjects.items():
+            before = bare.lines_per_s(count, seconds / 2)
             rate = subject()
-            measured[name, threads].append((rate, (before + bare.lines_per_s(threads, seconds / 2)) / 2))
+            measured[name, count].append((rate, (before + bare.lines_per_s(count, seconds / 2)) / 2))
         memory_mb.append(round(psutil.Process().memory_info().rss / 1e6))
-    rows: list[dict[str, Any]] = [
-        {"subject": name, "threads": threads, **medians(pairs)} for (name, threads), pairs in measured.items()
-    ]
-    return {
-        "samples": samples,
-        "lines": lines,
-        "rates": rows,
-        "paced": paced(
-            feed, "attenuation", PACED_SHARE * medians(measured[top])["lines_per_s"], seconds=2 * rounds * seconds
-        ),
-        "memory_mb_by_round": memory_mb,
-    }
+    rows = []
+    for (name, count), pairs in measured.items():
+        row: dict[str, Any] = {"subject": name, "cores": count, **medians(pairs)}
+        if name in presets:
+            gains = (own / on_one for (own, _), (on_one, _) in zip(pairs, measured[name, 1], strict=True))
+            row |= {"subject": f"{name} preset, through ZeroMQ", "over_one_core": round(median(gains), 2)}
+            with held_to(count):
+                row["paced"] = paced(feed, name, PACED_SHARE * row["lines_per_s"], seconds=2 * rounds * seconds)
+        rows.append(row)
+    return {"samples": samples, "lines": lines, "rates": rows, "memory_mb_by_round": memory_mb}
 
 
 def first_picture_s() -> float:
