@@ -51,6 +51,7 @@ class Tiling:
         self.patch_of_line = grid.nearest[column_of_line]
         self.column_of_line = (column_of_line - grid.starts[self.patch_of_line]).clip(0, columns - 1)
         """Within that patch."""
+        nearest_usable(np.ones(1, bool))  # compiles it now, and not when tissue first comes into view
 
     def cut(self, values: np.ndarray, surface: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The patches (patch, depth, line), which of them can be used, and which lines can."""
