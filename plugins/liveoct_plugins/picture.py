@@ -1,10 +1,11 @@
 """How arrays are shown, on screen and in files alike."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
-from liveoct import Axis
+from liveoct import UNCORRECTED, Axis, Description
 
 ATTENUATION_RANGE_PER_MM = (0.0, 12.0)
 """Fixed, so that a colour means the same in every frame and every case."""
@@ -24,6 +25,19 @@ def overlay_name(arrays: Container[str]) -> str | None:
     return next((name for name in OVERLAYS if name in arrays), None)
 
 
+def notes_of(description: Description, drawn: Iterable[str]) -> list[str]:
+    """Those of the drawn arrays, in short where they say what any array is not corrected for."""
+    notes = [note for name in drawn for note in description.arrays[name].notes if not note.startswith(UNCORRECTED)]
+    uncorrected = [UNCORRECTED + ", ".join(description.uncorrected)] if description.uncorrected else []
+    return list(dict.fromkeys([*uncorrected, *notes]))
+
+
+def has_stopped(status: Mapping[str, Any]) -> bool:
+    """Whether no frame will follow for now: the source has ended, or a replay is paused or at its end."""
+    replay = status.get("replay") or {}
+    return bool(status.get("ended") or replay.get("paused") or replay.get("at_end"))
+
+
 def class_colours(classes: int) -> tuple[str, ...]:
     """Where there are too many to tell apart, they follow the scale for numbers."""
     if classes <= len(CLASS_COLOURS):
@@ -31,6 +45,11 @@ def class_colours(classes: int) -> tuple[str, ...]:
     stops, places = [[*bytes.fromhex(colour[1:])] for colour in COLOURS], np.linspace(0, len(COLOURS) - 1, classes)
     channels = [np.interp(places, range(len(COLOURS)), channel) for channel in zip(*stops, strict=True)]
     return tuple(f"#{bytes(colour).hex()}" for colour in np.column_stack(channels).round().astype(np.uint8))
+
+
+def greys(count: int) -> tuple[str, ...]:
+    """From dark to white, for classes that are no kinds of tissue."""
+    return tuple(f"#{bytes([level] * 3).hex()}" for level in np.linspace(70, 255, count).round().astype(int).tolist())
 
 
 def at_full_brightness(rgb: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from liveoct.assembly import SYNC
 from liveoct.buffers import empty
 from liveoct.control.client import Remote, connect
 from liveoct.deferred import Deferred
-from liveoct.description import ArraySpec, Axis, Description
+from liveoct.description import UNCORRECTED, ArraySpec, Axis, Description
 from liveoct.errors import FrameError, InputError, LiveOCTError, RunError
 from liveoct.feed import Feed
 from liveoct.frame import SEEK, Event, Frame, Gap, Header, LineFlag, Place, read_only
@@ -31,7 +31,8 @@ from liveoct.threads import thread_budget
 from liveoct.wire import decode as decode_message
 
 __all__ = [
-    "SEEK", "SYNC", "ArraySpec", "Axis", "Deferred", "Description", "Event", "Feed", "Frame", "FrameError", "Gap",
+    "SEEK", "SYNC", "UNCORRECTED", "ArraySpec", "Axis", "Deferred", "Description", "Event", "Feed", "Frame",
+    "FrameError", "Gap",
     "Header", "InputError", "Layer", "LineFlag", "LiveOCTError", "Pattern", "Pipeline", "Place", "Recording",
     "RecordingWriter", "Remote", "Results", "Run", "RunError", "Scan", "Sink", "Source", "SourceItem", "Stacker",
     "System", "Wishes", "as_cell", "beside", "check_output", "connect", "decode_message", "empty", "frames_shape",

@@ -21,6 +21,7 @@ from liveoct import api, loading
 from liveoct.archive.api import process_all
 from liveoct.authoring import cli as plugins_cli
 from liveoct.control import cli as ctl_cli
+from liveoct.description import UNCORRECTED
 from liveoct.errors import InputError, LiveOCTError, one_line
 from liveoct.outputs import check_output, split_name
 from liveoct.pipeline import Pipeline
@@ -43,6 +44,7 @@ app.add_typer(ctl_cli.app, name="ctl")
 app.add_typer(plugins_cli.app, name="plugins")
 
 _REPEAT_S = 1.0
+_DEMO = {"source.scene": "surgery", "source.repeats": 2}
 
 PipelineOption = Annotated[
     str,
@@ -77,9 +79,9 @@ def demo(
     report: ReportOption = None,
     force: ForceOption = False,
 ) -> None:
-    """Find a simulated brain tumour, live in the browser."""
+    """Find a simulated brain tumour among blood and steel, live in the browser."""
     save = _report_saver(report, force)
-    running = api.run("simulator", "brain", seconds=seconds, headless=headless, port=port)
+    running = api.run("simulator", "brain", settings=_DEMO, seconds=seconds, headless=headless, port=port)
     if running.address:
         threading.Thread(target=webbrowser.open, args=(running.address,), daemon=True).start()
     _attend(running, save, stay=not seconds)
@@ -178,6 +180,7 @@ def process(
             results = api.process(sources[0], _pipeline(pipeline, model), **options)
             save(results.report)
             print(f"{out}: {_summary(results.report)}")
+            _tell_uncorrected(results.report)
             return
 
         def tell(row: dict[str, Any]) -> None:
@@ -193,6 +196,7 @@ def process(
             sources, pipeline, model=model, workers=workers, scheduler=scheduler, progress=tell, **options
         )
     save(reports := {row["source"]: row["report"] for row in rows if "report" in row})
+    _tell_uncorrected(*reports.values())
     print(f"{len(reports)} of {len(rows)} done; the table is {out.with_name(split_name(out)[0])}.summary.csv")
     raise typer.Exit(len(reports) < len(rows))
 
@@ -266,6 +270,7 @@ def _attend(running: Run, save: Callable[[Any], object], stay: bool) -> None:
         with running, suppress(KeyboardInterrupt):
             if running.address:
                 print(f"Console: {running.address}\nCtrl-C ends the run.", flush=True)
+            _tell_uncorrected(running.report())
             running.wait()
             if stay and running.address:
                 print("The source has ended; the console shows its last frame.", flush=True)
@@ -281,6 +286,12 @@ def _summary(report: dict[str, Any]) -> str:
     counts |= {key: max((s[key] for s in report["stages"].values()), default=0) for key in ("skipped", "failed")}
     extras = "".join(f", {count} {key}" for key, count in counts.items() if count)
     return f"{report['acquired']} frame{'s' * (report['acquired'] != 1)} in {report['seconds']:.2f} s{extras}"
+
+
+def _tell_uncorrected(*reports: dict[str, Any]) -> None:
+    if causes := dict.fromkeys(cause for report in reports for cause in report.get("uncorrected", ())):
+        text = f"Values are {UNCORRECTED}{', '.join(causes)}. See liveoct calibrate --phantom."
+        print(_printable(text), flush=True)
 
 
 def _report_saver(path: Path | None, force: bool, source: str | None = None) -> Callable[[Any], object]:

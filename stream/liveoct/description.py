@@ -1,5 +1,6 @@
 """What holds for all frames of a stream."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +10,9 @@ from liveoct import wire
 from liveoct.errors import InputError
 from liveoct.frame import read_only
 from liveoct.system import System
+
+UNCORRECTED = "not corrected for "
+"""How a note begins that says what an array's values still have in them. A remedy may follow in brackets."""
 
 
 class Axis(BaseModel, frozen=True):
@@ -74,6 +78,12 @@ class ArraySpec(BaseModel):
         return read_only(np.zeros(self.shape, self.dtype or "float32"))
 
 
+def uncorrected_in(specs: Iterable[ArraySpec]) -> list[str]:
+    """What any of their notes says that it is not corrected for, such as "focus"."""
+    notes = (note for spec in specs for note in spec.notes if note.startswith(UNCORRECTED))
+    return list(dict.fromkeys(note.removeprefix(UNCORRECTED).partition(" (")[0] for note in notes))
+
+
 _PER_MM = ArraySpec(axes=("line", "depth"), dtype="float32", unit="1/mm")
 STANDARD_ARRAYS = {
     "spectra": ArraySpec(axes=("line", "sample"), unit="counts"),
@@ -132,6 +142,10 @@ class Description(BaseModel):
         if self.live:
             return "SIMULATED" if self.simulated else "LIVE"
         return "SIMULATED REPLAY" if self.simulated else "REPLAY"
+
+    @property
+    def uncorrected(self) -> list[str]:
+        return uncorrected_in(self.arrays.values())
 
     @property
     def raw_name(self) -> str:

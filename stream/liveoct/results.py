@@ -51,6 +51,7 @@ class Stacker:
             "config_version",
             *Place._fields,
             "class_names",
+            "line_state_names",
             "depth_mm",
             "metadata",
         }:
@@ -80,12 +81,17 @@ class Stacker:
         return self._growing
 
     def constants(self) -> dict[str, np.ndarray]:
-        stages_first = sorted(self.description.arrays.values(), key=lambda spec: not spec.made_by)
-        names = next((spec.class_names for spec in stages_first if spec.class_names), ())
-        depth = self.description.axis("depth")
-        return {"class_names": np.array(names, dtype=str)} | (
-            {"depth_mm": depth.values()} if depth.unit == "mm" else {}
-        )
+        """`class_names` are the tissue's. The states of lines have their own."""
+        specs, depth = self.description.arrays, self.description.axis("depth")
+        states = specs["line_state"].class_names if "line_state" in specs else ()
+        stages_first = sorted(specs.values(), key=lambda spec: not spec.made_by)
+        names = next((spec.class_names for spec in stages_first if spec.class_names not in ((), states)), ())
+        constants = {"class_names": np.array(names, dtype=str)}
+        if states:
+            constants["line_state_names"] = np.array(states, dtype=str)
+        if depth.unit == "mm":
+            constants["depth_mm"] = depth.values()
+        return constants
 
 
 @sink()

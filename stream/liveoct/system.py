@@ -15,7 +15,8 @@ from liveoct.tables import read_table
 
 MAX_DISPERSION_TERMS = 8
 K_TABLES = ("wavelengths_nm", "k_positions", "raw_positions")
-_TABLES = (*K_TABLES, "background", "noise_db", "dispersion_rad", "line_phase_rad", "rolloff_db")
+_TWO_COLUMNS = ("rolloff_db", "multiple_scattering")
+_TABLES = (*K_TABLES, "background", "noise_db", "dispersion_rad", "line_phase_rad", *_TWO_COLUMNS)
 _DRIVER_PATHS = ("producer", "library")
 _ALTERNATIVES = (K_TABLES, ("rolloff_w", "rolloff_db"), ("dispersion_rad", "line_phase_rad"))
 
@@ -86,6 +87,18 @@ def _rolloff(value: Any) -> np.ndarray:
     return array[np.argsort(array[:, 0])]
 
 
+def _multiple_scattering(value: Any) -> np.ndarray:
+    array = _numbers(value)
+    if array.ndim != 2 or array.shape[1] != 2 or len(array) < 2:
+        raise ValueError(f"has the shape {array.shape}; give two or more rows of optical depth and dB")
+    optical_depth, db = array.T
+    if optical_depth[0] != 0 or (np.diff(optical_depth) <= 0).any() or optical_depth[-1] > 100:
+        raise ValueError("needs optical depths that rise from 0, to 100 at most, in its first column")
+    if not (np.abs(np.diff(db) / np.diff(optical_depth)) < 10 / np.log(10)).all():
+        raise ValueError("changes by over 4.34 dB for each unit of optical depth, which is all that the beam loses")
+    return array
+
+
 _as_it_is = PlainSerializer(lambda value: value, return_type=Any)
 Column = Annotated[np.ndarray, PlainValidator(_column), _as_it_is]
 KTable = Annotated[np.ndarray, PlainValidator(_monotonic), _as_it_is]
@@ -103,6 +116,8 @@ class Scan(BaseModel, frozen=True, allow_inf_nan=False):
 
     frames_per_volume: int = Field(default=1, ge=1, le=MAX_FRAMES_PER_VOLUME)
     repeats: int = Field(default=1, ge=1, le=1024)
+    compounded: bool = False
+    """Each repeat has other speckle by design, so a change of speckle says nothing of flow."""
     skip_lines: int = Field(default=0, ge=0)
     pattern: Literal["none", "line", "raster", "bidirectional", "radial"] | None = None
     lines: int | None = Field(default=None, ge=1, le=65_536)
@@ -160,6 +175,7 @@ class System(BaseModel):
     focus_mm: float | None = Field(default=None, ge=-100, le=100)
     rayleigh_mm: float | None = Field(default=None, gt=0, le=100)
     na: float | None = Field(default=None, gt=0, lt=1)
+    multiple_scattering: Annotated[np.ndarray, PlainValidator(_multiple_scattering), _as_it_is] | None = None
     refractive_index: Index = 1.36
     medium_index: Index = 1.0
     line_pitch_um: PositiveFloat | None = None
@@ -193,7 +209,7 @@ class System(BaseModel):
                 values[key] = "frame-mean"
                 continue
             try:
-                values[key] = read_table(beside(folder, value), pairs=name == "rolloff_db")
+                values[key] = read_table(beside(folder, value), pairs=name in _TWO_COLUMNS)
             except InputError as error:
                 raise InputError(f"{where}, {name}: {error}") from None
             origins[name] = f"{where} ({value})"

@@ -61,7 +61,7 @@ def check_stage(
         if step.plugin.memory == "none":
             alike = np.allclose(first, again, rtol=1e-4, atol=0, equal_nan=True)
             _require(alike, f"'{key}' differs for the same frame; declare the stage's memory, or seed its randomness")
-        if specs[key].class_names:
+        if specs[key].class_names and key != "line_state":  # which says why there is none
             _require(dead.dtype.kind == "f" or (dead == -1).all(), f"'{key}' has a class with no signal; give -1 there")
         if (key in STANDARD_ARRAYS or specs[key].class_names) and dead.dtype.kind == "f":
             _require(np.isnan(dead).all(), f"'{key}' has values where there is no signal; keep NaN there")

@@ -21,11 +21,16 @@ axes = "batch, depth, line, channel"
 IMAGES = {"content": "intensity", "noise_db": [0], "depth_pitch_um": 13.6, "line_pitch_um": 10}
 
 
-def classify(model, card, image, run_in="thread", **keys):
+@liveoct.stage(gives="surface")
+def first_bright(intensity):
+    return (intensity > 50).argmax(axis=1)
+
+
+def classify(model, card, image, run_in="thread", surface="surface", **keys):
     table = {"settings": {"model": model, "card": write("card.toml", card)}, "run_in": run_in}
     results = liveoct.process(
         np.float32(image),
-        Pipeline.load("onnx").with_stage("onnx", "classifier", **table),
+        Pipeline.load("onnx").with_stage(surface, "surface").with_stage("onnx", "classifier", **table),
         system=system(**IMAGES | keys),
     )
     return {name: array[0] for name, array in results.items() if name.startswith("tissue")}
@@ -103,12 +108,15 @@ def test_a_network_by_pixel_with_resampling_a_fixed_batch_and_one_logit():
     image[50:90, 60:80] = 3000
     with pytest.raises(InputError, match="activation is 'none', but the network gives no probabilities"):
         classify(model, card, image)
-    results = classify(model, card + "activation = 'sigmoid'", image)
+    # A dim, level layer over a far brighter one is what fluid looks like, so the test gives the surface itself.
+    results = classify(model, card + "activation = 'sigmoid'", image, surface=first_bright)
     expected = np.full(image.shape, -1)
     expected[:, 34:114], expected[50:90, 60:80] = 0, 1
     np.testing.assert_array_equal(results["tissue_layers"], expected)
     assert results["tissue_probability"][70, 1] == pytest.approx(0.25 * expit(3.886) + 0.75 * expit(-3.5), abs=1e-3)
-    unfamiliar = classify(model, card + "activation = 'sigmoid'\nfamiliar = [20.5, 40]", image)["tissue_class"]
+    unfamiliar = classify(model, card + "activation = 'sigmoid'\nfamiliar = [20.5, 40]", image, surface=first_bright)[
+        "tissue_class"
+    ]
     assert unfamiliar.tolist() == [-1] * 40 + [0] * 80
 
 

@@ -103,7 +103,9 @@ def test_the_graph_the_forms_and_swaps_work_the_pipeline(watch):
     with watch(target(0), chain, system=given, loop=True, line_rate=128 * FRAMES_PER_S) as page:
         open_engineer(page)
         node = page.locator("#nodes button", has_text="tuned")
-        expect(page.locator("#nodes b")).to_have_text(["source", "surface", "tuned", "en_face", "console"])
+        expect(page.locator("#nodes b")).to_have_text(
+            ["source", "surface", "tuned", "line_state", "en_face", "console"]
+        )
         expect(node).to_contain_text("2/s · ")
         page.select_option("#overlay-choice", "level")
         expect(page.locator("#reading")).to_have_text("2.000")

@@ -30,6 +30,7 @@ def test_the_guide():
     script = "\n".join(blocks("sh", "docs/scanner.md"))
     ran = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, env=os.environ | {"PATH": path})
     assert ran.returncode == 0 and "Ready." in ran.stdout, ran.stdout + ran.stderr
+    assert liveoct.System.load("calibrated.toml").source == liveoct.System.load("scanner.toml").source
 
 
 def test_a_drifted_phantom_an_old_calibration_and_a_small_disk():

@@ -37,7 +37,7 @@ def test_the_surface_meets_the_authors_pass_mark(data):
             f"{path.name}: {missing:.1%} missing, mean {errors.mean():.1f}, 90% under {np.percentile(errors, 90):.0f}"
         )
         passed.append(missing < 0.1 and errors.mean() < 10 and np.percentile(errors, 90) < 40)
-    assert len(passed) == 8 and sum(passed) >= 7
+    assert len(passed) == 8 and all(passed)
 
 
 @pytest.mark.parametrize(

@@ -59,9 +59,9 @@ def compare(make_source, pipeline="attenuation", **options):
     return cuda
 
 
-@pytest.mark.parametrize("name", ["bois", "LP01_shift"])
-def test_real_scans(data, name):
-    assert np.isfinite(compare(lambda: data / f"callisto/{name}.raw")["attenuation_mean"]).mean() > 0.1
+@pytest.mark.parametrize(("name", "least_share"), [("bois", 0.1), ("LP01_shift", 0.01)])  # the latter is mostly glass
+def test_real_scans(data, name, least_share):
+    assert np.isfinite(compare(lambda: data / f"callisto/{name}.raw")["attenuation_mean"]).mean() > least_share
 
 
 @pytest.mark.parametrize("instrument", ["spectral-930", "swept-1310"])
@@ -81,6 +81,9 @@ def test_a_volume_with_no_stored_background(data, background):
         source_settings(bscans=70, lines=67, samples=1376),
         source_settings(bscans=12, lines=64, repeats=3),
         source_settings(bscans=4, lines=1),
+        source_settings(bscans=2, lines=256, repeats=3, scene="surgery", drift_lines=2),
+        source_settings(bscans=2, lines=128, fluid_um=150, fluid_per_mm=0.5, steel_um=300, closer_um=-200),
+        source_settings(bscans=2, lines=64) | {"system.multiple_scattering": [[0, 0], [2, 1], [8, 13]]},
         source_settings(bscans=3, lines=200, scene="phantom", layers_per_mm=[6.2, 2.5], instrument="spectral-930"),
         source_settings(bscans=3, lines=64) | {"system.ignore_depths_px": [[90, 99]], "posterior.prior": "layer"},
     ],
@@ -119,6 +122,11 @@ def test_bad_lines_and_the_sources_own_flags():
     assert compare(lambda: spectra, system=calibration)["line_flags"][0, [3, 9, 20]].tolist() == [4, 1, 2]
     frame = Frame(Header(line_flags=np.uint8(np.arange(64) == 30)), {"spectra": next(iter(feed))["spectra"]})
     assert compare(lambda: scripted(lambda: iter([frame]), 64, 1024), system=calibration)["line_flags"].sum() == 1
+
+
+def test_clipping_that_nobody_declared(data):
+    folder = data / "lab-files/left-aligned-clipping"
+    assert compare(lambda: folder / "a.npy", system=folder / "s.toml")["line_flags"].all()
 
 
 def test_a_cpu_stage_in_the_middle():

@@ -4,8 +4,8 @@ from scipy import integrate, ndimage
 
 import liveoct
 from liveoct_plugins.attenuation.layer_prior import layer_posterior
-from liveoct_plugins.attenuation.speckle import correlation
-from support import depth_um, phantom, system
+from liveoct_plugins.attenuation.speckle import differences, grain
+from support import depth_um, phantom, source_settings, system
 
 INSTRUMENTS = ["spectral-930", "swept-1310"]
 
@@ -105,10 +105,60 @@ def test_identical_repeats_change_nothing(prior):
     np.testing.assert_allclose(results["attenuation_std"][2], results["attenuation_std"][0], rtol=1e-5)
 
 
-def test_the_correlation_of_speckle_is_measured_whatever_the_brightness():
-    random = np.random.default_rng(0)
-    field = ndimage.gaussian_filter1d(random.normal(size=(2, 200, 300)), 2, axis=1)
-    speckle = liveoct.read_only(((field**2).sum(axis=0) * np.exp(np.linspace(0, 30, 300))).astype("f4"))
+@pytest.mark.parametrize("looks", [1, 6])
+def test_speckles_looks_and_width_are_measured_whatever_the_brightness(looks):
+    field = ndimage.gaussian_filter1d(np.random.default_rng(0).normal(size=(2 * looks, 960, 100)), 2, axis=1)
+    speckle = liveoct.read_only(((field**2).sum(axis=0) * np.exp(np.linspace(0, 3, 100))).astype("f4"))
     none = liveoct.read_only(np.zeros_like(speckle))
-    for lag in (1, 2, 3):
-        assert correlation(speckle, none, speckle, none, lag, 0) == pytest.approx(np.exp(-(lag**2) / 8), abs=0.06)
+    found = grain(differences(speckle, none, speckle, none), len(speckle))
+    assert (found.looks, found.across) == pytest.approx((looks, np.exp(-1 / 8)), rel=0.08)
+    assert found.down < 0.1
+
+
+FILTERS = {
+    "the tutorial's": lambda intensity: ndimage.convolve1d(intensity, [1 / 3] * 3, axis=0),
+    "nine lines": lambda intensity: ndimage.uniform_filter1d(intensity, 9, axis=0),
+    "five depths": lambda intensity: ndimage.uniform_filter1d(intensity, 5, axis=1),
+    "median": lambda intensity: ndimage.median_filter(intensity, 3),
+}
+
+
+def coverage(results, truth):
+    error, std = np.abs(results["attenuation_mean"] - truth), results["attenuation_std"]
+    return np.mean((error <= 1.645 * std)[np.isfinite(error)])
+
+
+@pytest.mark.parametrize("instrument", INSTRUMENTS)
+@pytest.mark.parametrize("name", FILTERS)
+def test_a_filtered_image_keeps_its_coverage_and_gets_no_wider_an_interval(instrument, name):
+    @liveoct.stage(gives="intensity")
+    def calm(intensity):
+        return FILTERS[name](intensity)
+
+    settings = source_settings(scene="phantom", bscans=8, instrument=instrument, layers_per_mm=[5], snr_db=30)
+    plain = liveoct.Pipeline.load("attenuation")
+    single, filtered = (liveoct.process("simulator", own, settings=settings) for own in (plain, plain.with_stage(calm)))
+    assert 0.85 <= coverage(single, 5) <= 0.95 and 0.85 <= coverage(filtered, 5) <= 0.95
+    # A median throws some of the light's information away.
+    most = 1.15 if name == "median" else 1.03
+    assert np.nanmedian(filtered["attenuation_std"]) < most * np.nanmedian(single["attenuation_std"])
+
+
+@pytest.mark.parametrize(("moving", "least", "most"), [(True, 0.38, 0.5), (False, 0.85, 1.0)])
+def test_the_mean_of_six_frames_is_surer_only_if_their_speckle_differs(moving, least, most):
+    single = phantom(repeats=6, moving=moving, bscans=4)
+    known = single.description.system.model_dump(include={"focus_mm", "rayleigh_mm", "na", "line_pitch_um"})
+    images = system(content="intensity", depth_pitch_um=1000 * single.description.depth_pitch_mm, **known)
+    averaged = liveoct.process(single["intensity"].reshape(4, 6, 512, 512).mean(axis=1), "attenuation", system=images)
+    assert least < np.nanmedian(averaged["attenuation_std"]) / np.nanmedian(single["attenuation_std"][::6]) < most
+    assert 0.85 <= coverage(averaged, 6.2) <= 0.95
+
+
+def test_a_slow_fall_in_a_shallow_image_gets_a_value_with_a_wide_interval():
+    below_mm = (np.arange(140) - 20) * 0.003
+    mean = np.where(below_mm >= 0, 1000 * np.exp(-2 * 0.8 * below_mm), 0) + 1
+    images = mean * np.random.default_rng(0).exponential(size=(40, 32, 140))
+    given = system(content="intensity", depth_pitch_um=3 * 1.36, noise_db=0)
+    results = liveoct.process(images, "attenuation", system=given)
+    assert np.isfinite(results["en_face"]).mean() > 0.97
+    assert coverage(results, 0.8) > 0.85

@@ -47,11 +47,21 @@ def test_ghost_lines_are_passed_over_and_gaps_and_steps_stay_sharp():
     assert np.nanmax(np.abs(surface - truth)) <= 2
 
 
-def test_a_thick_ghost_can_be_left_out():
+def test_a_ghost_is_passed_over_and_one_as_thick_as_tissue_can_be_left_out():
     intensity = image(np.full(64, 120))
     intensity[:, 50:70] += 500
-    assert np.median(surface_of(intensity, noise_db=0)) < 55
-    assert np.median(surface_of(intensity, noise_db=0, ignore_depths_px=[[48, 71]])) == 120
+    assert np.median(surface_of(intensity, noise_db=0)) == 120
+    intensity[:, 20:50] += 500
+    assert np.median(surface_of(intensity, noise_db=0)) < 25
+    assert np.median(surface_of(intensity, noise_db=0, ignore_depths_px=[[18, 71]])) == 120
+
+
+def test_the_floor_is_not_that_of_a_filters_dark_edge_nor_of_tissue_that_fills_a_cut_out():
+    filtered = image(np.full(64, 200)) * np.float32(np.minimum(np.arange(400) / 30, 1) ** 8 + 1e-12)
+    cut_out = image(np.full(64, 9), snr=3e4)[:, :100]
+    for intensity in (filtered, cut_out):
+        floor = estimate_floor(liveoct.read_only(intensity), np.ones(intensity.shape[1], "f4"))
+        assert np.abs(10 * np.log10(floor)).max() < 1
 
 
 @pytest.mark.parametrize("lines", [1, 3, 2000])

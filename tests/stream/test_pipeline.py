@@ -74,7 +74,7 @@ def test_a_file_can_change_replace_and_remove_stages():
     text = "extends = 'attenuation'\n[stages.posterior]\nsettings = {Prior = 'Layer'}\n"
     path = write("chain.toml", text + "[stages.surface]\nuse = 'flat.py:flat'\n[stages.en_face]\nenabled = false")
     record = Pipeline.load(path).record()
-    assert list(record) == ["reconstruct", "surface", "attenuation", "posterior", "brightness"]
+    assert list(record) == ["reconstruct", "surface", "line_state", "attenuation", "posterior", "brightness"]
     assert record["posterior"]["settings"]["prior"] == "layer"
     assert record["surface"]["use"].endswith("flat.py:flat")
 
@@ -109,11 +109,12 @@ def test_built_in_stages_share_a_worker_up_to_the_one_that_remembers_the_volume(
     pipeline = Pipeline.load("attenuation").with_stage(level)
     workers = plan_workers(wire(pipeline, ["spectra"]), cores=3)
     assert {tuple(w.step.name for w in worker.steps): worker.copies for worker in workers} == {
-        ("reconstruct", "surface", "attenuation", "posterior"): 3,
+        ("reconstruct", "surface", "line_state", "attenuation", "posterior"): 3,
         ("brightness", "en_face"): 1,
         ("level",): 1,
     }
-    assert workers[0].returns == {"reconstruct/intensity", "surface/surface", "posterior/attenuation_mean"}
+    of_lines = {"surface/surface", "line_state/line_state", "line_state/repeat_shift"}
+    assert workers[0].returns == {"reconstruct/intensity", "posterior/attenuation_mean", *of_lines}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,11 @@ import liveoct
 from support import ROOT, blocks, cli, pictures, start, write
 
 
-@pytest.mark.parametrize("code", blocks("python", "README.md", "docs/plugins.md"), ids=lambda code: code.split()[-1])
+@pytest.mark.parametrize(
+    "code",
+    blocks("python", "README.md", "docs/plugins.md", "docs/surgical-field.md"),
+    ids=lambda code: code.split()[-1],
+)
 def test_python_examples(code):
     assert "liveoct" in runpy.run_path(str(write("example.py", code)))
 

@@ -51,7 +51,8 @@ class Scanner:
             10 ** (snr_db / 10) * 4 / samples * np.sum(window * (variance + 1 / 12)) / np.sum(window * source**2)
         )
         middle_mm = np.median(scene.surface_mm(self.x_mm, 0 * self.x_mm), keepdims=True)
-        self._unit_power /= float(np.interp(middle_mm, self._z_mm, self._sensitivity(middle_mm[:, None])[0])[0])
+        sensitivity = self._sensitivity(middle_mm[:, None], self._z_mm)[0]
+        self._unit_power /= float(np.interp(middle_mm, self._z_mm, sensitivity)[0])
 
     def calibration(self) -> System:
         instrument = self.instrument
@@ -62,6 +63,7 @@ class Scanner:
             wavelengths_nm=self._wavelengths_nm,
             dispersion_rad=np.array(instrument.dispersion_rad),
             rolloff_db=np.array([[0, 0], [1, 0]]) if instrument.rolloff_w is None else None,
+            multiple_scattering=np.array([[0, 0], [1, 0]]),
             refractive_index=self._index,
             **{key: getattr(instrument, key) for key in keys},
         )
@@ -73,9 +75,16 @@ class Scanner:
         """(line, 2): x and y of a plain B-scan."""
         return np.column_stack([self.x_mm, np.full(len(self.x_mm), y_mm)])
 
-    def truth(self, places_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def truths(self, places_mm: np.ndarray, number: int) -> dict[str, np.ndarray]:
+        """Of the frame with that number, by the names of their arrays."""
+        arrays = dict(zip(("true_surface", "true_attenuation"), self.truth(places_mm), strict=True))
+        if isinstance(self.scene, Foils):
+            arrays["true_material"] = self.material(places_mm)
+        return arrays
+
+    def truth(self, places_mm: np.ndarray, offset_mm: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """The surface (line,) in depth pixels, and the attenuation (line, depth) in 1/mm, NaN in air."""
-        surface_mm, depth_mm = self._depths_mm(places_mm)
+        surface_mm, depth_mm = self._depths_mm(places_mm, offset_mm)
         attenuation = self.scene.attenuation(places_mm[:, 0], places_mm[:, 1], depth_mm)
         in_tissue = depth_mm >= -0.5 * self.pitch_mm / self._index
         return surface_mm / np.float32(self.pitch_mm), np.where(in_tissue, attenuation, np.float32(np.nan))
@@ -85,31 +94,35 @@ class Scanner:
         assert isinstance(self.scene, Foils)
         return self.scene.material(places_mm[:, 0], self._depths_mm(places_mm)[1])
 
-    def _depths_mm(self, places_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _depths_mm(self, places_mm: np.ndarray, offset_mm: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """Of the surface (line,) in air, and of each pixel (line, depth) below it."""
-        surface_mm = self.scene.surface_mm(*places_mm.T).astype(np.float32)
+        surface_mm = (self.scene.surface_mm(*places_mm.T) + offset_mm).astype(np.float32)
         return surface_mm, (self._z_mm - surface_mm[:, None]) / np.float32(self._index)
 
-    def scan(self, places_mm: np.ndarray, speckle: int, noise: int) -> np.ndarray:
+    def frame(self, places_mm: np.ndarray, speckle: int, number: int) -> np.ndarray:
         """Counts (line, sample). The two numbers pick the scatterers and the noise."""
         surface_px, attenuation = self.truth(places_mm)
         mu = np.nan_to_num(attenuation)
         filled = np.clip(np.arange(0.5, mu.shape[1], dtype=np.float32) - surface_px[:, None], 0, 1)
         loss = np.float32(2 * self.pitch_mm / self._index) * mu * filled
-        # Each pixel sends back a fixed share of the light that it takes out of the beam.
-        taken = np.exp(loss - np.cumsum(loss, axis=1)) * -np.expm1(-loss)
-        power = taken / np.float32(2 * self.pitch_mm / self._index * self.scene.brightest_per_mm)
+        power = self._backscatter(loss)
         power[np.arange(len(power)), np.argmax(mu > 0, axis=1)] *= 10 ** (GLINT_DB / 10)
-        power *= self._sensitivity(surface_px[:, None] * np.float32(self.pitch_mm)) * np.float32(self._unit_power / 2)
+        surface_mm = surface_px[:, None] * np.float32(self.pitch_mm)
+        power *= self._sensitivity(surface_mm, self._z_mm) * np.float32(self._unit_power / 2)
         lit = np.flatnonzero(power.max(axis=0) > 1e-7 * power.max())
         field = self._speckle(len(power), len(lit), self._random(2, speckle)) * np.tile(np.sqrt(power[:, lit]), 2)
         basis = self._fringes[np.concatenate([lit, lit + len(self._z_mm)])]
         if not isinstance(self.scene, Foils):
-            return self._detect(field @ basis, self._random(3, noise))
+            return self._detect(field @ basis, self._random(3, number))
         foil = self.scene.foil(self._depths_mm(places_mm)[1][:, lit])
         field *= np.tile(np.sqrt(_levelling(power[:, lit], foil, self._unit_power / 2)), 2)
         fringes = self._coloured(field, basis, self.material(places_mm)[:, lit], loss[:, lit], self._z_mm[lit])
-        return self._detect(fringes, self._random(3, noise))
+        return self._detect(fringes, self._random(3, number))
+
+    def _backscatter(self, loss: np.ndarray) -> np.ndarray:
+        """Each pixel sends back a fixed share of the light that it takes out of the beam. 1 at the brightest top."""
+        taken = np.exp(loss - np.cumsum(loss, axis=1)) * -np.expm1(-loss)
+        return np.asarray(taken / np.float32(2 * self.pitch_mm / self._index * self.scene.brightest_per_mm))
 
     def _coloured(
         self, field: np.ndarray, basis: np.ndarray, material: np.ndarray, loss: np.ndarray, z_mm: np.ndarray
@@ -131,9 +144,9 @@ class Scanner:
                 fringes += own @ basis * (share * np.sqrt(spectrum)).astype(np.float32)
         return fringes
 
-    def _sensitivity(self, surface_mm: np.ndarray) -> np.ndarray:
+    def _sensitivity(self, surface_mm: np.ndarray, z_mm: np.ndarray) -> np.ndarray:
         """(line, depth): focus, which refraction moves deeper, times roll-off."""
-        instrument, z_mm = self.instrument, self._z_mm
+        instrument = self.instrument
         in_air, in_tissue = np.arcsin(instrument.na), np.arcsin(instrument.na / self._index)
         focus_mm = (instrument.focus_mm - surface_mm) * np.float32(np.tan(in_air) / np.tan(in_tissue))
         defocus = ((z_mm - surface_mm) / self._index - focus_mm) / (self._index * instrument.rayleigh_mm)

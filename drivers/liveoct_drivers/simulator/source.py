@@ -13,6 +13,8 @@ from liveoct_drivers.simulator.instruments import INSTRUMENTS
 from liveoct_drivers.simulator.scanner import Scanner
 from liveoct_drivers.simulator.scenes import Brain, Phantom, Scene
 from liveoct_drivers.simulator.spheres import DIAMETERS_UM, FOIL_UM, PHANTOMS, Foils
+from liveoct_drivers.simulator.surgery import STATES, SurgicalField
+from liveoct_drivers.simulator.theatre import TheatreScanner
 from liveoct_drivers.simulator.tissues import BREAST, Sample
 
 REFERENCE_LINES = 256
@@ -24,7 +26,7 @@ PerMm = Annotated[float, Field(gt=0, le=50)]
 
 @source(endless=True)
 @dataclass(kw_only=True)
-class Simulator:
+class Simulator(SurgicalField):
     """Raw counts of a simulated scanner, which scans one volume over and over.
 
     The volume is computed once and kept, so that holding a line rate costs nothing.
@@ -34,7 +36,7 @@ class Simulator:
         Literal["swept-1310", "spectral-930"] | None, Field(description="Default: the first, but for spheres.")
     ] = None
     scene: Literal[
-        "brain", "breast", "phantom", "spheres-1", "spheres-2", "spheres-3", "spheres-4", "mirror", "blocked"
+        "brain", "surgery", "breast", "phantom", "spheres-1", "spheres-2", "spheres-3", "spheres-4", "mirror", "blocked"
     ] = "brain"
     tissues: Annotated[
         tuple[str, ...], Field(description="In place of a scene: side by side, and 'a/b' in layers.")
@@ -44,7 +46,9 @@ class Simulator:
     samples: Annotated[int, Field(ge=256, le=8192)] | None = None
     bscans: Annotated[int, Field(ge=1, le=4096)] = 40
     repeats: Annotated[int, Field(ge=1, le=64)] = 1
-    moving: Annotated[bool, Field(description="Whether speckle changes between repeats.")] = True
+    moving: Annotated[
+        bool | None, Field(description="Whether all speckle changes between repeats. Default: not in a surgical field.")
+    ] = None
     snr_db: Annotated[float, Field(ge=-20, le=55, description="Of the tissue just below the surface.")] = 35.0
     layers_per_mm: Annotated[tuple[PerMm, ...], Field(min_length=1)] = (6.2,)
     layer_um: Annotated[Annotated[float, Field(gt=0)] | None, Field(description="Default: 300; of spheres, 100.")] = (
@@ -67,7 +71,15 @@ class Simulator:
         samples = self.samples or instrument.samples
         asked = system.scan.model_dump(exclude_unset=True)
         bscans = 1 if system.scan.pattern in ("none", "line") else self.bscans
-        self._scan = scan = Scan.model_validate({"frames_per_volume": bscans, "repeats": self.repeats} | asked)
+        field = self.field_settings(self.scene)
+        in_theatre = field != SurgicalField()
+        if in_theatre and has_spheres:
+            raise InputError("simulator: foils of spheres can't lie in a surgical field; choose another scene")
+        self._moving = not in_theatre if self.moving is None else self.moving
+        own: dict[str, object] = {"frames_per_volume": bscans, "repeats": self.repeats}
+        if self._moving and asked.get("repeats", self.repeats) > 1:
+            own["compounded"] = True
+        self._scan = scan = Scan.model_validate(own | asked)
         self._pattern = pattern = Pattern(scan) if scan.pattern else None
         self._frames, self._lines = frames, lines = (
             (pattern.cycle, pattern.period) if pattern else (scan.frames_per_volume * scan.repeats, self.lines)
@@ -94,9 +106,10 @@ class Simulator:
             snr_db, seed = snr_db + scene.brightness_db, seed + _SEEDS_A_SUBJECT * (self.subject or 0)
         elif self.subject is not None:
             raise InputError("simulator: subject varies tissues; give source.tissues, or source.scene=breast")
-        elif self.scene == "brain":
+        elif self.scene in ("brain", "surgery"):
             scene = Brain(radius_mm=0.22 * width_mm)
-        self._scanner = Scanner(instrument, scene, lines, samples, snr_db, seed)
+        bench = (instrument, scene, lines, samples, snr_db, seed)
+        self._scanner = TheatreScanner(*bench, field, scan.repeats) if in_theatre else Scanner(*bench)
         self._volume: list[dict[str, np.ndarray]] = []
         truth = {
             "true_surface": ArraySpec(axes=("line",), dtype="float32", unit="px"),
@@ -104,6 +117,8 @@ class Simulator:
         }
         if has_spheres:
             truth["true_material"] = ArraySpec(axes=("line", "depth"), dtype="int8", class_names=tuple(DIAMETERS_UM))
+        if in_theatre:
+            truth["true_state"] = ArraySpec(axes=("line",), dtype="int8", class_names=STATES)
         self._given = frames + (max(-((scan.flyback_lines - scan.lag_lines) // lines), 0) if pattern else 0)
         calibration = self._scanner.calibration()
         untold = System(**calibration.model_dump(include={"simulated", "bits", "line_pitch_um", "frame_pitch_um"}))
@@ -143,11 +158,9 @@ class Simulator:
             places_mm = scanner.row_mm(
                 (bscan - (scan.frames_per_volume - 1) / 2) * scanner.instrument.frame_pitch_um / 1000
             )
-        arrays = {"spectra": scanner.scan(places_mm, speckle=index if self.moving else bscan, noise=index)}
+        arrays = {"spectra": scanner.frame(places_mm, speckle=index if self._moving else bscan, number=index)}
         if self.truth:
-            arrays["true_surface"], arrays["true_attenuation"] = scanner.truth(places_mm)
-            if isinstance(scanner.scene, Foils):
-                arrays["true_material"] = scanner.material(places_mm)
+            arrays |= scanner.truths(places_mm, index)
         if scan.sync == "line":
             arrays[SYNC] = (np.arange(self._lines) == 0) & (index % (1 + scan.resonant) == 0)
         return arrays

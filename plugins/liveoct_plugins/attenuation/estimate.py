@@ -71,7 +71,7 @@ def estimate(
         tail = own_tail = 0.0
         if model.tail:
             count, pool = _pool(bins, counts, ends, line, alike, pooled)
-            end, tail = end_and_tail(pooled[:count], floor_bins[line], pool, model.min_snr)
+            end, tail = end_and_tail(pooled[:count], floor_bins[line], pool, model.min_snr, model.pitch_mm)
             if not tail > 0:
                 continue
             own_end = end

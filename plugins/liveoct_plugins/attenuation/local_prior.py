@@ -7,7 +7,7 @@ looks. The variance is that of the mean itself, plus what the tissue varies by b
 
 import numpy as np
 
-from liveoct_plugins.attenuation.speckle import pixels_per_sample
+from liveoct_plugins.attenuation.speckle import Grain, pixels_per_sample
 from liveoct_plugins.kernel import NAN, f32, kernel
 
 REACH = 2
@@ -19,6 +19,8 @@ CHANCE_SCATTER = 2.5
 """The same for the scatter among cells."""
 METHOD_ERROR_PER_MM = 0.05
 """From the floor and the tail. Whole neighbourhoods share it, so no averaging removes it."""
+TAIL_LEVERAGE = 1.5
+"""The tail lies beyond the stretch that its slope is fitted to, which adds this factor to its variance."""
 INTERPOLATION_GAIN = (1 - 1 / (3 * CELLS_ACROSS)) ** 2
 """Interpolating between overlapping neighbourhoods leaves this much of their variance."""
 _COUNT, _SUM, _NOISE, _NOISE_SQUARED, _CELL_SQUARES, _CELLS = range(6)
@@ -28,8 +30,8 @@ _COUNT, _SUM, _NOISE, _NOISE_SQUARED, _CELL_SQUARES, _CELLS = range(6)
 def local_posterior(
     mu: np.ndarray,
     noise: np.ndarray,
-    looks: float,
-    grain: tuple[float, float],
+    repeats: float,
+    grain: Grain,
     pitch_mm: float,
     cell_lines: int,
     cell_px: int,
@@ -38,18 +40,27 @@ def local_posterior(
 ) -> None:
     """Fill `mean` and `std` (line, depth).
 
-    `mu` and `noise` are means over `looks` independent scans. `grain` is the correlation of adjacent lines
-    and of adjacent depth pixels, in a single scan.
+    `mu` and `noise` are means over so many independent `repeats`, each of which has that `grain`.
     """
-    window_lines, window_px = min(CELLS_ACROSS * cell_lines, len(mu)), CELLS_ACROSS * cell_px
-    across, down = grain
-    # Speckle is shared across lines and along depth. Noise is shared only along depth.
-    noise_share = pixels_per_sample(down, window_px) / looks
-    speckle_share = noise_share * pixels_per_sample(across, window_lines)
-    cell_share = pixels_per_sample(across, min(cell_lines, len(mu))) * pixels_per_sample(down, cell_px) / looks
+    looks, speckle_share, noise_share, cell_share = sample_sizes(grain, repeats, len(mu), cell_lines, cell_px)
     sums, spans = _cell_sums(mu, noise, cell_lines, cell_px)
-    prior = _prior(_neighbourhoods(sums), speckle_share, noise_share, cell_share, window_px * pitch_mm)
+    prior = _prior(_neighbourhoods(sums), speckle_share, noise_share, cell_share, CELLS_ACROSS * cell_px * pitch_mm)
     _update(mu, noise, prior, spans, f32(looks), cell_lines, cell_px, mean, std)
+
+
+@kernel
+def sample_sizes(
+    grain: Grain, repeats: float, lines: int, cell_lines: int, cell_px: int
+) -> tuple[float, float, float, float]:
+    """A pixel's looks, and the pixels in an independent sample: of speckle, of noise, and of speckle in a cell."""
+    window_lines, looks = min(CELLS_ACROSS * cell_lines, lines), repeats * grain.looks
+    down = pixels_per_sample(grain.down, CELLS_ACROSS * cell_px)
+    return (
+        looks,
+        down * pixels_per_sample(grain.across, window_lines) / looks,
+        down * pixels_per_sample(grain.noise_across, window_lines) / (repeats * grain.noise_looks),
+        pixels_per_sample(grain.down, cell_px) * pixels_per_sample(grain.across, min(cell_lines, lines)) / looks,
+    )
 
 
 @kernel
@@ -136,13 +147,27 @@ def _prior(
     # Across an edge, the windows that end on either side of a cell differ by more than chance.
     for row in range(rows):
         left, right = max(row - REACH, 0), min(row + REACH, rows - 1)
-        for column in range(columns):
+        tail_share, tail_variance = f32(1), _tail_variance(sums[row], speckle_share, window_mm)
+        for column in range(columns - 1, -1, -1):
             if not sums[row, _COUNT, column]:
                 continue
+            tail_share /= f32(1) + f32(2 * window_mm / CELLS_ACROSS) * prior[row, 0, column]
             up, down = max(column - REACH, 0), min(column + REACH, columns - 1)
             steps = _step(means, errors, left, column, right, column) + _step(means, errors, row, up, row, down)
-            prior[row, 1, column] = errors[row, column] + METHOD_ERROR_PER_MM**2 + max(prior[row, 1, column], steps)
+            method = METHOD_ERROR_PER_MM**2 + tail_share * tail_variance
+            prior[row, 1, column] = errors[row, column] + method + max(prior[row, 1, column], steps)
     return prior
+
+
+@kernel
+def _tail_variance(sums: np.ndarray, speckle_share: float, window_mm: float) -> np.float32:
+    """Of the slope from which the tail comes, fitted between two halves of a row's values.
+
+    It is small but where a signal falls little before the image ends. Each value has the tail's share of it.
+    """
+    cells = max(int(np.count_nonzero(sums[_COUNT])) - 2 * REACH, 1)  # the neighbourhoods reach beyond the values
+    pixels, depth_mm = sums[_COUNT].sum() / CELLS_ACROSS, cells * window_mm / CELLS_ACROSS
+    return f32(4 * TAIL_LEVERAGE * min(speckle_share / pixels, 1.0) / depth_mm**2)
 
 
 @kernel

@@ -1,6 +1,5 @@
 """The `posterior` stage."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -11,9 +10,10 @@ import liveoct
 from liveoct import ArraySpec, Description, Header, Place, read_only, stage
 from liveoct_plugins.attenuation.layer_prior import layer_posterior
 from liveoct_plugins.attenuation.local_prior import CELLS_ACROSS, local_posterior
-from liveoct_plugins.attenuation.speckle import correlation, grain
+from liveoct_plugins.attenuation.repeats import Repeats
+from liveoct_plugins.attenuation.speckle import differences, grain
+from liveoct_plugins.structure.columns import ASSUMED_LINE_PITCH_UM
 
-ASSUMED_LINE_PITCH_UM = 6.0
 Size = Annotated[float, Field(ge=10, le=10_000)]
 PerMm = Annotated[float, Field(gt=0, le=1000)]
 
@@ -25,8 +25,8 @@ PerMm = Annotated[float, Field(gt=0, le=1000)]
 class Posterior:
     """The posterior mean and standard deviation of each pixel's attenuation.
 
-    Each repeat of a B-scan gives the result of all its repeats so far (Eq. 18), counted by how far their
-    speckle differs.
+    Each repeat of a B-scan gives the result of all its repeats so far (Eq. 18), registered, and counted by how far
+    their speckle differs. The looks that an image already has from averaging or filtering are measured on it.
     """
 
     prior: Literal["local", "layer"] = "local"
@@ -43,7 +43,7 @@ class Posterior:
         self.cell = (min(max(cell_lines, 1), description.lines), min(max(cell_px, 1), description.depths))
         self._repeats = Repeats()
         for repeat in range(min(description.system.scan.repeats, 2)):
-            self(spec.blank(), Header(place=Place(repeat=repeat)))
+            self(spec.blank(), Header(place=Place(repeat=repeat)), None, np.ones((spec.shape[0], 2)))
         self._repeats = Repeats()
         name = spec.label or "attenuation"
         return {
@@ -52,41 +52,21 @@ class Posterior:
         }
 
     def __call__(
-        self, attenuation: np.ndarray, header: Header, attenuation_noise: np.ndarray | None = None
+        self,
+        attenuation: np.ndarray,
+        header: Header,
+        attenuation_noise: np.ndarray | None = None,
+        repeat_shift: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         noise = read_only(np.zeros_like(attenuation)) if attenuation_noise is None else attenuation_noise
-        mu, mean_noise, looks = self._repeats.add(attenuation, noise, header.place)
-        mu, mean_noise = read_only(mu), read_only(mean_noise)
+        mu, mean_noise, repeats = self._repeats.add(attenuation, noise, repeat_shift, header.place)
+        speckle = grain(differences(attenuation, noise, attenuation, noise), len(mu))
         mean, std = liveoct.empty(mu.shape), liveoct.empty(mu.shape)
         if self.prior == "local":
-            speckle = grain(attenuation, noise, *(CELLS_ACROSS * size for size in self.cell))
-            local_posterior(mu, mean_noise, looks, speckle, self.pitch_mm, *self.cell, mean, std)
+            local_posterior(mu, mean_noise, repeats, speckle, self.pitch_mm, *self.cell, mean, std)
         else:
             known = mu[np.isfinite(mu)]
             layer_mean = self.layer_mean_per_mm or max(known.sum(dtype=np.float64) / max(known.size, 1), 1e-6)
+            looks = repeats * speckle.looks
             layer_posterior(mu, mean_noise, looks, float(layer_mean), self.zeta_per_mm, mean, std)
         return mean, std
-
-
-class Repeats:
-    """The running mean over the repeats of one B-scan."""
-
-    def __init__(self, correlation: Callable[..., float] = correlation) -> None:
-        self._correlation = correlation
-        self._place: Place | None = None
-
-    def add(self, mu: np.ndarray, noise: np.ndarray, place: Place) -> tuple[np.ndarray, np.ndarray, float]:
-        """The means so far, NaN where any repeat is, and the number of independent looks in them."""
-        earlier, self._place = self._place, place
-        if not place.repeats(earlier):
-            self._count, self._correlations = 1, 0.0
-            self._last = self._means = (mu, noise)
-            return mu, noise, 1.0
-        self._correlations += self._correlation(*self._last, mu, noise, 0, 0)
-        self._count += 1
-        mean_mu, mean_noise = (
-            mean + (new - mean) / np.float32(self._count) for mean, new in zip(self._means, (mu, noise), strict=True)
-        )
-        self._last, self._means = (mu, noise), (mean_mu, mean_noise)
-        # All pairs are taken to be as alike as consecutive ones, which errs on the wide side.
-        return mean_mu, mean_noise, self._count / (1 + self._correlations)

@@ -8,10 +8,11 @@ import numpy as np
 from pydantic import Field
 
 import liveoct
-from liveoct import ArraySpec, Description, System, stage
-from liveoct_plugins.attenuation import optics
+from liveoct import UNCORRECTED, ArraySpec, Description, System, stage
+from liveoct_plugins.attenuation import multiple_scattering, optics
 from liveoct_plugins.attenuation.estimate import Model, estimate
 from liveoct_plugins.kernel import f32
+from liveoct_plugins.line_state.states import tissue_surface
 from liveoct_plugins.structure.noise import NoiseFloor, ignored_depths
 
 MIN_SKIP_PX = 3
@@ -47,6 +48,7 @@ class Attenuation:
             first_order=self.formula == "first-order",
             tail=self.tail,
         )
+        self.scattering_tables = multiple_scattering.tables(system)
         self(description.arrays["intensity"].blank(), description.arrays["surface"].blank())
         label, notes = label_and_notes(system)
         spec = ArraySpec(axes=("line", "depth"), dtype="float32", unit="1/mm", notes=notes + self.floor.notes)
@@ -55,16 +57,30 @@ class Attenuation:
             "attenuation_noise": spec.model_copy(update={"label": f"noise floor of the {label}"}),
         }
 
-    def __call__(self, intensity: np.ndarray, surface: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(
+        self, intensity: np.ndarray, surface: np.ndarray, line_state: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        surface = tissue_surface(surface, line_state)
         mu, noise = liveoct.empty(intensity.shape), liveoct.empty(intensity.shape)
         estimate(intensity, surface, self.floor.of(intensity), self.model, mu, noise)
+        if len(self.scattering_tables):
+            multiple_scattering.undo(
+                mu, noise, surface, self.scattering_tables, self.model.skip_px, self.model.pitch_mm
+            )
         return mu, noise
 
 
-def label_and_notes(system: System) -> tuple[str, tuple[str, ...]]:
-    no_rolloff = system.rolloff_w is None and system.rolloff_db is None
+def label_and_notes(system: System, undoes_scattering: bool = True) -> tuple[str, tuple[str, ...]]:
+    """The notes say what the values are not corrected for."""
     no_focus = system.focus_mm is None or system.rayleigh_mm is None
-    notes = ("not corrected for roll-off (rolloff_w or rolloff_db)",) * no_rolloff
-    notes += ("not corrected for focus (focus_mm and rayleigh_mm)",) * no_focus
+    table, notes = system.multiple_scattering, []
+    if system.rolloff_w is None and system.rolloff_db is None:
+        notes.append(f"{UNCORRECTED}roll-off (rolloff_w or rolloff_db)")
+    if no_focus:
+        notes.append(f"{UNCORRECTED}focus (focus_mm and rayleigh_mm)")
+    if table is None:
+        notes.append(f"{UNCORRECTED}multiple scattering (calibrate --phantom)")
+    elif not undoes_scattering and table[:, 1].any():
+        notes.append(f"{UNCORRECTED}multiple scattering (a fit to a patch never is)")
     # A swept source has no roll-off to correct, so its absence alone is only noted.
-    return "apparent attenuation" if no_focus else "attenuation", notes
+    return "apparent attenuation" if no_focus else "attenuation", tuple(notes)

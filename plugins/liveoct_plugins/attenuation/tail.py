@@ -16,6 +16,8 @@ FIT_SNR = 2.0
 """The lower of them must also be this far over the noise."""
 MIN_FALL = 1.1
 """A signal that falls by less, from its upper half to its lower, has no measurable tail."""
+SHORT_MM, MAX_RISE = 1.0, 2.0
+"""Over a shorter stretch, speckle can hide a slow fall, as of tumour. Such a signal still gets a tail."""
 CLIFF = 0.2
 """A bin under this share of the one above it lies below the bottom of the sample."""
 CLIFF_SNR = 4.0
@@ -26,7 +28,9 @@ MIN_STEP = 1.35
 
 
 @kernel
-def end_and_tail(pooled: np.ndarray, floor: np.ndarray, lines: int, min_snr: float) -> tuple[int, float]:
+def end_and_tail(
+    pooled: np.ndarray, floor: np.ndarray, lines: int, min_snr: float, pitch_mm: float
+) -> tuple[int, float]:
     """The number of bins that have a signal, and the sum beyond them, which is 0 if it can't be told."""
     min_snr = max(min_snr, 2 / np.sqrt(lines * SAMPLES_PER_BIN))
     # A bin is judged by those above it and by the fit. Judged by its own value, the last would read high.
@@ -40,7 +44,20 @@ def end_and_tail(pooled: np.ndarray, floor: np.ndarray, lines: int, min_snr: flo
         end -= 1
         tail, growth, span = _fit(pooled[:end], floor)
     top = _layer_top(pooled[:end], floor, lines, growth, span)
-    return end, _fit(pooled[top:end], floor[top:])[0] if top else tail
+    tail = _fit(pooled[top:end], floor[top:])[0] if top else tail
+    if not tail and end * BIN * pitch_mm < SHORT_MM:
+        tail = _slow_tail(pooled[:end], floor)
+    return end, tail
+
+
+@kernel
+def _slow_tail(pooled: np.ndarray, floor: np.ndarray) -> float:
+    """From the fall between the two halves of all bins, taken to be no less than the least."""
+    half = len(pooled) // 2
+    upper, lower = pooled[len(pooled) - 2 * half : len(pooled) - half].sum(), pooled[len(pooled) - half :].sum()
+    if half < 2 or not FIT_SNR * floor[len(pooled) - half : len(pooled)].sum() < lower < MAX_RISE * upper:
+        return 0.0
+    return float((upper + lower) / (max(upper / lower, MIN_FALL) ** 2 - 1))
 
 
 @kernel

@@ -32,9 +32,13 @@ def calibrate(
     dark: Sequence[Given] = (),
     focus: Sequence[Given] = (),
     tissue: Given | None = None,
+    phantoms: Sequence[tuple[str | Path, float]] = (),
     force: bool = False,
 ) -> Calibration:
-    """Write the system file `out`, and a report beside it. What is not measured stays as `system` has it."""
+    """Write the system file `out`, and a report beside it. What is not measured stays as `system` has it.
+
+    Each of the `phantoms` is a file, and its attenuation in 1/mm.
+    """
     paths = outputs_of(out, force)
     start = System.load(system) if isinstance(system, str | Path) else system or System()
     for option, values in (("--depths-mm", depths_mm), ("--sides", sides)):
@@ -42,16 +46,18 @@ def calibrate(
             raise InputError(f"{option} has {len(values)} values, and there are {len(mirrors)} mirrors; give one each")
     if not (np.isfinite(depths_mm).all() and all(depths_mm)) or (depths_mm and len(set(depths_mm)) < 2):
         raise InputError("--depths-mm must be from zero delay, so not 0, and have two that differ")
-    groups = (mirrors, reference, sample, dark, focus, [tissue] if tissue else [])
+    groups = (mirrors, reference, sample, dark, focus, [tissue] if tissue else [], [path for path, _ in phantoms])
     read = [[one if isinstance(one, Measurement) else Measurement.of(one, start) for one in group] for group in groups]
-    own, references, _, _, series, scans = read
-    if not (own or references or series or scans):
-        raise InputError("there is nothing to calibrate from; give mirrors, --reference, --focus or --tissue")
+    own, references, _, _, series, scans, _ = read
+    if not (own or references or series or scans or phantoms):
+        raise InputError(
+            "there is nothing to calibrate from; give mirrors, --reference, --focus, --tissue or --phantom"
+        )
     first, *others = (measurement for group in read for measurement in group)
     if odd := next((other for other in others if other.lines.shape[1] != first.lines.shape[1]), None):
         raise InputError(f"{odd.name} has {odd.lines.shape[1]} samples a line, and {first.name} {first.lines.shape[1]}")
 
-    known = first.description.system.model_copy(update={"scan": start.scan})
+    known = first.description.system.model_copy(update={"scan": start.scan, "source": start.source})
     simulated = any(measurement.description.simulated for measurement in (first, *others))
     # The check of its age is about the mirrors, so a new background alone leaves the date as it is.
     dated = (
@@ -76,6 +82,8 @@ def calibrate(
         calibration.from_reference(references[0])
     elif own and (carried := first.description.reference_lines) is not None:
         calibration.from_reference(Measurement(first.name, carried.astype(float), first.description))
+    if phantoms:
+        calibration.from_phantoms([(Path(path), per_mm) for path, per_mm in phantoms])
     for path, text in zip(
         paths, (output.as_toml(calibration.system), output.as_html(calibration, Path(out).name)), strict=True
     ):

@@ -9,7 +9,7 @@ from typer.core import TyperCommand
 
 from liveoct import InputError, System
 
-_LISTS = ("--reference", "--sample", "--dark", "--focus", "--depths-mm", "--sides")
+_LISTS = ("--reference", "--sample", "--dark", "--focus", "--phantom", "--depths-mm", "--sides")
 Files = list[Path] | None
 
 
@@ -24,7 +24,9 @@ class _ListsCommand(TyperCommand):
                 option = word if word in _LISTS else ""
             elif option and spelt[-1] != option:
                 is_number = re.fullmatch(r"[-+\d.,;]+", word)
-                takes = is_number if option in ("--depths-mm", "--sides") else has_mirrors or option == "--focus"
+                takes: object = has_mirrors or option == "--focus"
+                if option in ("--depths-mm", "--sides", "--phantom"):
+                    takes = "=" in word if option == "--phantom" else is_number
                 spelt, option = ([*spelt, option], option) if takes else (spelt, "")
             spelt.append(word)
         return super().parse_args(ctx, spelt)
@@ -49,10 +51,13 @@ def calibrate(
     tissue: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A scan, for the dispersion by sharpness.")
     ] = None,
+    phantom: Annotated[
+        list[str] | None, typer.Option(metavar="FILE=PER_MM...", help="Of known attenuation, at several distances.")
+    ] = None,
     live: Annotated[str | None, typer.Option(metavar="DRIVER", help="Measure with it now, with prompts.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite existing outputs.")] = False,
 ) -> None:
-    """Make a system file from mirror measurements: k table, dispersion, pitch, roll-off, focus and noise floor."""
+    """Make a system file from mirrors and phantoms: k table, dispersion, pitch, roll-off, focus, scattering, noise."""
     from liveoct_plugins.calibration import api, output  # they import Numba, which --help can do without
     from liveoct_plugins.calibration.live import measure
 
@@ -62,12 +67,20 @@ def calibrate(
     given |= {"depths_mm": _numbers(depths_mm, "--depths-mm"), "sides": _numbers(sides, "--sides")}
     if live and any(given.values()):
         raise InputError("--live takes its own measurements; leave out the files and the depths")
+    phantoms = [_phantom(word) for word in phantom or ()]
     start = System.load(system) if system else System()
     result = api.calibrate(
-        out=out, system=start, tissue=tissue, force=force, **measure(live, start, out) if live else given
+        out=out,
+        system=start,
+        tissue=tissue,
+        phantoms=phantoms,
+        force=force,
+        **measure(live, start, out) if live else given,
     )
     for row in output.mirror_rows(result):
         print("{:<24}{:>8}{:>14}{:>13}{:>7}".format(*row))
+    for row in output.phantom_rows(result):
+        print("{:<24}{:>7}{:>7}{:>8}{:>8}{:>17}".format(*row))
     print(
         "".join(f"{name:<13}{text}\n" for name, text in output.summary(result)),
         *(f"{note}\n" for note in result.notes),
@@ -78,6 +91,13 @@ def calibrate(
 
 
 calibrate.command_class = _ListsCommand  # type: ignore[attr-defined]
+
+
+def _phantom(word: str) -> tuple[Path, float]:
+    path, _, value = word.rpartition("=")
+    if not (path and re.fullmatch(r"\d*[.,]?\d+", value := value.strip().removesuffix("/mm"))):
+        raise InputError(f"--phantom is '{word}'; give a file and its attenuation per mm, as in phantom.npy=4.5")
+    return Path(path), float(value.replace(",", "."))
 
 
 def _numbers(words: list[str] | None, option: str) -> list[float]:

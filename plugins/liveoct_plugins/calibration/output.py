@@ -14,6 +14,9 @@ from liveoct_plugins.calibration.peaks import STEPS_A_PIXEL
 from liveoct_plugins.calibration.session import Calibration
 from liveoct_plugins.reconstruction.stage import dispersion_phase_rad
 
+_LEFT_OUT = """<p>Readings are per mm, from 40 to 240 µm below the surface. "Left out" is by a fit to the other phantoms
+alone, so it shows what to expect of tissue.</p>"""
+
 
 def as_toml(system: System) -> str:
     """One file that needs no other. Each table of numbers is one long line, after the keys that people read."""
@@ -40,6 +43,8 @@ def summary(calibration: Calibration) -> list[tuple[str, str]]:
         "pixel pitch": pitch_mm and f"{1000 * pitch_mm:.4g} um in air",
         "roll-off": system.rolloff_db is not None and "{1:.1f} dB at {0:.2f} mm".format(*system.rolloff_db[-1]),
         "focus": system.rayleigh_mm and f"at {system.focus_mm} mm, with a Rayleigh length of {system.rayleigh_mm} mm",
+        "scattering": system.multiple_scattering is not None
+        and "multiple scattering adds {1:.1f} dB at an optical depth of {0:g}".format(*system.multiple_scattering[-1]),
         "noise floor": system.noise_db is not None and f"{np.median(system.noise_db):.1f} dB",
     }
     return [(name, text or "not known") for name, text in rows.items()]
@@ -57,6 +62,15 @@ def mirror_rows(calibration: Calibration) -> list[tuple[str, ...]]:
     return [("mirror", "pixel", "width before", "width after", "dB"), *body] if body else []
 
 
+def phantom_rows(calibration: Calibration) -> list[tuple[str, ...]]:
+    """With their heading. All are in 1/mm, but the distance."""
+    rows: list[tuple[str, ...]] = [("phantom", "given", "at mm", "before", "after", "left out")]
+    for name, per_mm, distance_mm, before, after, left_out in calibration.readings:
+        tested = "-" if np.isnan(left_out) else f"{left_out:.2f} ({left_out / per_mm - 1:+.1%})"
+        rows.append((name, f"{per_mm:g}", f"{distance_mm:.2f}", f"{before:.2f}", f"{after:.2f}", tested))
+    return rows if calibration.readings else []
+
+
 def as_html(calibration: Calibration, name: str) -> str:
     system, rows = calibration.system, mirror_rows(calibration)
     parts = [page.warning(f"{own} is left out: it {reason}.") for own, reason in calibration.left_out.items()]
@@ -69,9 +83,25 @@ def as_html(calibration: Calibration, name: str) -> str:
         if rows
         else []
     )
+    if rows := phantom_rows(calibration):
+        parts += [page.table(rows[0], rows[1:]), _LEFT_OUT, page.figure(_phantom_plots(calibration), "Phantoms")]
     return page.whole(
         f"Calibration: {name}", "SIMULATED" * system.simulated, [*parts, page.figure(_plots(calibration), "Plots")]
     )
+
+
+def _phantom_plots(calibration: Calibration) -> Figure:
+    figure, table = Figure((11, 3.6), layout="constrained"), calibration.system.multiple_scattering
+    by_distance, curve = figure.subplots(1, 2)
+    _, given, distances_mm, before, _, left_out = zip(*calibration.readings, strict=True)
+    by_distance.plot(distances_mm, before, "x", color="0.55", label="before")
+    by_distance.plot(distances_mm, left_out, "o", label="left out of the fit")
+    by_distance.hlines(given, min(distances_mm), max(distances_mm), "k", lw=0.7, label="given")
+    by_distance.set(xlabel="distance (mm)", ylabel="attenuation (1/mm)", ylim=(0, None))
+    by_distance.legend(ncols=3, loc="lower center")
+    curve.plot(*np.transpose([] if table is None else table), ".-")
+    curve.set(xlabel="optical depth", ylabel="multiple scattering (dB)")
+    return figure
 
 
 def _plots(calibration: Calibration) -> Figure:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ import numpy as np
 from liveoct import InputError, System
 from liveoct_plugins import picture
 from liveoct_plugins.attenuation import optics
-from liveoct_plugins.calibration import fits
+from liveoct_plugins.calibration import fits, phantom_fit
 from liveoct_plugins.calibration.measurements import Measurement
 from liveoct_plugins.calibration.peaks import Peak, Profiler
+from liveoct_plugins.calibration.phantoms import Phantom
 from liveoct_plugins.calibration.phases import Fringe, fit_chirp
 from liveoct_plugins.reconstruction.stage import Reconstruct
 
@@ -50,6 +52,8 @@ class Calibration:
     notes: list[str] = field(default_factory=list)
     focus: tuple[np.ndarray, np.ndarray, float] | None = None
     """Depths in mm, their power in dB, and the curve's top."""
+    readings: list[phantom_fit.Reading] = field(default_factory=list)
+    """Of the phantoms."""
 
     def from_mirrors(self, mirrors: Sequence[Mirror]) -> None:
         usable = [(mirror, fringe) for mirror in mirrors if (fringe := self._fringe(mirror))]
@@ -111,6 +115,20 @@ class Calibration:
             self._set_dispersion(phase_rad)
         verdict = f"makes it {factor - 1:.0%} sharper" if factor >= fits.MIN_SHARPENING else "stays: none is sharper"
         self.notes.append(f"The dispersion from {tissue.measurement.name} {verdict}.")
+
+    def from_phantoms(self, given: Sequence[tuple[Path, float]]) -> None:
+        """Each is a file, and its attenuation in 1/mm."""
+        phantoms = [Phantom.of(path, per_mm, self.system) for path, per_mm in given]
+        self.system, self.readings = phantom_fit.calibrated(self.system, phantoms)
+        for phantom in phantoms:
+            own = [reading for reading in self.readings if reading[:2] == (phantom.name, phantom.per_mm)]
+            error = np.mean([reading.left_out for reading in own]) / phantom.per_mm - 1
+            if np.isnan(error):
+                self.notes.append(
+                    f"{phantom.name} can't be left out of the fit, so it is no test of it; add a phantom."
+                )
+            elif abs(error) > phantom_fit.DOUBTFUL_ERROR:
+                self.notes.append(f"Left out, {phantom.name} reads {error:+.0%}; check its value, or add a phantom.")
 
     def _fringe(self, mirror: Mirror) -> Fringe | None:
         fringe = None if mirror.measurement.is_saturated else Fringe.of(mirror.fringes, mirror.side)

@@ -11,6 +11,7 @@ from liveoct import ArraySpec, Axis, Description, InputError, stage
 from liveoct_plugins.attenuation.stage import MIN_SKIP_PX
 from liveoct_plugins.classification.correction import Correction
 from liveoct_plugins.classification.signature import TRAITS, Windows, measure
+from liveoct_plugins.line_state.states import tissue_surface
 from liveoct_plugins.reconstruction import fftw
 from liveoct_plugins.structure.noise import NoiseFloor
 
@@ -89,8 +90,10 @@ class ALines(_Features):
         self._prepare(description, self.span_um, np.zeros(1))
         return self._specs("line", "line")
 
-    def __call__(self, intensity: np.ndarray, surface: np.ndarray) -> tuple[np.ndarray, ...]:
-        return self._measure(intensity, surface)
+    def __call__(
+        self, intensity: np.ndarray, surface: np.ndarray, line_state: np.ndarray | None = None
+    ) -> tuple[np.ndarray, ...]:
+        return self._measure(intensity, tissue_surface(surface, line_state))
 
 
 @stage(gives=("window_signature", "window_period", "window_traits"))
@@ -112,5 +115,8 @@ class ALineWindows(_Features):
         axis = Axis(name="window", size=len(offsets_um), origin=middle_um, step=self.step_um, unit="um")
         return self._specs("window", "line", axis)
 
-    def __call__(self, intensity: np.ndarray, surface: np.ndarray) -> tuple[np.ndarray, ...]:
-        return tuple(array.reshape(len(intensity), -1, *array.shape[1:]) for array in self._measure(intensity, surface))
+    def __call__(
+        self, intensity: np.ndarray, surface: np.ndarray, line_state: np.ndarray | None = None
+    ) -> tuple[np.ndarray, ...]:
+        arrays = self._measure(intensity, tissue_surface(surface, line_state))
+        return tuple(array.reshape(len(intensity), -1, *array.shape[1:]) for array in arrays)

@@ -13,6 +13,7 @@ from liveoct_plugins.classification.card import Card
 from liveoct_plugins.classification.decision import GIVES, decided, softmax, specs_for
 from liveoct_plugins.classification.session import Provider, Session
 from liveoct_plugins.classification.tiling import Tiling
+from liveoct_plugins.line_state.states import tissue_surface
 
 _ORDER = ("batch", "depth", "line", "channel")
 
@@ -43,8 +44,10 @@ class Onnx:
             card.classes, f" ({self.model.name})", ["as the network gives it: liveoct has not validated it"]
         )
 
-    def __call__(self, intensity: np.ndarray, surface: np.ndarray) -> tuple[np.ndarray, ...]:
-        tiling = self._tiling
+    def __call__(
+        self, intensity: np.ndarray, surface: np.ndarray, line_state: np.ndarray | None = None
+    ) -> tuple[np.ndarray, ...]:
+        tiling, surface = self._tiling, tissue_surface(surface, line_state)
         patches, good, usable = tiling.cut(intensity, surface)
         usable &= good[tiling.patch_of_line]
         by_line = np.full((len(surface), len(self._card.classes)), np.nan, np.float32)

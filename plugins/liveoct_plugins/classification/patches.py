@@ -12,6 +12,7 @@ from liveoct_plugins.attenuation.stage import MIN_SKIP_PX, label_and_notes
 from liveoct_plugins.classification.correction import Correction, correct
 from liveoct_plugins.classification.patch_grid import MIN_USABLE_SHARE, PatchGrid, nearest_usable
 from liveoct_plugins.kernel import NAN, brief_kernel, f32, fast_log, kernel
+from liveoct_plugins.line_state.states import tissue_surface
 from liveoct_plugins.structure.noise import NoiseFloor
 
 FIT_BINS = 10
@@ -61,7 +62,7 @@ class Patches:
         self.columns, self.starts, self.nearest = columns, grid.starts, grid.nearest
         self(description.arrays["intensity"].blank(), description.arrays["surface"].blank())
 
-        name, notes = label_and_notes(description.system)
+        name, notes = label_and_notes(description.system, undoes_scattering=False)
         each = ArraySpec(axes=(grid.axis,), dtype="float32", notes=notes + self.floor.notes)
         pixels = (Axis(name="row", size=self.rows), Axis(name="column", size=columns))
         return {
@@ -72,7 +73,10 @@ class Patches:
             "patch_of_line": ArraySpec(axes=("line",), dtype="int32"),
         }
 
-    def __call__(self, intensity: np.ndarray, surface: np.ndarray) -> tuple[np.ndarray, ...]:
+    def __call__(
+        self, intensity: np.ndarray, surface: np.ndarray, line_state: np.ndarray | None = None
+    ) -> tuple[np.ndarray, ...]:
+        surface = tissue_surface(surface, line_state)
         power, noise = (liveoct.empty((len(intensity), self.rows)) for _ in range(2))
         usable = _flatten(intensity, surface, self.floor.of(intensity), self.correction, self.top_px, power, noise)
         patches, min_snr = liveoct.empty((len(self.starts), self.rows, self.columns)), 10 ** (self.min_snr_db / 10)

@@ -20,6 +20,7 @@ def setup_of(description: Description, array: str) -> Setup:
     system, spec = description.system, description.arrays[array]
     ends_nm, pitch_mm = system.end_wavelengths_nm, description.depth_pitch_mm
     stages = [description.pipeline[name] for name in spec.made_by]
+    stages = [stage for stage in stages if stage["use"].lower() != "line_state"]  # it blanks values, and changes none
     uses = [PureWindowsPath(stage["use"]).name if ":" in stage["use"] else stage["use"].lower() for stage in stages]
     return {
         "kind of data": "simulated" if description.simulated else "real",

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from liveoct import Axis, Event, Frame, LineFlag
+from liveoct import UNCORRECTED, Axis, Event, Frame, LineFlag
 from liveoct_plugins import picture
-from liveoct_plugins.console import shown
+from liveoct_plugins.console import guidance, shown
 from liveoct_plugins.console.planes import OF_THE_IMAGE, Plane
 from liveoct_plugins.console.scales import Scale
 from liveoct_plugins.console.scene import Result, Scene
 from liveoct_plugins.console.view import View
+from liveoct_plugins.line_state.states import State, is_unchecked
 
 MAX_LINES = 2048
 MAX_SIDE_PIXELS = 1024
 """Along each axis of an array that has no place on the B-scan."""
 BAND_SHARE = 0.1
 """Of the depth range: a value that holds for a whole line is drawn this far below the surface, or else the top."""
-ZERO_DELAY_PX = 10
 ZERO_DELAY_SHARE = 0.02
-"""A surface this near the top, in this share of the lines, means that tissue may be folding over."""
+"""A surface near the top, in this share of the lines, means that tissue may be folding over."""
 
 
 class Painting:
@@ -38,7 +38,9 @@ class Painting:
         self.pixels: list[np.ndarray] = []
         stream, frame, description = scene.stream, scene.frame, scene.stream.description
         overlay, chosen_map = stream.overlay(view), stream.map(view)
-        painted = overlay if view.overlay_on else None
+        unchecked = is_unchecked(description, frame.header.place)
+        painted = overlay if view.overlay_on and not unchecked else None
+        blanks, specs = guidance.blanks_of(frame, description), description.arrays
         self.head: dict[str, Any] = {
             **self._identity(frame),
             "config_version": frame.header.config_version,
@@ -58,6 +60,12 @@ class Painting:
             "side": painted and "overlay" not in self._layers and self._side(painted),
             "map": chosen_map and self._map(chosen_map),
             "layers": self._layers,
+            "blanks": blanks,
+            "advice": guidance.advice_of(blanks, description.lines),
+            "gauge": guidance.gauge_of(frame, description),
+            "unchecked": unchecked,
+            "uncorrected": [note for spec in specs.values() for note in spec.notes if note.startswith(UNCORRECTED)],
+            "unseen": specs["line_state"].notes if "line_state" in specs else (),
             "warnings": _warnings(frame),
             "recorded_alarms": description.shown_alarms or (),
         }
@@ -184,7 +192,7 @@ def _warnings(frame: Frame) -> dict[str, int]:
     surface = frame.arrays.get("surface", np.zeros(0))
     dark = np.count_nonzero(flags & (LineFlag.NO_SIGNAL | LineFlag.NOT_FINITE))
     saturated = np.count_nonzero(flags & LineFlag.SATURATED)
-    touching = np.count_nonzero(surface < ZERO_DELAY_PX)
+    touching = np.count_nonzero((surface < guidance.CLOSE_PX) | (frame.arrays.get("line_state") == State.FOLDED.value))
     return {
         "saturated": int(saturated),
         "no_signal": int(dark if np.isfinite(surface).any() else max(surface.size - saturated, dark)),

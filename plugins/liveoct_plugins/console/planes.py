@@ -7,7 +7,8 @@ import numpy as np
 from liveoct import ArraySpec, Axis, Description, Frame
 from liveoct_plugins.console.scales import RGB, in_palette
 
-OF_THE_IMAGE = ("intensity", "surface", "line_flags")
+OF_THE_IMAGE = ("intensity", "surface", "line_flags", "line_state")
+_NOT_DRAWN = (*OF_THE_IMAGE, "spectra", "repeat_shift")
 _MM_PER_UNIT = {"mm": 1.0, "um": 1e-3, "µm": 1e-3}
 
 
@@ -50,7 +51,7 @@ def is_spectra(spec: ArraySpec) -> bool:
 def planes_of(description: Description) -> dict[str, Plane]:
     """`X_std` is taken for the uncertainty of `X_mean`, or else of `X`."""
     planes: dict[str, Plane] = {}
-    specs = {name: spec for name, spec in description.arrays.items() if name not in (*OF_THE_IMAGE, "spectra")}
+    specs = {name: spec for name, spec in description.arrays.items() if name not in _NOT_DRAWN}
     for name, spec in specs.items():
         label = spec.label or name.replace("_", " ")
         if is_spectra(spec):

@@ -12,6 +12,7 @@ from liveoct_plugins.console.planes import Plane, grid_of
 from liveoct_plugins.console.scales import RGB, Scale
 from liveoct_plugins.console.scene import Scene
 from liveoct_plugins.console.view import View
+from liveoct_plugins.line_state.states import NAMES, is_unchecked
 
 MAX_TRACE_POINTS = 2048
 UNKNOWN = "unknown"
@@ -43,7 +44,7 @@ class Probe:
     def _reading(self) -> dict[str, Any] | None:
         """The overlay's median along the cursor line, or its commonest class there."""
         scene, plane = self._scene, self._stream.overlay(self._view)
-        if not plane or plane.spec.unit == RGB:
+        if not plane or plane.spec.unit == RGB or is_unchecked(self._stream.description, self._frame.header.place):
             return None
         late = None if plane.array in scene.frame else scene.late.get(plane.array)
         frame = late.frame if late else scene.frame
@@ -84,6 +85,9 @@ class Probe:
     def _point(self, across: float, down: float) -> Rows:
         line, depth = _pixel(across, self._x), _pixel(down, self._y)
         rows = [("line, depth", f"{line}, {depth} px")]
+        states = self._frame.arrays.get("line_state", np.zeros(0))
+        if states.shape == (self._x.size,):
+            rows.append(("line state", NAMES[int(states[line])] if 0 <= states[line] < len(NAMES) else UNKNOWN))
         if self._y.unit == "mm" and (below_px := down - 0.5 - self._surface_px(across)) >= 0:
             below_mm = below_px * self._y.step / self._stream.description.system.refractive_index
             rows.append(("below the surface", f"{below_mm:.3f} mm"))

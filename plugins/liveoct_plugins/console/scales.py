@@ -8,6 +8,7 @@ import numpy as np
 
 from liveoct import ArraySpec, Layer
 from liveoct_plugins import picture
+from liveoct_plugins.line_state.states import NAMES
 
 POWER = "counts^2"
 MAP_RANGE_DB = 25
@@ -79,6 +80,8 @@ class Scales:
 
     def of(self, key: str, spec: ArraySpec, array: np.ndarray, typed: tuple[float, float] | None) -> Scale:
         classes = spec.class_names or (("no", "yes") if array.dtype == bool else ())
+        if classes == NAMES:
+            return Scale(0, 254, "", picture.greys(len(classes)), classes)
         if 0 < len(classes) <= MAX_CLASSES:
             return Scale(0, 254, "", picture.class_colours(len(classes)), classes, tints=spec.tints)
         if spec.unit == RGB:

@@ -9,6 +9,8 @@ from pydantic import Field
 from liveoct import Description, Event, Frame, Wishes, sink
 from liveoct_plugins.console import shown
 from liveoct_plugins.console.stream import Stream
+from liveoct_plugins.line_state.states import is_unchecked
+from liveoct_plugins.picture import has_stopped
 
 if TYPE_CHECKING:
     from liveoct_plugins.console.server import Server
@@ -27,6 +29,8 @@ class Console:
 
     def __init__(self, *, port: Annotated[int, Field(ge=0, le=65_535)] = 0) -> None:
         self._port, self._is_serving, self._next_s = port, False, 0.0
+        self._unchecked: Frame | None = None
+        """The latest frame, if it is a first repeat. It has no overlay, so it is shown only if no other follows."""
         self.address = ""
         """After a restart, the framework sets it to the old one, which open pages keep trying."""
 
@@ -34,6 +38,7 @@ class Console:
         from liveoct_plugins.console.server import Server  # only the console's process needs aiohttp
 
         self._stream = Stream(shown.as_described_live(description), self._stream if self._is_serving else None)
+        self._unchecked = None
         if not self._is_serving:
             old = urlsplit(self.address)
             self._server = Server(old.port or self._port, old.query.removeprefix("token="))
@@ -41,8 +46,10 @@ class Console:
 
     def write(self, frame: Frame) -> None:
         audience = self._server.audience
-        if "intensity" in frame or not self._stream.image:
-            self._server.soon(audience.show, self._stream, frame, shown.late_frame_of(frame))
+        self._unchecked = frame if is_unchecked(self._stream.description, frame.header.place) else None
+        if self._unchecked:
+            return
+        self._show(frame)
         # The next frame is asked for on return, so resting here spares its copy, and keeps it new.
         rest_s = 1 / (PICTURES_PER_S if audience.is_watching else UNWATCHED_PICTURES_PER_S)
         if rest_s < 1.2 * (period_s := self._stream.description.frame_period_s or 0):
@@ -51,9 +58,13 @@ class Console:
         time.sleep(max(self._next_s - time.monotonic(), 0))
 
     def write_aside(self, frame: Frame) -> None:
-        self._server.soon(self._server.audience.show_aside, self._stream, frame)
+        if "intensity" not in frame or not is_unchecked(self._stream.description, frame.header.place):
+            self._server.soon(self._server.audience.show_aside, self._stream, frame)
 
     def on_status(self, status: dict[str, Any]) -> None:
+        if self._unchecked and has_stopped(status):
+            self._show(self._unchecked)
+            self._unchecked = None
         self._server.audience.tell(status)
 
     def wishes(self) -> Wishes:
@@ -66,3 +77,7 @@ class Console:
     def close(self, complete: bool) -> None:
         if self._is_serving:
             self._server.close()
+
+    def _show(self, frame: Frame) -> None:
+        if "intensity" in frame or not self._stream.image:
+            self._server.soon(self._server.audience.show, self._stream, frame, shown.late_frame_of(frame))

@@ -5,6 +5,7 @@ from liveoct_plugins import picture
 from liveoct_plugins.console.planes import OF_THE_IMAGE, Grid, Plane, grid_of, is_spectra, planes_of
 from liveoct_plugins.console.scales import Scale, Scales
 from liveoct_plugins.console.view import View
+from liveoct_plugins.line_state.states import NAMES
 
 _FIRST_OVERLAYS = ("tissue_class", "spectral_cluster", "spectral_rgb", *picture.OVERLAYS)
 
@@ -33,8 +34,8 @@ class Stream:
         return next((self.overlays[key] for key in keys if key in self.overlays), None)
 
     def map(self, view: View) -> Plane | None:
-        """By default one of classes, else `en_face`."""
-        ranked = sorted(self.maps.values(), key=lambda plane: (not plane.spec.class_names, plane.key != "en_face"))
+        """By default one of tissue classes, else `en_face`."""
+        ranked = sorted(self.maps.values(), key=lambda own: (own.spec.class_names in ((), NAMES), own.key != "en_face"))
         return self.maps.get(view.map or "") or next(iter(ranked), None)
 
     def arrays_for(self, view: View) -> set[str]:

@@ -1,4 +1,4 @@
-// attenuation/estimate.py and attenuation/tail.py. The fields of their `Model` are macros here.
+// attenuation/estimate.py, tail.py and multiple_scattering.py. The fields of their `Model` are macros here.
 
 #define BINS (USABLE / BIN + 1)
 
@@ -102,6 +102,14 @@ __device__ int layer_top(const float* pooled, const float* floor, int end, int p
   return 0;
 }
 
+__device__ float slow_tail(const float* pooled, const float* floor, int end) {
+  const int half = end / 2;
+  const float upper = sum_of(pooled, end - 2 * half, end - half), lower = sum_of(pooled, end - half, end);
+  if (half < 2 || !(FIT_SNR * sum_of(floor, end - half, end) < lower && lower < MAX_RISE * upper)) return 0;
+  const float fall = fmaxf(upper / lower, MIN_FALL);
+  return (upper + lower) / (fall * fall - 1);
+}
+
 // Shortens `end`, and returns the sum beyond it.
 __device__ float end_and_tail(const float* pooled, const float* floor, int pool, int& end) {
   const float min_snr = fmaxf(MIN_SNR, 2 / sqrtf(pool * SAMPLES_PER_BIN));
@@ -110,7 +118,8 @@ __device__ float end_and_tail(const float* pooled, const float* floor, int pool,
   Fit last = fit(pooled, floor, end);
   while (last.tail > 0 && last.tail * (last.growth - 1) < min_snr * floor[end - 1]) last = fit(pooled, floor, --end);
   const int top = layer_top(pooled, floor, end, pool, last);
-  return top ? fit(pooled + top, floor + top, end - top).tail : last.tail;
+  const float tail = top ? fit(pooled + top, floor + top, end - top).tail : last.tail;
+  return !tail && end * BIN * PITCH_MM < SHORT_MM ? slow_tail(pooled, floor, end) : tail;
 }
 
 __device__ float own_tail(const float* bins, const float* pooled, int own_end, float pooled_tail) {
@@ -186,4 +195,32 @@ KERNEL estimate(const float* intensity, const float* surface, const float* floor
     }
     mu[at_line(DEPTHS) + depth] = value, noise[at_line(DEPTHS) + depth] = noise_value;
   }
+}
+
+__device__ float look_up(const float* table, float apparent) {
+  const float place = fminf(fmaxf(apparent / STEP, 0), STEPS - 1.001f);
+  return table[(int)place] + (place - (int)place) * (table[(int)place + 1] - table[(int)place]);
+}
+
+KERNEL undo_multiple_scattering(const float* surface, const float* tables, float* mu, float* noise) {
+  __shared__ float gains[DEPTHS / BIN + 1], factors[DEPTHS / BIN + 1];
+  if (!(surface[blockIdx.x] >= 0 && surface[blockIdx.x] < DEPTHS)) return;
+  const int start = (int)rintf(surface[blockIdx.x]) + SKIP_PX, bins = max(DEPTHS - start, 0) / BIN;
+  mu += at_line(DEPTHS) + start, noise += at_line(DEPTHS) + start;
+  EACH(bin, bins) {
+    float sum = 0;
+    for (int depth = bin * BIN; depth < (bin + 1) * BIN; depth++) sum += fabsf(mu[depth]) < 1e6f ? mu[depth] : 0;
+    gains[bin] = 2 * PITCH_MM * sum;
+  }
+  __syncthreads();
+  if (LEADER) {
+    float apparent = SKIP_PX * sum_of(gains, 0, min(TOP_BINS, bins)) / (TOP_BINS * BIN);
+    const float lacking = fmaxf(look_up(tables + STEPS, apparent + sum_of(gains, 0, bins)), 0);
+    for (int bin = 0; bin < bins; apparent += gains[bin++]) {
+      const float below = expf(-fminf(fmaxf(apparent + gains[bin] / 2, 0), STEP * STEPS));
+      factors[bin] = below / (below + lacking) * look_up(tables, logf((1 + lacking) / (below + lacking)));
+    }
+  }
+  __syncthreads();
+  EACH(depth, bins * BIN) mu[depth] *= factors[depth / BIN], noise[depth] *= factors[depth / BIN];
 }

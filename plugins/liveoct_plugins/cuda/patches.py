@@ -9,6 +9,7 @@ from liveoct import Description
 from liveoct_plugins.classification import correction, patch_grid, patches
 from liveoct_plugins.cuda.program import Program, on_card
 from liveoct_plugins.cuda.structure import NoiseFloor
+from liveoct_plugins.line_state.states import tissue_surface
 
 
 class Patches:
@@ -34,7 +35,8 @@ class Patches:
         self._correction = (on_card(how.inverse_rolloff), on_card(source_px, np.int32), float(how.clipped_at))
         self._starts, self._nearest = on_card(host.starts, np.int32), on_card(host.nearest, np.int32)
 
-    def __call__(self, intensity: Any, surface: Any) -> tuple[Any, ...]:
+    def __call__(self, intensity: Any, surface: Any, line_state: Any = None) -> tuple[Any, ...]:
+        surface = tissue_surface(surface, line_state)
         host, (frames, lines), count = self._host, surface.shape, len(self._host.starts)
         power, noise = (cupy.empty((frames, lines, host.rows), np.float32) for _ in range(2))
         usable, floor = cupy.empty((frames, lines), np.uint8), self._floor.of(intensity)

@@ -1,57 +1,70 @@
-// attenuation/speckle.py and attenuation/local_prior.py. Cells are stored as (frame, row, quantity, column).
+// attenuation/speckle.py, repeats.py and local_prior.py. Cells are stored as (frame, row, quantity, column).
 
 #define ROWS ((LINES + CELL_LINES - 1) / CELL_LINES)
 #define COLUMNS ((DEPTHS + CELL_PX - 1) / CELL_PX)
-#define WINDOW_LINES min(CELLS_ACROSS * CELL_LINES, LINES)
 #define WINDOW_PX (CELLS_ACROSS * CELL_PX)
 enum { COUNT, SUM, NOISE, NOISE_SQUARED, CELL_SQUARES, CELLS };
-enum { MEAN, ERROR, SCATTER };
+enum { MEAN, ERROR, SCATTER, PIXELS };
+enum { LOOKS, SPECKLE_SHARE, NOISE_SHARE, CELL_SHARE };
 
-// A block for each frame and probe. A probe is a lag across lines and a lag along depth.
-KERNEL correlations(const float* mu, const float* noise, const float* other_mu, const float* other_noise,
-                    const int* probes, int probe_count, float* results) {
+__device__ int top_of(const float* mu) {
+  int top = 0;
+  while (top < DEPTHS && isnan(mu[top])) top += SEARCH_STEP_PX;
+  return top;
+}
+
+__device__ int bottom_of(const float* mu, int top) {
+  int bottom = DEPTHS - 1;
+  while (bottom > top && isnan(mu[bottom])) bottom -= SEARCH_STEP_PX;
+  return max(bottom + 1 - BOTTOM_PX, top);
+}
+
+// A block for each entry of each frame's table.
+KERNEL differences(const float* mu, const float* noise, const float* other_mu, const float* other_noise, float* tables) {
   __shared__ float sums[2];
   if (LEADER) sums[0] = sums[1] = 0;
   __syncthreads();
-  const int line_lag = probes[blockIdx.x % probe_count * 2], depth_lag = probes[blockIdx.x % probe_count * 2 + 1];
-  const int lines = LINES - line_lag, depths = DEPTHS - depth_lag, step = max(lines / SAMPLED_LINES, 1);
-  float sum = 0, count = 0;
-  EACH(sampled, (lines + step - 1) / step) {
-    const long long one = ((long long)(blockIdx.x / probe_count) * LINES + sampled * step) * DEPTHS;
-    const long long two = one + line_lag * DEPTHS + depth_lag;
-    int top = 0;
-    while (top < depths && isnan(mu[one + top])) top += SEARCH_STEP_PX;
-    for (int depth = top; depth < min(top + SAMPLED_DEPTHS, depths); depth++) {
-      const float a = mu[one + depth] + noise[one + depth], b = other_mu[two + depth] + other_noise[two + depth];
-      if (a >= 0 && b >= 0 && a + b > 0) sum += fabsf(a - b) / (a + b), count += 1;
+  const int index = blockIdx.x % (LAGS + 2), row = blockIdx.x / (LAGS + 2) % 3, lag = index < LAGS ? 1 << index : 0;
+  const long long frame = (long long)(blockIdx.x / (3 * (LAGS + 2))) * LINES * DEPTHS;
+  mu += frame, noise += frame, other_mu += frame, other_noise += frame;
+  const int step = max(LINES / SAMPLED_LINES, 1), size = row == NOISE_ACROSS ? BOTTOM_PX : TOP_PX;
+  float apart = 0, together = 0;
+  EACH(sampled, (LINES + step - 1) / step) {
+    const long long line = sampled * step;
+    const int top = top_of(mu + line * DEPTHS), first = row == NOISE_ACROSS ? bottom_of(mu + line * DEPTHS, top) : top;
+    long long other = row == DOWN ? line : line + lag;
+    int at = row == DOWN ? first + (index == LAGS ? 1 << LAGS : lag) : first;
+    if (index == LAGS && row != DOWN) {
+      other = (line + min(FAR_LINES, LINES / 2)) % LINES, at = top_of(other_mu + other * DEPTHS);
+      if (row == NOISE_ACROSS) at = bottom_of(other_mu + other * DEPTHS, at);
+    }
+    for (int offset = 0; other < LINES && offset < min(size, DEPTHS - max(first, at)); offset++) {
+      const long long here = line * DEPTHS + first + offset, there = other * DEPTHS + at + offset;
+      const float a = (mu[here] + noise[here]) / (row == NOISE_ACROSS ? noise[here] : 1);
+      const float b = (other_mu[there] + other_noise[there]) / (row == NOISE_ACROSS ? other_noise[there] : 1);
+      if (fabsf(a) + fabsf(b) < LARGEST) apart += (a - b) * (a - b), together += (a + b) * (a + b);
     }
   }
-  atomicAdd(sums, sum), atomicAdd(sums + 1, count);
+  atomicAdd(sums, apart), atomicAdd(sums + 1, together);
   __syncthreads();
-  const float mean = sums[1] ? sums[0] / sums[1] : 0, s = fminf(mean / (1 - mean), 1);
-  if (LEADER) results[blockIdx.x] = 1 - s * s;
+  if (LEADER) tables[blockIdx.x] = sums[0] / sums[1];
 }
 
-// `found` holds the correlations at lags of 1, 2, 4 and so on.
-__device__ float adjacent(const float* found, int window) {
-  int lag = 1;
-  for (; *found >= MEASURABLE && 2 * lag < window; found++) lag *= 2;
-  return powf(*found, 1.0f / (lag * lag));
+// This and `blend` take one frame.
+KERNEL shift(const float* values, const int* moves, float* result) {
+  const long long source = (int)blockIdx.x - moves[2 * blockIdx.x];
+  EACH(depth, DEPTHS) {
+    const int from = depth - moves[2 * blockIdx.x + 1];
+    const bool inside = source >= 0 && source < LINES && from >= 0 && from < DEPTHS;
+    result[at_line(DEPTHS) + depth] = inside ? values[source * DEPTHS + from] : UNKNOWN;
+  }
 }
 
-__device__ float pixels_per_sample(float adjacent, int window) {
-  float factor = 1;
-  for (int lag = 1; lag < window; lag++) factor += 2 * (1 - (float)lag / window) * powf(adjacent, lag * lag);
-  return factor;
-}
-
-// A block for each frame: pixels per sample across and down, in a neighbourhood and in a cell.
-KERNEL sample_sizes(const float* found, float* sizes) {
-  EACH(index, 4) {
-    const bool down = index % 2, in_cell = index / 2;
-    const int window = down ? WINDOW_PX : WINDOW_LINES, cell = down ? CELL_PX : CELL_LINES;
-    const float neighbours = adjacent(found + at_line(2 * LAGS) + down * LAGS, window);
-    sizes[at_line(4) + index] = pixels_per_sample(neighbours, in_cell ? cell : window);
+KERNEL blend(const float* mean, const float* latest, float share, float* result) {
+  EACH(depth, DEPTHS) {
+    const long long at = at_line(DEPTHS) + depth;
+    const float old = isnan(mean[at]) ? latest[at] : mean[at];
+    result[at] = old + share * (latest[at] - old);
   }
 }
 
@@ -77,7 +90,7 @@ KERNEL cell_sums(const float* mu, const float* noise, float* cells) {
   }
 }
 
-KERNEL neighbourhoods(const float* cells, const float* sizes, const float* looks, float* moments) {
+KERNEL neighbourhoods(const float* cells, const float* sizes, float* moments) {
   __shared__ float across[6][COLUMNS];
   const int frame = blockIdx.x / ROWS, row = blockIdx.x % ROWS;
   EACH(index, 6 * COLUMNS) {
@@ -87,9 +100,8 @@ KERNEL neighbourhoods(const float* cells, const float* sizes, const float* looks
     across[index / COLUMNS][index % COLUMNS] = sum;
   }
   __syncthreads();
-  sizes += 4 * frame, moments += at_line(3 * COLUMNS);
-  const float noise_share = sizes[1] / looks[frame], speckle_share = noise_share * sizes[0];
-  const float cell_share = sizes[2] * sizes[3] / looks[frame];
+  sizes += 4 * frame, moments += at_line(4 * COLUMNS);
+  const float speckle_share = sizes[SPECKLE_SHARE], noise_share = sizes[NOISE_SHARE], cell_share = sizes[CELL_SHARE];
   EACH(column, COLUMNS) {
     float sums[6] = {};
     for (int other = max(column - REACH, 0); other <= min(column + REACH, COLUMNS - 1); other++)
@@ -101,6 +113,7 @@ KERNEL neighbourhoods(const float* cells, const float* sizes, const float* looks
     const float error = speckle * fminf(speckle_share / n, 1) + noise * fminf(noise_share / n, 1);
     moments[MEAN * COLUMNS + column] = m, moments[ERROR * COLUMNS + column] = INTERPOLATION_GAIN * error;
     moments[SCATTER * COLUMNS + column] = (sums[CELL_SQUARES] - n * m * m) / n - by_chance;
+    moments[PIXELS * COLUMNS + column] = n;
   }
 }
 
@@ -109,13 +122,28 @@ __device__ float step(const float* one, const float* two) {
   return fmaxf(difference * difference - CHANCE_STEP * (one[ERROR * COLUMNS] + two[ERROR * COLUMNS]), 0) / 4;
 }
 
-KERNEL priors(const float* moments, float2* prior) {
+KERNEL priors(const float* moments, const float* sizes, float2* prior) {
+  __shared__ float tail_shares[COLUMNS], tail_variance;
   const int row = blockIdx.x % ROWS, left = max(-REACH, -row), right = min(REACH, ROWS - 1 - row);
+  moments += at_line(4 * COLUMNS);
+  if (LEADER) {
+    float share = 1, pixels = 0, cells = 0;
+    for (int column = COLUMNS - 1; column >= 0; column--) {
+      if (const float n = moments[PIXELS * COLUMNS + column]) {
+        share /= 1 + 2 * CELL_PX * PITCH_MM * fmaxf(moments[MEAN * COLUMNS + column], 0);
+        pixels += n / CELLS_ACROSS, cells += 1;
+      }
+      tail_shares[column] = share;
+    }
+    const float depth_mm = fmaxf(cells - 2 * REACH, 1) * CELL_PX * PITCH_MM;
+    tail_variance = 4 * TAIL_LEVERAGE * fminf(sizes[blockIdx.x / ROWS * 4 + SPECKLE_SHARE] / pixels, 1) / (depth_mm * depth_mm);
+  }
+  __syncthreads();
   EACH(column, COLUMNS) {
-    const float* cell = moments + at_line(3 * COLUMNS) + column;
-    const float steps = step(cell + left * 3 * COLUMNS, cell + right * 3 * COLUMNS) +
+    const float* cell = moments + column;
+    const float steps = step(cell + left * 4 * COLUMNS, cell + right * 4 * COLUMNS) +
                         step(cell + max(-REACH, -column), cell + min(REACH, COLUMNS - 1 - column));
-    const float variance = cell[ERROR * COLUMNS] + METHOD_ERROR_PER_MM * METHOD_ERROR_PER_MM;
+    const float variance = cell[ERROR * COLUMNS] + METHOD_ERROR_PER_MM * METHOD_ERROR_PER_MM + tail_shares[column] * tail_variance;
     prior[at_line(COLUMNS) + column] =
         isnan(*cell) ? make_float2(0, 0) : make_float2(fmaxf(*cell, 0), variance + fmaxf(cell[SCATTER * COLUMNS], steps));
   }
@@ -125,9 +153,9 @@ __device__ float2 between(float2 a, float2 b, float share) {
   return make_float2(a.x + share * (b.x - a.x), a.y + share * (b.y - a.y));
 }
 
-KERNEL update(const float* mu, const float* noise, const float2* prior, const float* all_looks, float* mean, float* std) {
+KERNEL update(const float* mu, const float* noise, const float2* prior, const float* sizes, float* mean, float* std) {
   const int frame = blockIdx.x / LINES;
-  const float looks = all_looks[frame], across = fminf(fmaxf((blockIdx.x % LINES + 0.5f) / CELL_LINES - 0.5f, 0), ROWS - 1);
+  const float looks = sizes[4 * frame + LOOKS], across = fminf(fmaxf((blockIdx.x % LINES + 0.5f) / CELL_LINES - 0.5f, 0), ROWS - 1);
   const float2* one = prior + ((long long)frame * ROWS + (int)across) * COLUMNS;
   const float2* two = one + ((int)across < ROWS - 1) * COLUMNS;
   EACH(depth, DEPTHS) {

@@ -1,6 +1,7 @@
 """`reconstruct` on the GPU."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import cupy
@@ -10,9 +11,14 @@ from cupy.cuda import cufft
 from liveoct import Description, Header, LineFlag, read_only
 from liveoct_plugins.cuda.program import Program, on_card
 from liveoct_plugins.reconstruction import stage
+from liveoct_plugins.reconstruction.clipping import clipped_lines
 from liveoct_plugins.reconstruction.transform import LARGEST_SAMPLE
 
 _C_TYPES = {"uint8": "unsigned char", "uint16": "unsigned short", "int16": "short", "float32": "float"}
+
+
+def _lines_of(frame: Any, numbers: np.ndarray) -> np.ndarray:
+    return np.asarray(frame[on_card(numbers, np.int32)].get())
 
 
 class Reconstruct:
@@ -64,10 +70,20 @@ class Reconstruct:
         for index, header in enumerate(headers):
             if header.line_flags is not None:
                 flags[index] |= on_card(header.line_flags, np.uint8)
+        for sign in self._host.unseen_limits:
+            self._flag_clipped(spectra, sign, flags)
         self._plan(frames * lines).fft(fields, fields, cufft.CUFFT_FORWARD)
         intensity = cupy.empty((frames, lines, samples // 2), np.float32)
         self._program("power", frames * lines, 128, fields, self._gain, flags, intensity)
         return intensity, flags
+
+    def _flag_clipped(self, spectra: Any, sign: int, flags: Any) -> None:
+        """Only each line's extreme, and the few lines that reach the frame's, leave the card."""
+        extremes = (spectra.max(axis=2) if sign > 0 else spectra.min(axis=2)).get()
+        found = np.zeros(extremes.shape, np.uint8)
+        for index, frame in enumerate(spectra):
+            found[index, clipped_lines(extremes[index], partial(_lines_of, frame), sign)] = LineFlag.SATURATED
+        flags |= on_card(found, np.uint8)
 
     def _plan(self, lines: int) -> Any:
         if lines not in self._plans:

@@ -1,104 +1,76 @@
-// structure/noise.py, structure/surface.py and structure/en_face.py.
+// structure/columns.py, structure/surface.py and structure/en_face.py. What to make of a column is left to the CPU.
 
-// A block for each row of tiles. `tiles` is (frame, depth, row).
-KERNEL tile_means(const float* intensity, const float* white, int rows, int tiles_down, float* tiles) {
-  __shared__ float sums[DEPTHS], counts[DEPTHS];
-  const int frame = blockIdx.x / rows, row = blockIdx.x % rows, first = (long long)row * LINES / rows;
+__device__ inline bool has_data(float power) { return power >= 0 && power < BRIGHTEST; }
+
+// A block for each column. `bounds` counts the lines of all frames.
+KERNEL column_means(const float* intensity, const int* bounds, float* means) {
   EACH(depth, DEPTHS) {
     float sum = 0, count = 0;
-    for (int line = first; line < min(first + TILE, LINES); line++) {
-      const float value = intensity[((long long)frame * LINES + line) * DEPTHS + depth];
-      if (value < ENDLESS) sum += value, count += 1;
-    }
-    sums[depth] = sum / white[depth], counts[depth] = count;
-  }
-  __syncthreads();
-  EACH(tile, tiles_down) {
-    float sum = 0, count = 0;
-    for (int depth = DC_PIXELS + tile * TILE; depth < min(DC_PIXELS + (tile + 1) * TILE, DEPTHS); depth++)
-      sum += sums[depth], count += counts[depth];
-    tiles[(frame * tiles_down + tile) * rows + row] = 2 * count >= TILE * min(LINES, TILE) ? sum / count : ENDLESS;
+    for (long long line = bounds[2 * blockIdx.x]; line < bounds[2 * blockIdx.x + 1]; line++)
+      if (has_data(intensity[line * DEPTHS + depth])) sum += intensity[line * DEPTHS + depth], count += 1;
+    means[at_line(DEPTHS) + depth] = sum / count;
   }
 }
 
-__device__ float least(const float* values, int count) {
-  float result = values[0];
-  for (int index = 1; index < count; index++) result = fminf(result, values[index]);
-  return result;
+struct Lines {
+  const float *intensity, *inverse_floor;
+  int count;
+};
+
+__device__ float snr_at(Lines lines, int depth) {
+  float sum = 0, count = 0;
+  for (int line = 0; line < lines.count; line++)
+    if (has_data(lines.intensity[line * DEPTHS + depth])) sum += lines.intensity[line * DEPTHS + depth], count += 1;
+  return fminf(sum / fmaxf(count, 1) * lines.inverse_floor[depth], BRIGHTEST);
 }
 
-__device__ float mean(const float* values, int count) {
+__device__ float mean_snr(Lines lines, int first, int stop) {
   float sum = 0;
-  for (int index = 0; index < count; index++) sum += values[index];
-  return sum / count;
+  for (int depth = first; depth < min(stop, DEPTHS); depth++) sum += snr_at(lines, depth);
+  return sum / max(min(stop, DEPTHS) - first, 1);
 }
 
-// All threads call this, and the leader gets the edge. `*found` tells them all whether there is one.
-__device__ int edge_of(const float* snr, float min_snr, int thickness, bool* found) {
-  __shared__ float lasting[DEPTHS];
-  __shared__ int peak_bits, start;
-  const int count = DEPTHS - thickness + 1;
-  __syncthreads();
-  if (LEADER) peak_bits = 0, start = count - 1;
-  __syncthreads();
-  float most = 0;
-  EACH(depth, count) most = fmaxf(most, lasting[depth] = least(snr + depth, thickness));
-  atomicMax(&peak_bits, __float_as_int(most));
-  __syncthreads();
-  const float peak = __int_as_float(peak_bits);
-  if (!(*found = peak >= min_snr)) return -1;
-  const float threshold = fmaxf(min_snr, peak / powf(fminf(peak, MAX_RANGE), 1 - RANGE_SHARE));
-  EACH(depth, count) {
-    if (lasting[depth] >= threshold) {
-      atomicMin(&start, depth);
-      break;
-    }
+__device__ int edge_of(Lines lines, int first, float level, int thickness) {
+  for (int depth = first, start = first, weight = 0; depth < DEPTHS; depth++) {
+    weight += snr_at(lines, depth) >= level ? 1 : -DARK_WEIGHT;
+    if (weight <= 0) start = depth + 1, weight = 0;
+    if (weight < thickness) continue;
+    while (start < depth && snr_at(lines, start) < fmaxf(EDGE_SHARE * mean_snr(lines, start, start + thickness),
+                                                         SKIRT_SHARE * mean_snr(lines, start, start + 2 * thickness)))
+      start++;
+    return start;
   }
-  __syncthreads();
-  if (!LEADER) return -1;
-  const float level = EDGE_SHARE * mean(snr + start, thickness);
-  int edge = start;
-  while (snr[edge] < level) edge++;
-  for (int above = start - 1; above > max(start - 2 * thickness, -1) && edge - above <= MAX_DARK_PX; above--)
-    if (snr[above] >= fmaxf(level, min_snr)) edge = above;
-  return edge;
+  return -1;
 }
 
-KERNEL find_edges(const float* intensity, const float* floor, int floor_stride, const float* searched, float min_snr,
-                  int thickness, float* edges) {
-  __shared__ float snr[DEPTHS], own[DEPTHS];
-  __shared__ int usable[2 * NEIGHBOURS + 1], settled;
-  const int line = blockIdx.x % LINES;
-  floor += (long long)(blockIdx.x / LINES) * floor_stride;
-  EACH(index, 2 * NEIGHBOURS + 1) usable[index] = 0;
-  if (LEADER) edges[blockIdx.x] = UNKNOWN, settled = 0;
-  __syncthreads();
-  EACH(depth, DEPTHS) {
-    const float inverse_floor = searched[depth] / floor[depth];
-    float sum = 0;
-    for (int offset = -NEIGHBOURS; offset <= NEIGHBOURS; offset++) {
-      if (line + offset < 0 || line + offset >= LINES) continue;
-      const float value = intensity[at_line(DEPTHS) + offset * DEPTHS + depth];
-      const bool valid = value >= 0 && value < ENDLESS;
-      const float ratio = valid ? fminf(value * inverse_floor, 1e30f) : 0;
-      if (valid) usable[offset + NEIGHBOURS] = 1;
-      if (!offset) own[depth] = ratio;
-      sum += ratio;
-    }
-    snr[depth] = sum;
+__device__ float line_edge(Lines own, Lines near, const float* start, float min_snr, int thickness) {
+  const int upper = start[0], lower = start[1];
+  const float level = start[2];
+  if (upper < 0) return UNKNOWN;
+  if (!level) return mean_snr(own, lower, lower + OWN_DEPTH_PX) > OWN_SNR ? lower : UNKNOWN;
+  if (lower - upper > MAX_JUMP_THICKNESSES * thickness) {
+    const int edge = edge_of(own, lower, min_snr, thickness);
+    if (edge >= lower && edge - lower < OWN_DEPTH_PX &&
+        mean_snr(own, max(edge - OWN_DEPTH_PX, 0), edge) < EDGE_SHARE * mean_snr(own, edge, edge + OWN_DEPTH_PX))
+      return edge;
   }
-  __syncthreads();
-  if (!usable[NEIGHBOURS] || DEPTHS < thickness) return;
-  int lines = 0;
-  for (int index = 0; index <= 2 * NEIGHBOURS; index++) lines += usable[index];
-  EACH(depth, DEPTHS) snr[depth] *= 1.0f / lines;
-  for (int attempt = 0; attempt < 2 && !settled; attempt++) {
-    bool found;
-    const int edge = edge_of(attempt ? own : snr, min_snr, thickness, &found);
-    if (!found) return;
-    if (LEADER && mean(own + edge, min(OWN_DEPTH_PX, DEPTHS - edge)) >= fminf(OWN_SNR, min_snr))
-      edges[blockIdx.x] = edge, settled = 1;
-    __syncthreads();
+  for (int attempt = 0; attempt < 2; attempt++) {
+    const int edge = edge_of(attempt ? own : near, upper, level, thickness);
+    if (edge < 0) break;
+    if (mean_snr(own, edge, edge + OWN_DEPTH_PX) >= fmaxf(fminf(OWN_SNR, min_snr), EDGE_SHARE * level)) return edge;
+  }
+  return UNKNOWN;
+}
+
+// A block for each frame. A line reads only a few pixels, near its start.
+KERNEL find_edges(const float* intensity, const float* inverse_floors, const float* starts, float min_snr, int thickness,
+                  float* edges) {
+  intensity += at_line(LINES) * DEPTHS;
+  EACH(line, LINES) {
+    const int first = max(line - NEIGHBOURS, 0), stop = min(line + NEIGHBOURS + 1, LINES);
+    const Lines own = {intensity + (long long)line * DEPTHS, inverse_floors + at_line(DEPTHS), 1};
+    const Lines near = {intensity + (long long)first * DEPTHS, own.inverse_floor, stop - first};
+    edges[at_line(LINES) + line] = line_edge(own, near, starts + 3 * (at_line(LINES) + line), min_snr, thickness);
   }
 }
 

@@ -62,6 +62,8 @@ class Dicom(Volumes):
             for name, path in zip(self._names, self._paths, strict=True):
                 is_image, label = name == "intensity", self._description.arrays[name].label or name
                 dataset = image if is_image else scan.attenuation_map(image, label, picture.ATTENUATION_RANGE_PER_MM)
+                if not is_image and (notes := picture.notes_of(self._description, [name])):
+                    dataset.ImageComments = "; ".join(notes)
                 planes: Iterable[np.ndarray] = map(_counts, self._planes(name)) if is_image else self._planes(name)
                 partial = files.enter_context(whole_file(path, self.overwrite))
                 with tempfile.TemporaryFile(dir=path.parent) as pixels:

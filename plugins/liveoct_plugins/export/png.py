@@ -14,18 +14,21 @@ from pydantic import Field
 
 from liveoct import ArraySpec, Axis, Description, Frame, InputError, RunError, check_output, sink
 from liveoct_plugins import picture
+from liveoct_plugins.console import guidance
 from liveoct_plugins.console.stream import Stream
 from liveoct_plugins.console.view import View
 from liveoct_plugins.export.painting import painted
 from liveoct_plugins.export.partial import whole_file
+from liveoct_plugins.line_state.states import is_unchecked
 
 _COLOURS = LinearSegmentedColormap.from_list("liveoct", picture.COLOURS)
 _AXIS_NAMES = {"line": "position", "depth": "depth in air", "bscan": "B-scan"}
 _PANE_INCHES = 7.0
+_NAMED_SHARE = 0.04
 _MAPS, _STAINS = ("en_face", "en_face_class"), ("spectral_cluster", "spectral_rgb", "spectral_metric")
 
 
-@sink(takes=("intensity", "surface", "tissue_class", *picture.OVERLAYS, *_MAPS, *_STAINS))
+@sink(takes=("intensity", "surface", "line_state", "tissue_class", *picture.OVERLAYS, *_MAPS, *_STAINS))
 class Png:
     """One frame, by default the middle one, and the map of its volume, with axes and colour bars."""
 
@@ -44,7 +47,11 @@ class Png:
 
     def write(self, frame: Frame) -> None:
         wanted = (self._description.frames or 0) // 2 if self._asked is None else self._asked
-        if "intensity" in frame and (frame.header.seq <= wanted or not self._chosen):
+        # A first repeat has no overlay, so the next takes its place, unless that very frame was asked for.
+        is_wanting = not self._chosen or (
+            self._asked is None and is_unchecked(self._chosen[0], self._chosen[1].header.place)
+        )
+        if "intensity" in frame and (frame.header.seq <= wanted or is_wanting):
             self._chosen = (self._description, frame)
         if self._chosen and self._chosen[0] is self._description:
             in_same_volume = frame.header.place.volume == self._chosen[1].header.place.volume
@@ -63,7 +70,8 @@ class Png:
 
 def _figure(description: Description, frame: Frame, last: Frame) -> Figure:
     specs, overlay = description.arrays, picture.overlay_name(frame)
-    overlays = [name for name in (overlay, *_STAINS) if name and name in frame]
+    is_checked = not is_unchecked(description, frame.header.place)
+    overlays = [name for name in (overlay, *_STAINS) if name and name in frame and is_checked]
     maps = [name for name in _MAPS if name in last and len(last[name]) > 1]
     aspects = [picture.aspect(specs["intensity"][0], specs["intensity"][1])] * (1 + len(overlays))
     aspects += [picture.aspect(specs[name][1], specs[name][0]) for name in maps]
@@ -87,7 +95,8 @@ def _figure(description: Description, frame: Frame, last: Frame) -> Figure:
             _stain(pane, label[:1].upper() + label[1:], frame, name, description, grey_db)
         else:
             _draw(pane, label.capitalize(), frame[name].T, spec, (line, depth), grey_db)
-    if "tissue_class" in frame and specs["tissue_class"].class_names:
+    _mark_blanks(panes[0], guidance.blanks_of(frame, description), line)
+    if "tissue_class" in frame and specs["tissue_class"].class_names and is_checked:
         _ribbon(panes[0], frame["tissue_class"], specs["tissue_class"])
     for pane, name in zip(panes[1 + len(overlays) :], maps, strict=True):
         spec = specs[name]
@@ -95,7 +104,7 @@ def _figure(description: Description, frame: Frame, last: Frame) -> Figure:
 
     simulated = "SIMULATED: " * description.simulated
     figure.suptitle(f"{simulated}{Path(description.source).name}, frame {frame.header.seq}", parse_math=False)
-    notes = [note for name in (*overlays, "tissue_class") if name in specs for note in specs[name].notes]
+    notes = picture.notes_of(description, (name for name in (*overlays, "tissue_class") if name in specs))
     notes.append(picture.DISCLAIMER)
     figure.supxlabel(" · ".join(dict.fromkeys(notes)), fontsize=8, color="0.35", parse_math=False, wrap=True)
     return figure
@@ -126,6 +135,16 @@ def _draw(
         _name(pane, title, axes)
     if title and not spec.class_names:
         pane.figure.colorbar(image, ax=pane, aspect=25, pad=0.02).set_label(unit, parse_math=False)
+
+
+def _mark_blanks(pane: Axes, blanks: list[guidance.Blank], line: Axis) -> None:
+    """A hatched band, as in the console, with the reason on each that is wide enough."""
+    for first, stop, text in blanks:
+        left, right = (line.origin + (index - 0.5) * line.step for index in (first, stop))
+        pane.axvspan(left, right, 0.07, 0.1, facecolor="black", edgecolor="white", hatch="////", lw=0)
+        if stop - first >= _NAMED_SHARE * line.size:
+            place: dict[str, Any] = {"transform": pane.get_xaxis_transform(), "ha": "center"}
+            pane.text((left + right) / 2, 0.115, text.partition(":")[0], color="white", fontsize=8, **place)
 
 
 def _name(pane: Axes, title: str, axes: tuple[Axis, Axis]) -> None:

@@ -25,6 +25,7 @@ def provenance(stacker: Stacker, names: Iterable[str] | None = None, **more: Any
             "format": FORMAT_VERSION,
             "liveoct": metadata.version("liveoct"),
             "simulated": description.simulated,
+            "uncorrected": description.uncorrected,
             "refractive_index": description.system.refractive_index,
             "calibration": calibration,
             "pipeline": _without_folders(description.pipeline),

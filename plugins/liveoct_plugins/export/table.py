@@ -72,6 +72,8 @@ class Csv(Streaming):
                 columns[name] = _texts(values)
             if name == "surface" and depth.unit == "mm":
                 columns["surface_mm"] = _texts(values * np.float32(depth.step))
+        if description.uncorrected:
+            columns["uncorrected"] = repeat(" + ".join(description.uncorrected))
         return columns
 
 

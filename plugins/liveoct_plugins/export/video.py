@@ -12,12 +12,14 @@ from pydantic import Field
 
 from liveoct import Description, Frame, InputError, sink
 from liveoct_plugins import picture
+from liveoct_plugins.console import guidance
 from liveoct_plugins.console.scales import RGB, Scale
 from liveoct_plugins.console.stream import Stream
 from liveoct_plugins.console.view import View
 from liveoct_plugins.export.painting import colour_table, painted
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.streaming import Streaming
+from liveoct_plugins.line_state.states import is_unchecked
 
 WIDTH, HEIGHT = 1280, 720
 _BOX = (20, 64, 1080, 656)
@@ -45,6 +47,7 @@ class Mp4(Streaming):
     def _open(self, partial: Path, first: Frame) -> None:
         import av
 
+        self._picture: np.ndarray | None = None
         self._font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 20)
         fps = self.fps or min(max(1 / (self._stream.description.frame_period_s or 1 / 30), 1), 60)
         self._file = self._files.enter_context(av.open(str(partial), "w", "mp4"))
@@ -61,8 +64,12 @@ class Mp4(Streaming):
     def _add(self, frame: Frame) -> None:
         import av
 
-        if "intensity" in frame:
-            self._file.mux(self._video.encode(av.VideoFrame.from_ndarray(np.asarray(self._drawn(frame)), "rgb24")))
+        if "intensity" not in frame:
+            return
+        # A first repeat has no overlay, which would flicker, so the picture before it stays, with its own number.
+        if self._picture is None or not is_unchecked(self._stream.description, frame.header.place):
+            self._picture = np.asarray(self._drawn(frame))
+        self._file.mux(self._video.encode(av.VideoFrame.from_ndarray(self._picture, "rgb24")))
 
     def _finish(self) -> None:
         self._file.mux(self._video.encode())
@@ -87,10 +94,16 @@ class Mp4(Streaming):
         draw.text((WIDTH - 200, 20), "SIMULATED" * stream.description.simulated, _WARNING, anchor="ra")
         draw.text(
             (20, HEIGHT - 30),
-            " · ".join([picture.DISCLAIMER, *(plane.spec.notes if plane else ())]),
+            " · ".join([picture.DISCLAIMER, *picture.notes_of(stream.description, [plane.array] if plane else [])]),
             _DIM,
             self._font.font_variant(size=13),
         )
+        blanks = guidance.blanks_of(frame, stream.description) if plane else []
+        for first, stop, _ in blanks:
+            ends = (left + width * first // line.size, left + width * stop // line.size)
+            for x in range(*ends, 6):
+                draw.rectangle((x, top + height - 10, min(x + 2, ends[1]), top + height), _INK)
+        draw.text((WIDTH // 2, 20), guidance.advice_of(blanks, line.size), _INK, anchor="la")
         if line.unit == "mm":
             width_mm = line.size * line.step
             bar_mm = max(

@@ -14,6 +14,7 @@ from liveoct_plugins import picture
 from liveoct_plugins.console.stream import Stream
 from liveoct_plugins.console.view import View
 from liveoct_plugins.geometry import DepthsIn, spacing_mm
+from liveoct_plugins.line_state.states import is_unchecked
 from liveoct_plugins.navigation.messages import MAX_SIZE, image_message
 from liveoct_plugins.navigation.server import Server
 
@@ -75,11 +76,18 @@ class OpenIgtLink:
         self._to_world = self._pose @ np.diag([line_mm, depth_mm, bscan_mm or line_mm, 1])
         self._volume: dict[str, np.ndarray] = {}
         self._volume_of: Frame | None = None
+        self._unchecked: Frame | None = None
         if not self._server:
             self._server = Server(self.host, self.port)
             log.info("OpenIGTLink: %s:%d", self.host, self._server.port)
 
     def write(self, frame: Frame) -> None:
+        """A first repeat has no overlay, so it is sent only if no other frame follows."""
+        self._unchecked = frame if is_unchecked(self._stream.description, frame.header.place) else None
+        if not self._unchecked:
+            self._serve(frame)
+
+    def _serve(self, frame: Frame) -> None:
         assert self._server
         self._acquired_ns = frame.header.monotonic_ns
         if not self._server.clients or "intensity" not in frame or self._is_stale():
@@ -87,7 +95,7 @@ class OpenIgtLink:
         (_, bscan, repeat), stream, utc_ns = frame.header.place, self._stream, frame.header.utc_ns
         planes, overlay = {"bscan": picture.decibels(frame["intensity"]).T}, stream.overlay(self._view)
         if overlay:
-            grid = stream.grid(overlay, frame) if overlay.array in frame else None
+            grid = stream.grid(overlay, frame) if overlay.array in frame and frame is not self._unchecked else None
             values = grid.spread(overlay.values(frame), np.nan).T if grid else np.float32("nan")
             planes["overlay"] = np.broadcast_to(values, self._shape[1:])
         here = self._to_world @ np.array([(1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, bscan), (0, 0, 0, 1)])
@@ -104,6 +112,9 @@ class OpenIgtLink:
 
     def on_status(self, status: dict[str, Any]) -> dict[str, Any]:
         self._is_replay = bool(status.get("replay"))
+        if self._unchecked and picture.has_stopped(status):
+            self._serve(self._unchecked)
+            self._unchecked = None
         for kind in list(self._sent) if self._is_stale() else ():
             self._blank(kind)
         return {"igtl_port": self._server.port, "igtl_clients": len(self._server.clients)} if self._server else {}

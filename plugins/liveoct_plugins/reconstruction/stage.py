@@ -9,6 +9,7 @@ import liveoct
 from liveoct import ArraySpec, Description, Header, InputError, LineFlag, System, stage
 from liveoct_plugins.kernel import f32
 from liveoct_plugins.reconstruction.background import SMOOTH_DEGREE, count_limits, mean_spectrum, smoothing_basis
+from liveoct_plugins.reconstruction.clipping import clipped_lines, may_clip_unseen
 from liveoct_plugins.reconstruction.transform import Interpolation, Transform, Window
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,10 @@ class Reconstruct:
             raise InputError("background is frame-mean, which leaves nothing of a single line; give a background file")
         background = None if stored is None or self._frame_mean else stored.mean(axis=0, dtype=np.float64)
         self.background = None if background is None else background.astype(f32)
-        self.limits = count_limits(np.dtype(description.arrays["spectra"].dtype or f32), system, background, samples)
+        dtype = np.dtype(description.arrays["spectra"].dtype or f32)
+        self.limits = count_limits(dtype, system, background, samples)
+        self.unseen_limits = ((1,) if dtype.kind == "u" else (1, -1)) if may_clip_unseen(system, dtype) else ()
+        """The ends of the counts' range, 1 for the top, at which each frame is searched for clipping."""
         self.smoothing = smoothing_basis(samples) if background is None and not self._frame_mean else None
         self._first_frame = False
         self(description.arrays["spectra"].blank(), Header())
@@ -53,6 +57,9 @@ class Reconstruct:
         spectra, background = self.with_background(spectra, header)
         intensity = liveoct.empty((len(spectra), spectra.shape[1] // 2))
         flags = np.zeros(len(spectra), np.uint8) if header.line_flags is None else header.line_flags.astype(np.uint8)
+        for sign in self.unseen_limits:
+            extremes = spectra.max(axis=1) if sign > 0 else spectra.min(axis=1)
+            flags[clipped_lines(extremes, spectra.__getitem__, sign)] |= LineFlag.SATURATED.value
         self.transform(spectra, background, self.limits, intensity, flags)
         if self._first_frame:
             self._first_frame = False
@@ -89,10 +96,11 @@ class Reconstruct:
 
     def _advise(self, spectra: np.ndarray, background: np.ndarray, intensity: np.ndarray, flags: np.ndarray) -> None:
         if (flags & LineFlag.SATURATED).all():
+            limit = min(spectra.max(), self.limits[1, 0]) if self.unseen_limits else self.limits[1, 0]
             log.warning(
                 "every line is saturated: counts reach %g, and the limit is %g; lower the light, or correct bits",
                 spectra.max(),
-                self.limits[1, 0],
+                limit,
             )
         if self.smoothing and np.count_nonzero(flags == 0) >= 16:
             shared = self.transform.power(mean_spectrum(spectra, self.limits)[None] - background)[0]

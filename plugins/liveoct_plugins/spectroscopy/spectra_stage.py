@@ -8,6 +8,7 @@ from pydantic import Field
 
 from liveoct import ArraySpec, Axis, Description, Header, InputError, stage
 from liveoct_plugins.kernel import f32
+from liveoct_plugins.line_state.states import tissue_surface
 from liveoct_plugins.reconstruction.background import smoothing_basis
 from liveoct_plugins.reconstruction.stage import Reconstruct
 from liveoct_plugins.spectroscopy.cells import Cells, level_each, scale_each
@@ -86,13 +87,21 @@ class DepthSpectra:
         }
 
     def __call__(
-        self, spectra: np.ndarray, intensity: np.ndarray, surface: np.ndarray, header: Header
+        self,
+        spectra: np.ndarray,
+        intensity: np.ndarray,
+        surface: np.ndarray,
+        header: Header,
+        line_state: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         spectra, background = self._reconstruct.with_background(spectra, header)
         even, flags = self._reconstruct.transform.even(spectra, background, self._reconstruct.limits)
-        usable = np.isfinite(surface) & (flags == 0)
+        usable = np.isfinite(tissue_surface(surface, line_state)) & (flags == 0)
         inverse_floor, min_snr = self._searched / self._floor.of(intensity), 10 ** (self.min_snr_db / 10)
         known = self._cells.tissue(intensity, inverse_floor, np.where(usable, surface, np.nan), min_snr)
+        if line_state is not None:  # a cell's colour is drawn on all its lines
+            starts = np.arange(0, len(usable), self._cells.size_px[0])
+            known &= np.logical_and.reduceat(usable, starts)[:, None]
         level_each(power := self._windows(even, self._inverse_reference(background), usable, known))
         result = self._cells.smoothed(power)
         return result, scale_each(result, known)

@@ -8,8 +8,10 @@ from pydantic import Field
 
 from liveoct import Description, stage
 from liveoct_plugins.kernel import NAN, f32, kernel
+from liveoct_plugins.structure.columns import column_means, highest, over_floor, running_minimum
 from liveoct_plugins.structure.noise import NoiseFloor, ignored_depths
-from liveoct_plugins.structure.surface import over_floor, running_minimum, without_outliers
+from liveoct_plugins.structure.surface import without_outliers
+from liveoct_plugins.structure.tops import Search, find_tops, search_for
 
 THICKNESS_PX = 10
 """More than any one reflection is wide."""
@@ -21,7 +23,7 @@ BELOW_BRIGHTEST = 1 / 50
 class CellSurface:
     """The leading edge of tissue that may be dark inside, as fat is: the first reflection of an unbroken run of them.
 
-    The top of a coverslip has a wider gap behind it, and is passed over.
+    The top of a coverslip has a wider gap behind it, and is passed over. So is turbid fluid.
     """
 
     max_cell_um: Annotated[float, Field(gt=0, le=1000, description="The widest gap within tissue.")] = 125.0
@@ -30,21 +32,27 @@ class CellSurface:
     def prepare(self, description: Description) -> None:
         self._gap_px = max(round(self.max_cell_um / 1000 / description.tissue_pitch_mm()), 1)
         self._floor, self._searched = NoiseFloor(description), (~ignored_depths(description)).astype(f32)
+        self._search = search_for(description, 10 ** (self.min_snr_db / 10), THICKNESS_PX)._replace(
+            cell_px=self._gap_px
+        )
         self(description.arrays["intensity"].blank())
 
     def __call__(self, intensity: np.ndarray) -> np.ndarray:
-        return _find(intensity, self._searched / self._floor.of(intensity), 10 ** (self.min_snr_db / 10), self._gap_px)
+        return _find(intensity, self._searched / self._floor.of(intensity), self._search, self._gap_px)
 
 
 @kernel
-def _find(intensity: np.ndarray, inverse_floor: np.ndarray, min_snr: float, gap_px: int) -> np.ndarray:
+def _find(intensity: np.ndarray, inverse_floor: np.ndarray, search: Search, gap_px: int) -> np.ndarray:
     """A closing over the gap, then an opening over the thickness."""
     lines, depths = intensity.shape
     edges, scratch = np.full(lines, NAN), np.empty((2, depths + gap_px), f32)
     snr, negated, dilated = np.empty(depths, f32), np.zeros(depths + gap_px - 1, f32), np.empty(depths, f32)
-    for line in range(lines):
-        if depths < gap_px + THICKNESS_PX or not over_floor(intensity[line], inverse_floor, snr):
-            continue
+    tops, column = find_tops(column_means(intensity, search.bounds), inverse_floor, search), 0
+    for line in range(lines if depths >= gap_px + THICKNESS_PX else 0):
+        column += line >= search.bounds[column, 1]
+        over_floor(intensity[line], inverse_floor, snr)
+        if tops[2, column]:
+            snr[: int(tops[0, column])] = 0
         behind = negated[gap_px - 1 :]
         for depth in range(depths):
             behind[depth] = -snr[depth]
@@ -52,13 +60,9 @@ def _find(intensity: np.ndarray, inverse_floor: np.ndarray, min_snr: float, gap_
         for depth in range(depths):
             dilated[depth] = -lowest[depth]  # the brightest pixel up to a gap above
         lasting = running_minimum(dilated, gap_px + THICKNESS_PX, scratch)
-        # Floats that aren't negative sort like their bits, and the maximum of integers vectorises.
-        bits, most = lasting.view(np.int32), np.int32(0)
-        for index in range(len(bits)):
-            most = max(most, bits[index])
-        peak = np.int32(most).view(f32)
-        if peak >= min_snr:
-            edge, threshold = 0, max(f32(min_snr), f32(BELOW_BRIGHTEST) * peak)
+        peak = highest(lasting)
+        if peak >= search.min_snr:
+            edge, threshold = 0, max(f32(search.min_snr), f32(BELOW_BRIGHTEST) * peak)
             while lasting[edge] < threshold and edge < len(lasting) - 1:
                 edge += 1
             edges[line] = edge

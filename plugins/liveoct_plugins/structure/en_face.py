@@ -6,10 +6,12 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
+from scipy import ndimage
 
 import liveoct
 from liveoct import ArraySpec, Deferred, Description, Header, InputError, Place, stage
 from liveoct_plugins.kernel import NAN, brief_kernel, f32
+from liveoct_plugins.line_state.states import NAMES, State, is_unchecked
 
 MAX_MAP_PIXELS = 64_000_000
 Depth = Annotated[float, Field(ge=0, le=100_000)]
@@ -22,7 +24,8 @@ class EnFace:
 
     The slab is in micrometres of tissue, or in pixels if their size is unknown. Each volume starts
     empty, so that a slice that was not scanned is NaN. Repeats are averaged. Of classes by line, it is
-    a map of those, with -1 for unknown, and for a line on which repeats disagree.
+    a map of those, with -1 for unknown, and for a line on which repeats disagree. Only lines whose state is
+    `tissue` have a place in it, and where repeats are checked for blood, a row waits for the second.
     """
 
     top_um: Depth = 40.0
@@ -48,6 +51,7 @@ class EnFace:
         self.slab_px = (round(top / pixel), max(round(bottom / pixel), round(top / pixel) + 1))
         self._shape = (bscans, description.lines)
         self._unknown = np.full(description.lines, np.int16(-1) if self._of_classes else NAN)
+        self._description, self._of_states = description, spec.class_names == NAMES
         self._place: Place | None = None
         self._repeats: list[np.ndarray] = []
         slab_mean(liveoct.read_only(np.zeros((1, 1), f32)), liveoct.read_only(np.zeros(1, f32)), 0, 1)
@@ -64,27 +68,48 @@ class EnFace:
         }
         return {"en_face": spec.model_copy(update=own)}
 
-    def __call__(self, values: np.ndarray, surface: np.ndarray, header: Header) -> Deferred:
+    def __call__(
+        self,
+        values: np.ndarray,
+        surface: np.ndarray,
+        header: Header,
+        line_state: np.ndarray | None = None,
+        repeat_shift: np.ndarray | None = None,
+    ) -> Deferred:
         self.check_shapes(values.shape, surface.shape)
         values = liveoct.read_only(values.astype(f32, copy=False))
-        return self.add(slab_mean(values, surface, *self.slab_px) if values.ndim == 2 else values, header.place)
+        row = slab_mean(values, surface, *self.slab_px) if values.ndim == 2 else values
+        return self.add(row, header.place, line_state, repeat_shift)
 
-    def add(self, row: np.ndarray, place: Place) -> Deferred:
+    def add(self, row: np.ndarray, place: Place, line_state: np.ndarray | None, shift: np.ndarray | None) -> Deferred:
         """The map with this row in it. It is built on demand: a copy for each frame would grow with the volume."""
         earlier, self._place = self._place, place
         if earlier is None or earlier.volume != place.volume:
             self._rows = [self._unknown] * self._shape[0]
         if not place.repeats(earlier):
             self._repeats = []
+        elif shift is not None and (aside := shift[len(shift) // 2, 0]):
+            self._repeats = [ndimage.shift(earlier, aside, order=0, cval=np.nan) for earlier in self._repeats]
+        if line_state is not None and not self._of_states:
+            row = np.where(line_state == State.TISSUE.value, row, NAN)
         self._repeats.append(row)
+        if not is_unchecked(self._description, place):
+            self._rows[place.bscan] = self._combined(line_state)
+        return Deferred(self._shape, self._unknown.dtype, partial(np.array, tuple(self._rows)))
+
+    def _combined(self, line_state: np.ndarray | None) -> np.ndarray:
+        """The row of all repeats so far. The latest knows best what each line is."""
+        row = self._repeats[-1]
         if self._of_classes:
-            agreed = (np.array(self._repeats) == row).all(axis=0)
-            row = np.where(agreed, row, -1).astype(np.int16)
-        elif len(self._repeats) > 1:
-            counts = np.isfinite(self._repeats).sum(axis=0, dtype=f32)
-            row = np.nansum(self._repeats, axis=0) / np.where(counts, counts, NAN)
-        self._rows[place.bscan] = row
-        return Deferred(self._shape, row.dtype, partial(np.array, tuple(self._rows)))
+            others = np.array(self._repeats[-1:] if self._of_states else self._repeats)
+            agreed = ((others == row) | np.isnan(others)).all(axis=0) & np.isfinite(row)
+            return np.where(agreed, row, -1).astype(np.int16)
+        if len(self._repeats) == 1:
+            return row
+        counts = np.isfinite(self._repeats).sum(axis=0, dtype=f32)
+        if line_state is not None:
+            counts[line_state != State.TISSUE.value] = 0
+        return np.asarray(np.nansum(self._repeats, axis=0) / np.where(counts, counts, NAN))
 
     def check_shapes(self, values: tuple[int, ...], surface: tuple[int, ...]) -> None:
         if len(values) > (1 if self._of_classes else 2) or values[:1] != surface:

@@ -1,8 +1,10 @@
-"""The leading edge of tissue in each line."""
+"""The leading edge of tissue in each line, near the top that its column has."""
 
 import numpy as np
 
 from liveoct_plugins.kernel import NAN, f32, kernel
+from liveoct_plugins.structure.columns import BRIGHTEST, has_data
+from liveoct_plugins.structure.tops import Search
 
 NEIGHBOURS = 2
 """Lines on each side that are averaged, to tame speckle."""
@@ -11,102 +13,136 @@ SUPPORT_LINES = 10
 OWN_DEPTH_PX = 24
 OWN_SNR = 3.0
 """A line must itself be this bright below the edge, so that tissue doesn't spill into a gap beside it."""
-RANGE_SHARE = 0.55
-"""The edge is where the signal first rises this share of the way, in dB, from the floor to its maximum."""
-MAX_RANGE = 1e4
-"""Range beyond 40 dB says more about the floor than about the tissue."""
-MAX_DARK_PX = 3
+DARK_WEIGHT = 2
+"""A dark pixel undoes this many bright ones, so that a film with a narrow gap beneath it is passed over."""
 MAX_JUMP_THICKNESSES = 4
 EDGE_SHARE = 0.25
-"""It is then moved to where the power reaches this share of the tissue's just below."""
+"""The edge is where the power reaches this share of the tissue's just below."""
+SKIRT_SHARE = 0.03
+"""And this share over twice the depth, which passes over the skirt of a strong glint."""
+_STRETCH_PX = 32
+_SNR, _COUNT = range(2)
 
 
 @kernel
-def find_surface(intensity: np.ndarray, inverse_floor: np.ndarray, min_snr: float, thickness_px: int) -> np.ndarray:
-    """(line,): the depth pixel of the edge, or NaN.
+def starts_by_line(tops: np.ndarray, search: Search) -> np.ndarray:
+    """(line, 3): the upper and the lower pixel from which to look for the edge, or -1, and the SNR to look for.
 
-    Only what stays `min_snr` over the floor for `thickness_px` counts as tissue, which passes over ghost
-    lines and coverslips. `inverse_floor` is zero at depths to leave out.
+    They are those of the two nearest columns, since a step or a slope may put a line with either. Under fluid,
+    one line is too noisy to show the step. The SNR is then 0, and the edge is the lower pixel, between the columns'.
     """
+    bounds = search.bounds
+    starts = np.full((bounds[-1, 1], 3), f32(-1))
+    for column, (first, stop) in enumerate(bounds):
+        for line in range(first, stop):
+            side = max(column - 1, 0) if 2 * line < first + stop else min(column + 1, len(bounds) - 1)
+            opposite = min(max(2 * column - side, 0), len(bounds) - 1)
+            if tops[2, column] and not tops[2, side] and 0 <= tops[0, opposite] < tops[0, side]:
+                side = opposite  # a column astride a step in the tissue looks like fluid
+            one, other = (column if tops[0, column] >= 0 else side), (side if tops[0, side] >= 0 else column)
+            if tops[2, column] and tops[2, side]:
+                share = abs(line + 0.5 - (first + stop) / 2) / (stop - first)
+                edge = round(tops[0, column] + share * (tops[0, side] - tops[0, column]))
+                starts[line, 0], starts[line, 1], starts[line, 2] = edge, edge, 0
+            elif tops[0, one] >= 0:
+                starts[line, 0] = max(min(tops[0, one], tops[0, other]) - search.thickness_px, 0)
+                starts[line, 1] = max(max(tops[0, one], tops[0, other]) - search.thickness_px, 0)
+                starts[line, 2] = min(tops[1, one], tops[1, other])
+    return starts
+
+
+@kernel
+def find_edges(intensity: np.ndarray, inverse_floor: np.ndarray, starts: np.ndarray, search: Search) -> np.ndarray:
+    """(line,): the depth pixel of the edge, or NaN. `inverse_floor` is zero at depths to leave out."""
     lines, depths = intensity.shape
-    edges = np.full(lines, NAN)
-    ring, usable = np.zeros((2 * NEIGHBOURS + 1, depths), f32), np.zeros(2 * NEIGHBOURS + 1, f32)
-    snr, lasting = np.empty(depths, f32), np.empty((2, depths), f32)
-    for line in range(-NEIGHBOURS, lines):
-        ahead = line + NEIGHBOURS
-        slot = ahead % len(ring)
-        if ahead < lines:
-            usable[slot] = over_floor(intensity[ahead], inverse_floor, ring[slot])
-        else:
-            ring[slot] = usable[slot] = 0
-        if line < 0 or not usable[line % len(ring)] or depths < thickness_px:
+    edges, scratch, thickness_px = np.full(lines, NAN), np.empty((2, depths), f32), search.thickness_px
+    for line in range(lines):
+        upper, lower, level = int(starts[line, 0]), int(starts[line, 1]), starts[line, 2]
+        if upper < 0:
             continue
-        scale = f32(1) / usable.sum()
-        for depth in range(depths):
-            total = f32(0)
-            for row in range(2 * NEIGHBOURS + 1):
-                total += ring[row, depth]
-            snr[depth] = total * scale
-        own = ring[line % len(ring)]
+        if not level:
+            edges[line] = lower if _own_snr(intensity, inverse_floor, line, lower) > OWN_SNR else NAN
+            continue
+        # At the rim of a wire or an instrument, a line may show the tissue beneath it too.
+        if lower - upper > MAX_JUMP_THICKNESSES * thickness_px:
+            edge = _edge(intensity, inverse_floor, line, 0, lower, f32(search.min_snr), thickness_px, scratch)
+            if 0 <= edge - lower < OWN_DEPTH_PX:
+                above = _own_snr(intensity, inverse_floor, line, edge - OWN_DEPTH_PX)
+                if above < EDGE_SHARE * _own_snr(intensity, inverse_floor, line, edge):
+                    edges[line] = edge
+                    continue
         # Beside a step, the mean shows the neighbours' edge, and the line has to do by itself.
-        for profile in (snr, own):
-            edge = _edge(profile, running_minimum(profile, thickness_px, lasting), min_snr, thickness_px)
+        for reach in (NEIGHBOURS, 0):
+            edge = _edge(intensity, inverse_floor, line, reach, upper, level, thickness_px, scratch)
             if edge < 0:
                 break
-            if own[edge : edge + OWN_DEPTH_PX].mean() >= min(OWN_SNR, min_snr):
+            if _own_snr(intensity, inverse_floor, line, edge) >= max(min(OWN_SNR, search.min_snr), EDGE_SHARE * level):
                 edges[line] = edge
                 break
-    return without_outliers(edges, MAX_JUMP_THICKNESSES * thickness_px)
+    return edges
 
 
 @kernel
-def over_floor(line: np.ndarray, inverse_floor: np.ndarray, snr: np.ndarray) -> bool:
-    """Returns whether the line has any data."""
-    any_known = False
-    for depth in range(len(snr)):
-        known = (line[depth] >= 0) & (line[depth] < np.inf)
-        snr[depth] = min(line[depth] * inverse_floor[depth], f32(1e30)) if known else f32(0)
-        any_known |= known
-    return any_known
+def _edge(
+    intensity: np.ndarray,
+    inverse_floor: np.ndarray,
+    line: int,
+    reach: int,
+    first: int,
+    level: np.float32,
+    thickness_px: int,
+    scratch: np.ndarray,
+) -> int:
+    """In the mean of the lines within reach, the start of the first run in which bright pixels outweigh dark ones."""
+    start, weight, filled, depths = first, 0, first, intensity.shape[1]
+    for depth in range(first, depths):
+        while filled < min(depth + 2 * thickness_px, depths):
+            _fill(intensity, inverse_floor, line, reach, filled, min(filled + _STRETCH_PX, depths), scratch)
+            filled += _STRETCH_PX
+        weight = max(weight + (1 if scratch[_SNR, depth] >= level else -DARK_WEIGHT), 0)
+        start = start if weight else depth + 1
+        if weight >= thickness_px:
+            while start < depth and _is_skirt(scratch, start, thickness_px):
+                start += 1
+            return start
+    return -1
 
 
 @kernel
-def running_minimum(values: np.ndarray, width: int, scratch: np.ndarray) -> np.ndarray:
-    """Element i is the least of values[i : i + width], by doubling the width."""
-    covered, turn = 1, 0
-    while covered < width:
-        shift = min(covered, width - covered)
-        shifted, result = values[shift:], scratch[turn, : len(values) - shift]
-        for index in range(len(result)):
-            result[index] = values[index] if values[index] < shifted[index] else shifted[index]
-        values, covered, turn = result, covered + shift, 1 - turn
-    return values
+def _is_skirt(scratch: np.ndarray, first: int, thickness_px: int) -> bool:
+    for share, length in ((EDGE_SHARE, thickness_px), (SKIRT_SHARE, 2 * thickness_px)):
+        stop, total = min(first + length, scratch.shape[1]), f32(0)
+        for depth in range(np.uint64(first), np.uint64(stop)):
+            total += scratch[_SNR, depth]
+        if scratch[_SNR, first] < share * total / (stop - first):
+            return True
+    return False
 
 
 @kernel
-def _edge(snr: np.ndarray, lasting: np.ndarray, min_snr: float, thickness_px: int) -> int:
-    # Floats that aren't negative sort like their bits, and the maximum of integers vectorises.
-    bits, most = lasting.view(np.int32), np.int32(0)
-    for index in range(len(bits)):
-        most = max(most, bits[index])
-    peak = float(np.int32(most).view(f32))
-    if peak < min_snr:
-        return -1
-    threshold = f32(max(min_snr, peak / min(peak, MAX_RANGE) ** (1 - RANGE_SHARE)))
-    start = 0
-    while lasting[start] < threshold and start < len(lasting) - 1:
-        start += 1
-    level = EDGE_SHARE * snr[start : start + thickness_px].mean()
-    edge = start
-    while snr[edge] < level:
-        edge += 1
-    # A dark speckle just under the surface delays the start, so look back past it.
-    for above in range(start - 1, max(start - 2 * thickness_px, -1), -1):
-        if edge - above > MAX_DARK_PX:
-            break
-        if snr[above] >= max(level, min_snr):
-            edge = above
-    return edge
+def _fill(
+    intensity: np.ndarray, inverse_floor: np.ndarray, line: int, reach: int, first: int, stop: int, scratch: np.ndarray
+) -> None:
+    """That stretch of the mean SNR of the lines within reach, from the pixels that have data."""
+    for depth in range(np.uint64(first), np.uint64(stop)):
+        scratch[_SNR, depth] = scratch[_COUNT, depth] = 0
+    for other in range(np.uint64(max(line - reach, 0)), np.uint64(min(line + reach + 1, len(intensity)))):
+        for depth in range(np.uint64(first), np.uint64(stop)):
+            known = has_data(intensity[other, depth])
+            scratch[_SNR, depth] += intensity[other, depth] if known else f32(0)
+            scratch[_COUNT, depth] += f32(known)
+    for depth in range(np.uint64(first), np.uint64(stop)):
+        mean = scratch[_SNR, depth] / max(scratch[_COUNT, depth], f32(1))
+        scratch[_SNR, depth] = min(mean * inverse_floor[depth], f32(BRIGHTEST))
+
+
+@kernel
+def _own_snr(intensity: np.ndarray, inverse_floor: np.ndarray, line: int, first: int) -> float:
+    """The line's mean over `OWN_DEPTH_PX`, or as many of them as there are."""
+    first, stop, total = max(first, 0), min(first + OWN_DEPTH_PX, intensity.shape[1]), f32(0)
+    for depth in range(np.uint64(first), np.uint64(max(stop, 0))):
+        total += intensity[line, depth] * inverse_floor[depth] if has_data(intensity[line, depth]) else f32(0)
+    return float(total / max(stop - first, 1))
 
 
 @kernel

@@ -26,7 +26,7 @@ class Summary:
         self._classes: Counter[str] = Counter()
         self._sum_per_mm = 0.0
         methods = {"prepare": self._prepare, "write": self._write, "on_gap": self._on_gap}
-        takes = ("surface", "line_flags", "en_face", "tissue_class")
+        takes = ("surface", "line_state", "line_flags", "en_face", "tissue_class")
         self.sink = sink(takes=takes)(type("Summary", (), methods))
 
     def _prepare(self, description: Description) -> None:
@@ -38,7 +38,8 @@ class Summary:
     def _write(self, frame: Frame) -> None:
         specs, counts = self._description.arrays, self._counts
         if "surface" in frame:
-            counts.update(lines=frame["surface"].size, tissue=int(np.isfinite(frame["surface"]).sum()))
+            is_tissue = frame["line_state"] == 0 if "line_state" in frame else np.isfinite(frame["surface"])
+            counts.update(lines=is_tissue.size, tissue=int(is_tissue.sum()))
         if "en_face" in frame and specs["en_face"].unit == "1/mm" and specs["en_face"].per == "volume":
             row = frame["en_face"][frame.header.place.bscan]
             self._sum_per_mm += float(np.nansum(row, dtype=np.float64))
@@ -55,6 +56,7 @@ class Summary:
             row |= {f"share:{name}": round(count / lines, 4) for name, count in self._classes.items()}
         if counts["measured"]:
             row["attenuation_per_mm"] = round(self._sum_per_mm / counts["measured"], 4)
+            row["uncorrected"] = " + ".join(description.uncorrected)
         return row
 
 

@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
+from liveoct.description import ArraySpec, uncorrected_in
 from liveoct.errors import RunError
 from liveoct.pipeline import Step
 from liveoct.runtime.config import Config
@@ -126,6 +127,7 @@ class Monitor:
                 for kind in ("stage", "sink")
             },
             "faults": list(self.faults.values()),
+            "uncorrected": uncorrected_in(map(ArraySpec.model_validate, self._latest_specs())),
             "dropped_messages": self.dropped_messages + self.dropped_requests,
             "config_version": self._config.version,
         }
@@ -169,6 +171,10 @@ class Monitor:
         if isinstance(disk_minutes_left, float) and disk_minutes_left < LOW_DISK_MINUTES:
             texts.append(f"The disk has room for {disk_minutes_left:.0f} more minutes")
         return texts
+
+    def _latest_specs(self) -> list[dict[str, Any]]:
+        by_version = (dict(route.link.specs) for route in self._config.routes)
+        return [spec for versions in by_version if versions for spec in versions[max(versions)].values()]
 
     def _recorders(self) -> list[Tally]:
         return [self._tallies[name] for name, step in self._steps.items() if step.records]

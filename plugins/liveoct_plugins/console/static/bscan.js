@@ -1,5 +1,6 @@
 // A B-scan at true proportions, with its overlay, its surface and the tools that lie on it.
 
+import { drawBlanks } from "./guidance.js";
 import { drawLegend, legendEms } from "./legend.js";
 import { ACCENT, INK, Pane, aspectOf, endsOf } from "./pane.js";
 import { Bitmap } from "./pixels.js";
@@ -10,7 +11,7 @@ export class BScanPane extends Pane {
   size = null; // lines and depths in the box
 
   // With no image, the overlay is an array that has no place on one, and is drawn by itself.
-  draw({ image, overlay, fade }, surface, surfaceColour, { bare, tools, stamp }) {
+  draw({ image, overlay, fade }, surface, surfaceColour, { bare, tools, stamp, blanks }) {
     const base = image ?? overlay;
     const rows = Math.max(Math.round(base.rows * (image ? look.depth : 1)), 1);
     const [x, y] = [base.x, { ...base.y, size: (base.y.size * rows) / base.rows }];
@@ -28,6 +29,7 @@ export class BScanPane extends Pane {
       const layers = image && !bare ? [overlay, fade] : [];
       context.drawImage(this.#bitmap.render(base, rows, ...layers), 0, 0, this.width, this.height);
       if (image && !bare) this.#drawSurface(surface, surfaceColour);
+      if (blanks && !bare) drawBlanks(this, blanks, x.size);
       if (tools) this.#drawTools(tools);
       if (x.unit === "mm") this.scaleBar(x.size * x.step);
       if (stamp) this.stamp(stamp);

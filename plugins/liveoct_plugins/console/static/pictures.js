@@ -2,6 +2,7 @@
 
 import { BScanPane } from "./bscan.js";
 import { capitalised, duration, element, reveal, write } from "./dom.js";
+import { showGuidance } from "./guidance.js";
 import { MapPane } from "./map.js";
 import { change, heard, look, onChange, view } from "./state.js";
 
@@ -21,6 +22,7 @@ export function showPictures({ stale, sideStale, mapStale, frozen }) {
   if (!picture) return;
   const ageOf = (part) => (frozen && status.replay ? "" : duration(performance.now() - part.acquired_at_ms));
   if (picture.side) write("side-age", picture.side.seq === picture.seq ? "" : ageOf(picture.side));
+  showGuidance(picture, stale, frozen);
   const key = [stale, sideStale, mapStale].join();
   if (picture === drawn.picture && key === drawn.key) return;
   drawn = { picture, key };
@@ -32,7 +34,7 @@ export function showPictures({ stale, sideStale, mapStale, frozen }) {
 
 function showBScan(picture, stale) {
   const { layers, probe, place, awaited_bscan: awaited } = picture;
-  const wanted = picture.overlay && view.overlay_on;
+  const wanted = picture.overlay && view.overlay_on && !picture.unchecked;
   const lacking = wanted && !picture.side ? `No ${labelOf(picture)} for this frame` : "B-scan";
   write("bscan-title", layers.overlay ? capitalised(layers.overlay.label) : layers.image ? lacking : "No stage gives an image");
   const parts = [
@@ -41,7 +43,8 @@ function showBScan(picture, stale) {
     `frame ${picture.frame} · ${picture.source.split(/[/\\]/).findLast(Boolean)}`,
   ];
   write("bscan-place", parts.filter(Boolean).join(" "));
-  write("notes", ((layers.overlay ?? layers.side_overlay)?.notes ?? []).join(" · "));
+  const notes = [...((layers.overlay ?? layers.side_overlay)?.notes ?? []), ...picture.uncorrected];
+  write("notes", [...new Set([...notes, ...(look.mode === "theatre" ? [] : picture.unseen)])].join(" · "));
 
   const reading = stale || probe.reading?.late ? null : probe.reading; // a late one stands with its own frame
   write("reading", reading?.text ?? "");
@@ -50,7 +53,8 @@ function showBScan(picture, stale) {
   if (!layers.image) return;
   const measures = look.mode === "theatre" ? {} : { caliper: view.caliper, region: view.region };
   const tools = { line: probe.line, caliperText: probe.caliper?.find(([name]) => name !== "across")[1], ...measures };
-  bscanPane.draw(layers, picture.surface, picture.surface_colour, { bare: stale, tools: stale ? null : tools });
+  const extras = { bare: stale, tools: stale ? null : tools, blanks: picture.blanks };
+  bscanPane.draw(layers, picture.surface, picture.surface_colour, extras);
 }
 
 function showSide(picture, bare, stamped) {

@@ -9,7 +9,7 @@ import { judge } from "./verdict.js";
 
 const textOf = (...ids) => ids.map((id) => (element(id).hidden ? "" : element(id).textContent)).filter(Boolean).join(" · ");
 const TITLES = new Map([
-  [bscanPane, () => [textOf("bscan-title"), textOf("bscan-place")]],
+  [bscanPane, () => [textOf("bscan-title", "advice"), textOf("bscan-place")]],
   [sidePane, () => [textOf("side-title"), textOf("side-place", "side-age")]],
   [mapPane, () => [`En face: ${heard.picture.layers.map.label}`, heard.picture.map.previous_rows ? textOf("map-place") : ""]],
 ]);

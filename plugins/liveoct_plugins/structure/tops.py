@@ -1,0 +1,187 @@
+"""Where the tissue begins in each column: a path through all that could be its top.
+
+A column holds bodies, which are runs of bright pixels. Glass, film and stripes are thin ones, and a sheath or
+autocorrelation is a dim one. Each body gets a score, and so does a step that may lie under turbid fluid. The path
+with the highest total, less a cost for each leap, is the tissue's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from liveoct import Description
+from liveoct_plugins.kernel import f32, fast_log, kernel
+from liveoct_plugins.structure.columns import (
+    column_lines,
+    even_bounds,
+    highest,
+    mean_of,
+    over_floor,
+    pitch_or_guess_mm,
+    running_minimum,
+)
+from liveoct_plugins.structure.fluid import step_under_fluid
+
+MAX_CANDIDATES = 8
+RANGE_SHARE = 0.55
+"""A body begins where the signal rises this share of the way, in dB, from the floor to the tissue's brightest."""
+MAX_RANGE = 1e4
+"""Range beyond 40 dB says more about the floor than about the tissue."""
+MAX_GLINT = 10.0
+"""That brightest is at most this many times what lasts twice the least thickness, which no reflection does."""
+GAP_PX = 3
+"""So many dark pixels end a body."""
+SCORED_THICKNESSES = 3
+"""A body's score is the sum of its dB over this many of the least thickness, as a share of the column's best."""
+THIN_THICKNESSES = 5
+THIN_SHARE = 0.5
+"""A thinner body with nothing right beneath it scores in proportion, down to this share."""
+COVERED_SHARE = 0.5
+"""A body loses this share of the best score above it, so that of two alike the upper one is the top."""
+SPECULAR = 30.0
+"""A thin body whose peak stands this far over its flanks is a reflection, and no candidate."""
+FLUID_SCORE_PER_DB = 0.15
+MAX_FLUID_SCORE = 0.5
+"""For or against. It takes as much to begin or end a path under fluid, so one column can't decide that."""
+LEAP_COST = 1.0
+LEAP_PX_A_LINE = 4
+"""A slope as steep as this costs a whole leap."""
+_DEPTH, _LEVEL, _SCORE, _UNDER_FLUID = range(4)
+
+
+class Search(NamedTuple):
+    min_snr: float
+    thickness_px: int
+    """Of the thinnest tissue."""
+    pitch_mm: float
+    bounds: np.ndarray
+    """Of the columns."""
+    cell_px: int = 0
+    """If the tissue may be fat, its widest cell. That has a thin, bright wall over a dim inside, as fluid has."""
+
+
+def search_for(description: Description, min_snr: float, thickness_px: int) -> Search:
+    bounds = even_bounds(description.arrays["intensity"].shape[0], column_lines(description))
+    return Search(min_snr, thickness_px, pitch_or_guess_mm(description), bounds)
+
+
+@kernel
+def find_tops(means: np.ndarray, inverse_floor: np.ndarray, search: Search) -> np.ndarray:
+    """(3, column): the top's pixel or -1, the SNR that parts tissue from what lies above, and 1 if that is fluid."""
+    columns, depths = means.shape
+    candidates, counts = np.zeros((columns, MAX_CANDIDATES, 4), f32), np.zeros(columns, np.int64)
+    snr, scratch = np.empty((columns, depths), f32), np.empty((4, depths + 1), f32)
+    for column in range(columns if depths >= search.thickness_px else 0):
+        over_floor(means[column], inverse_floor, snr[column])
+        lasting = running_minimum(snr[column], search.thickness_px, scratch[:2])
+        counts[column] = _bodies(snr[column], lasting, search, scratch[2:], candidates[column, :-1])
+    leap_px = LEAP_PX_A_LINE * search.bounds[0, 1]
+    outermost = _best_path(candidates, counts, leap_px)
+    for column in range(columns):
+        if counts[column]:
+            _add_step(snr, outermost, column, search, leap_px, scratch, candidates[column], counts)
+    chosen, tops = _best_path(candidates, counts, leap_px), np.empty((3, columns), f32)
+    for column in range(columns):
+        tops[0, column], tops[1, column] = chosen[column, _DEPTH], chosen[column, _LEVEL]
+        tops[2, column] = chosen[column, _UNDER_FLUID]
+    return tops
+
+
+@kernel
+def _add_step(
+    snr: np.ndarray,
+    path: np.ndarray,
+    column: int,
+    search: Search,
+    leap_px: int,
+    scratch: np.ndarray,
+    candidates: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """The candidate under the body on `path`, if that may be fluid. So small a step needs the neighbours too."""
+    own, pooled, count = path[column], scratch[0, : snr.shape[1]], 0
+    pooled[:] = 0
+    for other in range(max(column - 1, 0), min(column + 2, len(snr))):
+        if path[other, _DEPTH] >= 0 and abs(path[other, _DEPTH] - own[_DEPTH]) < leap_px:
+            count += 1
+            share = f32(1 / count)
+            for depth in range(len(pooled)):
+                pooled[depth] += (snr[other, depth] - pooled[depth]) * share
+    step, level, margin_db = step_under_fluid(
+        pooled, int(own[_DEPTH]), search.thickness_px, search.pitch_mm, search.cell_px, scratch[1]
+    )
+    if step >= 0:
+        new = candidates[counts[column]]
+        new[_DEPTH], new[_LEVEL], new[_UNDER_FLUID] = step, level, 1
+        new[_SCORE] = own[_SCORE] + min(max(FLUID_SCORE_PER_DB * margin_db, -MAX_FLUID_SCORE), MAX_FLUID_SCORE)
+        counts[column] += 1
+
+
+@kernel
+def _bodies(snr: np.ndarray, lasting: np.ndarray, search: Search, scratch: np.ndarray, found: np.ndarray) -> int:
+    """Fill rows of `found`, and return their number. `lasting` is the least of `snr` over the thickness."""
+    thickness_px, peak = search.thickness_px, float(highest(lasting))
+    if peak < search.min_snr:
+        return 0
+    if len(lasting) > thickness_px:
+        longer = float(highest(running_minimum(lasting, thickness_px + 1, scratch)))
+        peak = min(peak, MAX_GLINT * max(longer, search.min_snr))
+    level = f32(max(search.min_snr, peak / min(peak, MAX_RANGE) ** (1 - RANGE_SHARE)))
+    count, first = 0, _next_over(lasting, 0, level)
+    while first < len(lasting) and count < len(found):
+        stop, dark = first + thickness_px, 0
+        while stop + dark < len(snr) and dark < GAP_PX:
+            stop, dark = (stop + dark + 1, 0) if snr[stop + dark] >= level else (stop, dark + 1)
+        body = snr[first:stop]
+        if len(body) >= 2 * thickness_px or highest(body) < SPECULAR * highest(lasting[first:stop]):
+            score = f32(0)
+            for depth in range(min(len(body), SCORED_THICKNESSES * thickness_px)):
+                score += fast_log(f32(1) + min(body[depth], f32(peak)))
+            beneath = mean_of(snr, stop + thickness_px, stop + 2 * thickness_px)
+            if beneath < search.min_snr / 2:
+                score *= f32(min(max(len(body) / (THIN_THICKNESSES * thickness_px), THIN_SHARE), 1.0))
+            found[count, _DEPTH], found[count, _LEVEL], found[count, _SCORE] = first, level, score
+            count += 1
+        first = _next_over(lasting, stop, level)
+    best, best_above = found[:count, _SCORE].max() if count else f32(1), f32(0)
+    for body_index in range(count):
+        score = found[body_index, _SCORE] / best
+        found[body_index, _SCORE], best_above = score - f32(COVERED_SHARE) * best_above, max(best_above, score)
+    return count
+
+
+@kernel
+def _next_over(values: np.ndarray, first: int, level: np.float32) -> int:
+    if first >= len(values) or highest(values[first:]) < level:
+        return len(values)
+    while values[first] < level:
+        first += 1
+    return first
+
+
+@kernel
+def _best_path(candidates: np.ndarray, counts: np.ndarray, leap_px: int) -> np.ndarray:
+    """Each column's candidate, by Viterbi's algorithm. One without any has the depth -1, and parts the path in two."""
+    columns = len(counts)
+    totals, came_from = np.zeros((columns, MAX_CANDIDATES), f32), np.zeros((columns, MAX_CANDIDATES), np.int64)
+    for column in range(columns):
+        for index in range(counts[column]):
+            own = candidates[column, index]
+            best = -np.inf if column and counts[column - 1] else -MAX_FLUID_SCORE * own[_UNDER_FLUID]
+            for before in range(counts[column - 1] if column else 0):
+                distance_px = abs(own[_DEPTH] - candidates[column - 1, before, _DEPTH])
+                total = totals[column - 1, before] - LEAP_COST * min(distance_px / leap_px, 1.0)
+                if total > best:
+                    best, came_from[column, index] = total, before
+            totals[column, index] = best + own[_SCORE]
+    path, chosen = np.zeros((columns, 4), f32), -1
+    for column in range(columns - 1, -1, -1):
+        if not counts[column]:
+            path[column, _DEPTH], chosen = -1, -1
+            continue
+        if chosen < 0:
+            chosen = int(np.argmax(totals[column, : counts[column]]))
+        for quantity in range(4):
+            path[column, quantity] = candidates[column, chosen, quantity]
+        chosen = came_from[column, chosen]
+    return path
