@@ -14,6 +14,7 @@ import liveoct
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 SIZES = ((1920, 1080), (1280, 720))
+SURGERY = {"source.scene": "surgery", "source.repeats": 2}
 SETTLE_MS = 2300  # the graph's rates take two looks
 
 
@@ -54,11 +55,14 @@ def main() -> None:
     folder = parser.parse_args().folder.resolve()
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        with watching(browser, "simulator", "attenuation", record="case.mcap", line_rate=8000) as (running, page):
+        with watching(browser, "simulator", "attenuation", settings=SURGERY, record="case.mcap", line_rate=8000) as (
+            running,
+            page,
+        ):
             page.select_option("#depth", "0.75")
             shoot(page, folder, "simulator", "Theatre", bscan=19)
-            running.bookmark("simulated tumour", site="Site A", seq=61, lines=(250, 340))
-            running.bookmark("simulated white matter", site="Site B", seq=81, lines=(20, 140))
+            running.bookmark("simulated tumour", site="Site A", seq=123, lines=(250, 340))
+            running.bookmark("simulated white matter", site="Site B", seq=163, lines=(100, 200))
             running.set({"posterior.width_um": 200})
             shoot(page, folder, "simulator", "Engineer", bscan=19)
         with watching(browser, "case.mcap", "attenuation") as (_, page):

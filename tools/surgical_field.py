@@ -9,7 +9,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 import scenes
 
-FIRST_SEED = 1000  # beyond those of the tests
+FIRST_SEED = 3000  # beyond those of the tests
 
 
 def main() -> None:

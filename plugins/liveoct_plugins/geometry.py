@@ -1,4 +1,4 @@
-"""The size of a voxel, for whatever leaves liveoct."""
+"""How far an image reaches, and the size of a voxel for whatever leaves liveoct."""
 
 from typing import Annotated, Literal
 
@@ -6,9 +6,15 @@ from pydantic import Field
 
 from liveoct import Description
 
+USABLE_RANGE = 0.8  # deeper, uneven k takes part of the fringe past Nyquist, and it folds back
 DepthsIn = Annotated[
     Literal["air", "tissue"], Field(description="Tissue divides by refractive_index, also above the surface.")
 ]
+
+
+def usable_depths(description: Description) -> int:
+    """The pixels down to which anything is measured. Of an image that was made elsewhere, all."""
+    return int(USABLE_RANGE * description.depths) if description.raw_name == "spectra" else description.depths
 
 
 def spacing_mm(description: Description, depths_in: str) -> tuple[float | None, float | None, float | None]:

@@ -1,5 +1,8 @@
 """Why a place is blank, and the distance gauge, in a real browser."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -46,6 +49,11 @@ def test_the_gauge_gives_the_distance_and_the_engineer_is_told_what_is_not_looke
         expect(page.locator("#notes")).to_contain_text("blood is not looked for")
         page.run.close()
         expect(page.locator("#distance")).not_to_contain_text("mm")
+
+
+def test_the_consoles_process_does_without_numba():
+    code = "import sys, liveoct_plugins.console.server, liveoct_plugins.console.sink; sys.exit('numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_a_first_repeat_is_never_drawn_with_values(watch):

@@ -1,8 +1,30 @@
 """What the instrument does to power with depth: roll-off and focus."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from liveoct import System
+from liveoct_plugins.kernel import kernel
+
+
+class Optics(NamedTuple):
+    """Both as the functions of those names give them."""
+
+    rolloff: np.ndarray
+    focus: tuple[float, float, float]
+
+
+def optics_of(system: System, depths: int, tissue_pitch_mm: float) -> Optics:
+    pitch_mm = tissue_pitch_mm * system.refractive_index
+    return Optics(rolloff(system, depths, pitch_mm), focus(system, pitch_mm))
+
+
+@kernel
+def sensitivity(optics: Optics, surface_px: int, depth_px: int) -> float:
+    focus_px, shift, defocus_per_px = optics.focus
+    defocus = (depth_px - surface_px - shift * (focus_px - surface_px)) * defocus_per_px
+    return float(optics.rolloff[depth_px] / (1 + defocus**2))
 
 
 def rolloff(system: System, depths: int, pitch_mm: float) -> np.ndarray:

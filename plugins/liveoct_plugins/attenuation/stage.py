@@ -11,12 +11,12 @@ import liveoct
 from liveoct import UNCORRECTED, ArraySpec, Description, System, stage
 from liveoct_plugins.attenuation import multiple_scattering, optics
 from liveoct_plugins.attenuation.estimate import Model, estimate
+from liveoct_plugins.geometry import usable_depths
 from liveoct_plugins.kernel import f32
 from liveoct_plugins.line_state.states import tissue_surface
 from liveoct_plugins.structure.noise import NoiseFloor, ignored_depths
 
 MIN_SKIP_PX = 3
-USABLE_RANGE = 0.8  # deeper, uneven k takes part of the fringe past Nyquist, and it folds back
 
 
 @stage(gives=("attenuation", "attenuation_noise"), cuda="liveoct_plugins.cuda.attenuation:Attenuation")
@@ -37,10 +37,9 @@ class Attenuation:
         air_pitch_mm = pitch_mm * system.refractive_index
         inverse_rolloff = 1 / np.maximum(optics.rolloff(system, depths, air_pitch_mm), 1e-12)
         inverse_rolloff[ignored_depths(description)] = np.nan
-        usable = int(USABLE_RANGE * depths) if system.content == "spectra" else depths
         self.floor = NoiseFloor(description)
         self.model = Model(
-            inverse_rolloff[:usable].astype(f32),
+            inverse_rolloff[: usable_depths(description)].astype(f32),
             *optics.focus(system, air_pitch_mm),
             pitch_mm,
             skip_px=max(math.ceil(self.skip_um / 1000 / pitch_mm), MIN_SKIP_PX if self.skip_um else 0),

@@ -45,7 +45,6 @@ class Reading(NamedTuple):
 
 def calibrated(system: System, phantoms: Sequence[Phantom]) -> tuple[System, list[Reading]]:
     """With what the phantoms show. A focus or a roll-off that the system has stays as it is."""
-    system = system.model_copy(update={"multiple_scattering": None})
     profiles = {phantom: phantom.profiles() for phantom in phantoms}
     if fault := _too_few(system, profiles):
         raise InputError(fault)

@@ -9,7 +9,8 @@ import numpy as np
 
 import liveoct
 from liveoct import Description, InputError, Pipeline, Scan, System, read_only
-from liveoct_plugins.attenuation.stage import USABLE_RANGE, Attenuation
+from liveoct_plugins.attenuation.stage import Attenuation
+from liveoct_plugins.geometry import usable_depths
 from liveoct_plugins.line_state.states import NAMES, State, tissue_surface
 from liveoct_plugins.structure.en_face import EnFace, slab_mean
 from liveoct_plugins.structure.noise import NoiseFloor, ignored_depths
@@ -80,7 +81,7 @@ class Phantom:
 
     def profiles(self) -> list[Profile]:
         description, noise = self.description, NoiseFloor(self.description)
-        pitch_mm, usable = description.tissue_pitch_mm(), int(USABLE_RANGE * description.depths)
+        pitch_mm, usable = description.tissue_pitch_mm(), usable_depths(description)
         floors = np.array([noise.of(read_only(frame)) for frame in self.intensity])
         floors[:, ignored_depths(description)] = np.nan
         top_px, bin_px, profiles = round(TOP_MM / pitch_mm), max(round(BIN_MM / pitch_mm), 1), []

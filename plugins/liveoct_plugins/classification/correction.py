@@ -6,8 +6,8 @@ import numpy as np
 
 from liveoct import Description
 from liveoct_plugins.attenuation import optics
-from liveoct_plugins.attenuation.stage import USABLE_RANGE
 from liveoct_plugins.classification.patch_grid import nearest_usable
+from liveoct_plugins.geometry import USABLE_RANGE
 from liveoct_plugins.kernel import f32, inlined
 from liveoct_plugins.structure.noise import ignored_depths
 

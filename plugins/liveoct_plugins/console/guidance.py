@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from liveoct import Description, Frame
-from liveoct_plugins.attenuation.stage import USABLE_RANGE
+from liveoct_plugins.geometry import usable_depths
 from liveoct_plugins.line_state.states import ADVICE, NAMES, State, is_unchecked
 
 MIN_SHARE = 0.02
@@ -29,7 +29,7 @@ class Blank(NamedTuple):
 
 
 def far_px(description: Description) -> float:
-    return (USABLE_RANGE if description.raw_name == "spectra" else 1) * description.depths - FAR_PX
+    return usable_depths(description) - FAR_PX
 
 
 def blanks_of(frame: Frame, description: Description) -> list[Blank]:

@@ -46,8 +46,7 @@ __device__ int edge_of(Lines lines, int first, float level, int thickness) {
 __device__ float line_edge(Lines own, Lines near, const float* start, float min_snr, int thickness) {
   const int upper = start[0], lower = start[1];
   const float level = start[2];
-  if (upper < 0) return UNKNOWN;
-  if (!level) return mean_snr(own, lower, lower + OWN_DEPTH_PX) > OWN_SNR ? lower : UNKNOWN;
+  if (upper < 0) return upper == GIVEN && mean_snr(own, lower, lower + OWN_DEPTH_PX) > STEP_SHARE * level ? lower : UNKNOWN;
   if (lower - upper > MAX_JUMP_THICKNESSES * thickness) {
     const int edge = edge_of(own, lower, min_snr, thickness);
     if (edge >= lower && edge - lower < OWN_DEPTH_PX &&
@@ -55,9 +54,12 @@ __device__ float line_edge(Lines own, Lines near, const float* start, float min_
       return edge;
   }
   for (int attempt = 0; attempt < 2; attempt++) {
-    const int edge = edge_of(attempt ? own : near, upper, level, thickness);
+    const Lines searched = attempt ? own : near;
+    const int edge = edge_of(searched, upper, level, thickness);
     if (edge < 0) break;
-    if (mean_snr(own, edge, edge + OWN_DEPTH_PX) >= fmaxf(fminf(OWN_SNR, min_snr), EDGE_SHARE * level)) return edge;
+    if (mean_snr(own, edge, edge + OWN_DEPTH_PX) >= fmaxf(fminf(OWN_SNR, min_snr), EDGE_SHARE * level) &&
+        mean_snr(own, edge, edge + thickness) >= OWN_SHARE * mean_snr(searched, edge, edge + thickness))
+      return edge;
   }
   return UNKNOWN;
 }

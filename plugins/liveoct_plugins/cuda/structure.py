@@ -94,9 +94,10 @@ class LineState:
         if surface is None:
             return on_card(np.full((frames, lines), stage.UNKNOWN), np.int16), on_card(np.zeros((frames, lines, 2)))
         surfaces = [stage.in_range(own, depths) for own in by_frame(surface, frames)]
-        top_powers = self._kernels.slab_means(intensity, surface, 0, profile.TOP_PX)
+        tops = self._kernels.slab_means(intensity, surface, *profile.TOP_PX)
+        shadows = self._kernels.slab_means(intensity, surface, *profile.SHADOW_PX)
         most_lines = host.instrument.group_lines
-        bounds = [profile.group_bounds(*own, most_lines) for own in zip(surfaces, top_powers, strict=True)]
+        bounds = [profile.group_bounds(*own, most_lines) for own in zip(surfaces, tops, shadows, strict=True)]
         all_means = self._kernels.column_means(intensity, bounds)
         inverse_floors, flags = host.searched / self._floor.on_host(intensity), by_frame(line_flags, frames)
         results = []

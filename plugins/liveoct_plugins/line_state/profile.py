@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from liveoct_plugins.attenuation.optics import Optics, sensitivity
 from liveoct_plugins.kernel import f32, kernel
 from liveoct_plugins.line_state.states import State
 from liveoct_plugins.structure.columns import highest, mean_of, over_floor, running_minimum
 from liveoct_plugins.structure.fluid import uneven_db
 
 GROUP_SPREAD_PX = 12
-GROUP_CONTRAST = 30.0
+GROUP_CONTRAST = 15.0
 """A group ends where the surface or the brightness has changed by this much, so an instrument's rim stays sharp."""
-TOP_PX = 24
-"""The stretch whose brightness that is."""
+TOP_PX, SHADOW_PX = (0, 24), (32, 72)
+"""The stretches whose brightness that is. Beside fluid, an instrument differs most by its shadow."""
 GLINT_PX = 7
 TOUCHING_PX = 2
 """A surface this near zero delay may lie beyond it."""
@@ -24,8 +25,8 @@ END_SNR, END_RANGE = 2.5, 3000.0
 """A signal ends at this SNR, or this far under its brightest, since a bright reflector lifts the floor."""
 METAL_PER_MM, METAL_MM, METAL_SNR = 14.0, 0.4, 20.0
 """Metal fades faster than tissue, is gone within this depth, and is at least this bright."""
-GLARING_SNR, THIN_PX = 500.0, 32
-"""Under a tight focus, tissue seems to fade as fast. So metal is also this bright, or this thin, or twice as fast."""
+GLARING_SNR, THIN_PX, DULL_METAL_PER_MM = 500.0, 32, 18.0
+"""Under a tight focus, tissue seems to fade as fast. So metal is also this bright, or this thin, or fades this fast."""
 SLAB_FALL = 5.0
 """A thin slice ends as soon, but from its second fifth to its fourth it falls by less than this."""
 INVERTED_CENTRE = 0.45
@@ -38,36 +39,41 @@ FLUID_GLINT, FLUID_PER_MM, FLUID_UNEVEN_DB = 8.0, 1.3, 1.2
 """Deep fluid has a top that reflects this much more than its inside, takes less than tissue, and has no walls."""
 FLUID_MM = (0.5, 1.0)
 """The least and the most depth over which that is judged."""
+SLIGHT_SHARE = 0.125
+"""Of the lines in a state: a gap between them that is no longer than this is slight."""
 
 
 class Instrument(NamedTuple):
     pitch_mm: float
     """In tissue."""
     group_lines: int
-    rolloff: np.ndarray
-    focus: tuple[float, float, float]
-    """Both as `optics` gives them."""
+    optics: Optics
     is_cut_out: bool
     """Its images are too shallow to be a scanner's whole range, so their top need not be zero delay."""
 
 
 @kernel
-def group_bounds(surface: np.ndarray, top_power: np.ndarray, most_lines: int) -> np.ndarray:
+def group_bounds(surface: np.ndarray, top_power: np.ndarray, shadow_power: np.ndarray, most_lines: int) -> np.ndarray:
     """(group, 2): the first line of each group, and the one after its last. Lines without a surface are in none."""
     bounds, count, first = np.empty((len(surface), 2), np.int32), 0, 0
     while first < len(surface):
         stop, low, high = first + 1, surface[first], surface[first]
         while stop < len(surface) and not np.isnan(surface[first] + surface[stop]):
             low, high = min(low, surface[stop]), max(high, surface[stop])
-            contrast = max(top_power[stop] / top_power[first], top_power[first] / top_power[stop])
+            differs = _differs(top_power[first], top_power[stop]) or _differs(shadow_power[first], shadow_power[stop])
             is_full = stop - first >= most_lines and len(surface) - stop >= most_lines // 2
-            if is_full or high - low > GROUP_SPREAD_PX or contrast > GROUP_CONTRAST:
+            if is_full or high - low > GROUP_SPREAD_PX or differs:
                 break
             stop += 1
         if not np.isnan(surface[first]):
             bounds[count, 0], bounds[count, 1], count = first, stop, count + 1
         first = stop
     return bounds[:count]
+
+
+@kernel
+def _differs(power: np.float32, other: np.float32) -> bool:
+    return bool(power > GROUP_CONTRAST * other or other > GROUP_CONTRAST * power)
 
 
 @kernel
@@ -156,7 +162,7 @@ def _is_metal(snr: np.ndarray, peak: np.float32, pitch_mm: float) -> bool:
     if thickness_px <= THIN_PX:
         return bool(per_mm >= METAL_PER_MM)
     is_slab = mean_of(snr, fifth, 2 * fifth) < SLAB_FALL * mean_of(snr, 3 * fifth, 4 * fifth)
-    return bool(not is_slab and per_mm >= METAL_PER_MM * (1 if peak >= GLARING_SNR else 2))
+    return bool(not is_slab and per_mm >= (METAL_PER_MM if peak >= GLARING_SNR else DULL_METAL_PER_MM))
 
 
 @kernel
@@ -166,8 +172,8 @@ def _is_deep_fluid(column: np.ndarray, top: int, end: int, inside: int, instrume
     if inside + 2 * half > len(snr):
         return False
     upper, lower = mean_of(snr, inside, inside + half) - 1, mean_of(snr, inside + half, inside + 2 * half) - 1
-    fall = upper / lower * _sensitivity(top, inside + 3 * half // 2, instrument)
-    fall /= _sensitivity(top, inside + half // 2, instrument)
+    fall = upper / lower * sensitivity(instrument.optics, top, top + inside + 3 * half // 2)
+    fall /= sensitivity(instrument.optics, top, top + inside + half // 2)
     if not (lower > 1 and fall < np.exp(2 * FLUID_PER_MM * half * pitch_mm)):
         return False
     upper_part = snr[inside : inside + round(FLUID_MM[0] / 2 / pitch_mm) + 1]
@@ -183,22 +189,16 @@ def _has_glint(snr: np.ndarray, top: int, inside: int) -> bool:
 
 
 @kernel
-def _sensitivity(top: int, below_px: int, instrument: Instrument) -> float:
-    focus_px, shift, defocus_per_px = instrument.focus
-    defocus = (below_px - shift * (focus_px - top)) * defocus_per_px
-    return float(instrument.rolloff[top + below_px] / (1 + defocus**2))
-
-
-@kernel
 def _close_gaps(states: np.ndarray, state: int, is_like: np.ndarray) -> None:
     """Lines that are like those in this state, between them or out to the frame's side, have missed it by chance.
 
-    That holds only for a run of them that is no longer than the state is common.
+    That holds only for a run of them that is no longer than the state is common. A slight one need not be like them.
     """
     last, max_gap = -1, np.count_nonzero(states == state)
     for line in range(len(states) + 1):
         if (line == len(states) and last >= 0) or (line < len(states) and states[line] == state):
+            is_slight = last >= 0 and line < len(states) and line - last <= SLIGHT_SHARE * max_gap
             for between in range(last + 1, line if line - last <= max_gap else 0):
-                if is_like[between]:
+                if is_like[between] or (is_slight and states[between] != State.AIR):
                     states[between] = state
             last = line

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from liveoct import ArraySpec, Axis, Description, Header, LineFlag, Place, read_only, stage
-from liveoct_plugins.attenuation import optics
+from liveoct_plugins.attenuation.optics import optics_of
 from liveoct_plugins.kernel import NAN, brief_kernel, f32, kernel
 from liveoct_plugins.line_state.flow import changed_lines
-from liveoct_plugins.line_state.profile import TOP_PX, Instrument, group_bounds, judge_groups
+from liveoct_plugins.line_state.profile import SHADOW_PX, TOP_PX, Instrument, group_bounds, judge_groups
 from liveoct_plugins.line_state.states import NAMES, State, looks_for_flow
 from liveoct_plugins.line_state.strips import STRIP_MM, Strips, cut_strips, register
 from liveoct_plugins.structure.columns import column_lines, column_means, even_bounds, pitch_or_guess_mm
@@ -35,9 +35,8 @@ class LineState:
         lines, width = image.shape[0], column_lines(description)
         self.floor, self.searched = NoiseFloor(description), (~ignored_depths(description)).astype(f32)
         is_cut_out = description.raw_name != "spectra" and description.depths * pitch_mm < LEAST_RANGE_MM
-        system, air_pitch_mm = description.system, pitch_mm * description.system.refractive_index
-        rolloff, focus = optics.rolloff(system, image.shape[1], air_pitch_mm), optics.focus(system, air_pitch_mm)
-        self.instrument = Instrument(pitch_mm, 2 * width, rolloff, focus, is_cut_out)
+        optics = optics_of(description.system, image.shape[1], pitch_mm)
+        self.instrument = Instrument(pitch_mm, 2 * width, optics, is_cut_out)
         self._columns, self._rows = even_bounds(lines, width), round(STRIP_MM / pitch_mm)
         self._has_repeats, self._looks_for_flow = description.system.scan.repeats > 1, looks_for_flow(description)
         self._no_shift = read_only(np.zeros((lines, 2), f32))
@@ -105,7 +104,8 @@ class LineState:
 @kernel
 def _judge(intensity: np.ndarray, surface: np.ndarray, inverse_floor: np.ndarray, instrument: Instrument) -> np.ndarray:
     surface = in_range(surface, intensity.shape[1])
-    bounds = group_bounds(surface, slab_mean(intensity, surface, 0, TOP_PX), instrument.group_lines)
+    top_power, shadow_power = slab_mean(intensity, surface, *TOP_PX), slab_mean(intensity, surface, *SHADOW_PX)
+    bounds = group_bounds(surface, top_power, shadow_power, instrument.group_lines)
     return judge_groups(column_means(intensity, bounds), bounds, surface, inverse_floor, instrument)
 
 

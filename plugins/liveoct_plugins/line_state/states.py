@@ -5,7 +5,6 @@ from enum import IntEnum
 import numpy as np
 
 from liveoct import Description, Place, read_only
-from liveoct_plugins.kernel import NAN
 
 
 class State(IntEnum):
@@ -42,7 +41,7 @@ def tissue_surface(surface: np.ndarray, line_state: np.ndarray | None) -> np.nda
     if line_state is None:
         return surface
     blanked = surface.copy()
-    blanked[line_state != State.TISSUE.value] = NAN
+    blanked[line_state != State.TISSUE.value] = np.nan
     return read_only(blanked) if type(blanked) is np.ndarray else blanked
 
 

@@ -14,9 +14,12 @@ ASSUMED_PITCH_MM = 0.008
 BRIGHTEST = 1e30
 
 
+def line_pitch_or_guess_um(description: Description) -> float:
+    return description.system.line_pitch_um or ASSUMED_LINE_PITCH_UM
+
+
 def column_lines(description: Description) -> int:
-    line_pitch_um = description.system.line_pitch_um or ASSUMED_LINE_PITCH_UM
-    return int(np.clip(round(COLUMN_UM / line_pitch_um), *COLUMN_LINES))
+    return int(np.clip(round(COLUMN_UM / line_pitch_or_guess_um(description)), *COLUMN_LINES))
 
 
 def even_bounds(lines: int, width: int) -> np.ndarray:

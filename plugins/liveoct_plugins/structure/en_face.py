@@ -6,7 +6,6 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
-from scipy import ndimage
 
 import liveoct
 from liveoct import ArraySpec, Deferred, Description, Header, InputError, Place, stage
@@ -89,7 +88,7 @@ class EnFace:
         if not place.repeats(earlier):
             self._repeats = []
         elif shift is not None and (aside := shift[len(shift) // 2, 0]):
-            self._repeats = [ndimage.shift(earlier, aside, order=0, cval=np.nan) for earlier in self._repeats]
+            self._repeats = [_shifted(earlier, int(aside)) for earlier in self._repeats]
         if line_state is not None and not self._of_states:
             row = np.where(line_state == State.TISSUE.value, row, NAN)
         self._repeats.append(row)
@@ -114,6 +113,10 @@ class EnFace:
     def check_shapes(self, values: tuple[int, ...], surface: tuple[int, ...]) -> None:
         if len(values) > (1 if self._of_classes else 2) or values[:1] != surface:
             raise liveoct.RunError(f"its input has the shape {values}; name an array by line, or by line and depth")
+
+
+def _shifted(row: np.ndarray, lines: int) -> np.ndarray:
+    return np.pad(row, abs(lines), constant_values=NAN)[abs(lines) - lines :][: len(row)]
 
 
 @brief_kernel

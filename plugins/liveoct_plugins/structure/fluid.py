@@ -6,6 +6,7 @@ mirror, which lets a thinner layer and a lower step pass, and skin's is rough, w
 
 import numpy as np
 
+from liveoct_plugins.attenuation.optics import Optics, sensitivity
 from liveoct_plugins.kernel import f32, fast_log, kernel
 from liveoct_plugins.structure.columns import highest, mean_of
 
@@ -38,7 +39,7 @@ _NO_STEP = (-1, 0.0, 0.0)
 
 @kernel
 def step_under_fluid(
-    snr: np.ndarray, top: int, glint_px: int, pitch_mm: float, cell_px: int, below: np.ndarray
+    snr: np.ndarray, top: int, glint_px: int, pitch_mm: float, cell_px: int, optics: Optics, below: np.ndarray
 ) -> tuple[int, float, float]:
     """The likeliest step's pixel or -1, the SNR halfway up it, and the dB by which it passes its weakest test.
 
@@ -67,7 +68,9 @@ def step_under_fluid(
     lasts = mean_of(snr, step + reach, step + 2 * reach) > mean_of(snr, above, step - 1)
     height = _per_mm(below, step, step + 3 * reach, pitch_mm) / _per_mm(below, above, step - 1, pitch_mm)
     upper, lower = mean_of(snr, max(step - 1 - reach, first), step - 1), mean_of(snr, step, step + reach)
-    clear_db = _DB * np.log(MAX_FLUID_PER_MM / _per_mm(below, first, step - 1, pitch_mm))
+    # Focus and roll-off dim the tissue against the layer, which would seem to take that much more.
+    dimming = sensitivity(optics, top, step + 2 * reach) / sensitivity(optics, top, (first + step) // 2)
+    clear_db = _DB * np.log(MAX_FLUID_PER_MM / (dimming * _per_mm(below, first, step - 1, pitch_mm)))
     step_db = min(_DB * np.log(height) - MIN_STEP_DB, _DB * np.log(lower / upper) - MIN_SUDDEN_DB)
     if is_mirror or len(layer) * pitch_mm >= THICK_MM:
         step_db += min(max(clear_db - 1, 0), MAX_ALLOWANCE_DB)

@@ -13,6 +13,11 @@ SUPPORT_LINES = 10
 OWN_DEPTH_PX = 24
 OWN_SNR = 3.0
 """A line must itself be this bright below the edge, so that tissue doesn't spill into a gap beside it."""
+OWN_SHARE = 0.03
+"""It must also have this share of its neighbours' light right at the edge, or that is another thing's rim."""
+STEP_SHARE = 0.15
+"""Under fluid, it must have this share of the SNR halfway up its column's step."""
+GIVEN = -2
 DARK_WEIGHT = 2
 """A dark pixel undoes this many bright ones, so that a film with a narrow gap beneath it is passed over."""
 MAX_JUMP_THICKNESSES = 4
@@ -29,7 +34,7 @@ def starts_by_line(tops: np.ndarray, search: Search) -> np.ndarray:
     """(line, 3): the upper and the lower pixel from which to look for the edge, or -1, and the SNR to look for.
 
     They are those of the two nearest columns, since a step or a slope may put a line with either. Under fluid,
-    one line is too noisy to show the step. The SNR is then 0, and the edge is the lower pixel, between the columns'.
+    one line is too noisy to show the step. The edge then lies between the columns', and the upper pixel is `GIVEN`.
     """
     bounds = search.bounds
     starts = np.full((bounds[-1, 1], 3), f32(-1))
@@ -40,10 +45,11 @@ def starts_by_line(tops: np.ndarray, search: Search) -> np.ndarray:
             if tops[2, column] and not tops[2, side] and 0 <= tops[0, opposite] < tops[0, side]:
                 side = opposite  # a column astride a step in the tissue looks like fluid
             one, other = (column if tops[0, column] >= 0 else side), (side if tops[0, side] >= 0 else column)
-            if tops[2, column] and tops[2, side]:
+            is_even = abs(tops[0, side] - tops[0, column]) <= search.free_px + search.thickness_px
+            if tops[2, column] and tops[2, side] and is_even:
                 share = abs(line + 0.5 - (first + stop) / 2) / (stop - first)
                 edge = round(tops[0, column] + share * (tops[0, side] - tops[0, column]))
-                starts[line, 0], starts[line, 1], starts[line, 2] = edge, edge, 0
+                starts[line, 0], starts[line, 1], starts[line, 2] = GIVEN, edge, tops[1, column]
             elif tops[0, one] >= 0:
                 starts[line, 0] = max(min(tops[0, one], tops[0, other]) - search.thickness_px, 0)
                 starts[line, 1] = max(max(tops[0, one], tops[0, other]) - search.thickness_px, 0)
@@ -58,17 +64,16 @@ def find_edges(intensity: np.ndarray, inverse_floor: np.ndarray, starts: np.ndar
     edges, scratch, thickness_px = np.full(lines, NAN), np.empty((2, depths), f32), search.thickness_px
     for line in range(lines):
         upper, lower, level = int(starts[line, 0]), int(starts[line, 1]), starts[line, 2]
+        if upper == GIVEN and _own_snr(intensity, inverse_floor, line, lower, OWN_DEPTH_PX) > STEP_SHARE * level:
+            edges[line] = lower
         if upper < 0:
-            continue
-        if not level:
-            edges[line] = lower if _own_snr(intensity, inverse_floor, line, lower) > OWN_SNR else NAN
             continue
         # At the rim of a wire or an instrument, a line may show the tissue beneath it too.
         if lower - upper > MAX_JUMP_THICKNESSES * thickness_px:
             edge = _edge(intensity, inverse_floor, line, 0, lower, f32(search.min_snr), thickness_px, scratch)
             if 0 <= edge - lower < OWN_DEPTH_PX:
-                above = _own_snr(intensity, inverse_floor, line, edge - OWN_DEPTH_PX)
-                if above < EDGE_SHARE * _own_snr(intensity, inverse_floor, line, edge):
+                above = _own_snr(intensity, inverse_floor, line, edge - OWN_DEPTH_PX, OWN_DEPTH_PX)
+                if above < EDGE_SHARE * _own_snr(intensity, inverse_floor, line, edge, OWN_DEPTH_PX):
                     edges[line] = edge
                     continue
         # Beside a step, the mean shows the neighbours' edge, and the line has to do by itself.
@@ -76,7 +81,10 @@ def find_edges(intensity: np.ndarray, inverse_floor: np.ndarray, starts: np.ndar
             edge = _edge(intensity, inverse_floor, line, reach, upper, level, thickness_px, scratch)
             if edge < 0:
                 break
-            if _own_snr(intensity, inverse_floor, line, edge) >= max(min(OWN_SNR, search.min_snr), EDGE_SHARE * level):
+            least_snr = max(min(OWN_SNR, search.min_snr), EDGE_SHARE * level)
+            is_bright = _own_snr(intensity, inverse_floor, line, edge, OWN_DEPTH_PX) >= least_snr
+            shared_snr = _mean(scratch, edge, thickness_px)
+            if is_bright and _own_snr(intensity, inverse_floor, line, edge, thickness_px) >= OWN_SHARE * shared_snr:
                 edges[line] = edge
                 break
     return edges
@@ -110,13 +118,16 @@ def _edge(
 
 @kernel
 def _is_skirt(scratch: np.ndarray, first: int, thickness_px: int) -> bool:
-    for share, length in ((EDGE_SHARE, thickness_px), (SKIRT_SHARE, 2 * thickness_px)):
-        stop, total = min(first + length, scratch.shape[1]), f32(0)
-        for depth in range(np.uint64(first), np.uint64(stop)):
-            total += scratch[_SNR, depth]
-        if scratch[_SNR, first] < share * total / (stop - first):
-            return True
-    return False
+    near, far = _mean(scratch, first, thickness_px), _mean(scratch, first, 2 * thickness_px)
+    return bool(scratch[_SNR, first] < max(EDGE_SHARE * near, SKIRT_SHARE * far))
+
+
+@kernel
+def _mean(scratch: np.ndarray, first: int, length: int) -> float:
+    stop, total = min(first + length, scratch.shape[1]), f32(0)
+    for depth in range(np.uint64(first), np.uint64(stop)):
+        total += scratch[_SNR, depth]
+    return float(total / (stop - first))
 
 
 @kernel
@@ -137,9 +148,9 @@ def _fill(
 
 
 @kernel
-def _own_snr(intensity: np.ndarray, inverse_floor: np.ndarray, line: int, first: int) -> float:
-    """The line's mean over `OWN_DEPTH_PX`, or as many of them as there are."""
-    first, stop, total = max(first, 0), min(first + OWN_DEPTH_PX, intensity.shape[1]), f32(0)
+def _own_snr(intensity: np.ndarray, inverse_floor: np.ndarray, line: int, first: int, length: int) -> float:
+    """The line's mean over so many pixels, or as many of them as there are."""
+    first, stop, total = max(first, 0), min(first + length, intensity.shape[1]), f32(0)
     for depth in range(np.uint64(first), np.uint64(max(stop, 0))):
         total += intensity[line, depth] * inverse_floor[depth] if has_data(intensity[line, depth]) else f32(0)
     return float(total / max(stop - first, 1))

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from liveoct import Description
+from liveoct_plugins.attenuation.optics import Optics, optics_of
 from liveoct_plugins.kernel import f32, fast_log, kernel
 from liveoct_plugins.structure.columns import (
     column_lines,
     even_bounds,
     highest,
+    line_pitch_or_guess_um,
     mean_of,
     over_floor,
     pitch_or_guess_mm,
@@ -22,7 +24,8 @@ from liveoct_plugins.structure.columns import (
 )
 from liveoct_plugins.structure.fluid import step_under_fluid
 
-MAX_CANDIDATES = 8
+MAX_CANDIDATES = 10
+"""Two of them are for steps under fluid."""
 RANGE_SHARE = 0.55
 """A body begins where the signal rises this share of the way, in dB, from the floor to the tissue's brightest."""
 MAX_RANGE = 1e4
@@ -43,9 +46,14 @@ SPECULAR = 30.0
 FLUID_SCORE_PER_DB = 0.15
 MAX_FLUID_SCORE = 0.5
 """For or against. It takes as much to begin or end a path under fluid, so one column can't decide that."""
+CARRIED_COLUMNS = 3
 LEAP_COST = 1.0
 LEAP_PX_A_LINE = 4
-"""A slope as steep as this costs a whole leap."""
+"""A slope that is this much steeper than the free one costs a whole leap."""
+FREE_SLOPE, MAX_FREE_PX = 0.3, 24
+"""If every slope had a cost, the level top of fluid would win over the tissue beneath it."""
+POOLED_CONTRAST = 4.0
+"""A neighbour with so much more light has an instrument in it, and is left out of the search for a step."""
 _DEPTH, _LEVEL, _SCORE, _UNDER_FLUID = range(4)
 
 
@@ -56,13 +64,19 @@ class Search(NamedTuple):
     pitch_mm: float
     bounds: np.ndarray
     """Of the columns."""
+    free_px: float
+    """The change of depth from one to the next that costs nothing."""
+    optics: Optics
     cell_px: int = 0
     """If the tissue may be fat, its widest cell. That has a thin, bright wall over a dim inside, as fluid has."""
 
 
 def search_for(description: Description, min_snr: float, thickness_px: int) -> Search:
-    bounds = even_bounds(description.arrays["intensity"].shape[0], column_lines(description))
-    return Search(min_snr, thickness_px, pitch_or_guess_mm(description), bounds)
+    (lines, depths), pitch_mm = description.arrays["intensity"].shape, pitch_or_guess_mm(description)
+    bounds = even_bounds(lines, column_lines(description))
+    column_mm = bounds[0, 1] * line_pitch_or_guess_um(description) / 1000
+    free_px = float(min(FREE_SLOPE * column_mm / pitch_mm, MAX_FREE_PX))
+    return Search(min_snr, thickness_px, pitch_mm, bounds, free_px, optics_of(description.system, depths, pitch_mm))
 
 
 @kernel
@@ -74,13 +88,14 @@ def find_tops(means: np.ndarray, inverse_floor: np.ndarray, search: Search) -> n
     for column in range(columns if depths >= search.thickness_px else 0):
         over_floor(means[column], inverse_floor, snr[column])
         lasting = running_minimum(snr[column], search.thickness_px, scratch[:2])
-        counts[column] = _bodies(snr[column], lasting, search, scratch[2:], candidates[column, :-1])
+        counts[column] = _bodies(snr[column], lasting, search, scratch[2:], candidates[column, :-2])
     leap_px = LEAP_PX_A_LINE * search.bounds[0, 1]
-    outermost = _best_path(candidates, counts, leap_px)
+    outermost = _best_path(candidates, counts, search.free_px, leap_px)
     for column in range(columns):
         if counts[column]:
             _add_step(snr, outermost, column, search, leap_px, scratch, candidates[column], counts)
-    chosen, tops = _best_path(candidates, counts, leap_px), np.empty((3, columns), f32)
+    _carry_steps(candidates, counts, outermost)
+    chosen, tops = _best_path(candidates, counts, search.free_px, leap_px), np.empty((3, columns), f32)
     for column in range(columns):
         tops[0, column], tops[1, column] = chosen[column, _DEPTH], chosen[column, _LEVEL]
         tops[2, column] = chosen[column, _UNDER_FLUID]
@@ -100,21 +115,41 @@ def _add_step(
 ) -> None:
     """The candidate under the body on `path`, if that may be fluid. So small a step needs the neighbours too."""
     own, pooled, count = path[column], scratch[0, : snr.shape[1]], 0
+    inside = int(own[_DEPTH]) + search.thickness_px
+    most_light = POOLED_CONTRAST * mean_of(snr[column], inside, len(pooled))
     pooled[:] = 0
     for other in range(max(column - 1, 0), min(column + 2, len(snr))):
-        if path[other, _DEPTH] >= 0 and abs(path[other, _DEPTH] - own[_DEPTH]) < leap_px:
+        is_near = path[other, _DEPTH] >= 0 and abs(path[other, _DEPTH] - own[_DEPTH]) < leap_px
+        if is_near and mean_of(snr[other], inside, len(pooled)) <= most_light:
             count += 1
             share = f32(1 / count)
             for depth in range(len(pooled)):
                 pooled[depth] += (snr[other, depth] - pooled[depth]) * share
     step, level, margin_db = step_under_fluid(
-        pooled, int(own[_DEPTH]), search.thickness_px, search.pitch_mm, search.cell_px, scratch[1]
+        pooled, int(own[_DEPTH]), search.thickness_px, search.pitch_mm, search.cell_px, search.optics, scratch[1]
     )
     if step >= 0:
         new = candidates[counts[column]]
         new[_DEPTH], new[_LEVEL], new[_UNDER_FLUID] = step, level, 1
         new[_SCORE] = own[_SCORE] + min(max(FLUID_SCORE_PER_DB * margin_db, -MAX_FLUID_SCORE), MAX_FLUID_SCORE)
         counts[column] += 1
+
+
+@kernel
+def _carry_steps(candidates: np.ndarray, counts: np.ndarray, path: np.ndarray) -> None:
+    """Offer each clear step to the next few columns too, at the worst score, since speckle may have hidden it there."""
+    step, level, age = f32(0), f32(0), CARRIED_COLUMNS
+    for column in range(len(counts)):
+        if not counts[column]:
+            age = CARRIED_COLUMNS
+            continue
+        own, new, age = candidates[column, counts[column] - 1], candidates[column, counts[column]], age + 1
+        if age <= CARRIED_COLUMNS and step > path[column, _DEPTH]:
+            new[_DEPTH], new[_LEVEL], new[_UNDER_FLUID] = step, level, 1
+            new[_SCORE] = path[column, _SCORE] - MAX_FLUID_SCORE
+            counts[column] += 1
+        if own[_UNDER_FLUID] and own[_SCORE] > path[column, _SCORE]:
+            step, level, age = own[_DEPTH], own[_LEVEL], 0
 
 
 @kernel
@@ -160,7 +195,7 @@ def _next_over(values: np.ndarray, first: int, level: np.float32) -> int:
 
 
 @kernel
-def _best_path(candidates: np.ndarray, counts: np.ndarray, leap_px: int) -> np.ndarray:
+def _best_path(candidates: np.ndarray, counts: np.ndarray, free_px: float, leap_px: int) -> np.ndarray:
     """Each column's candidate, by Viterbi's algorithm. One without any has the depth -1, and parts the path in two."""
     columns = len(counts)
     totals, came_from = np.zeros((columns, MAX_CANDIDATES), f32), np.zeros((columns, MAX_CANDIDATES), np.int64)
@@ -170,7 +205,7 @@ def _best_path(candidates: np.ndarray, counts: np.ndarray, leap_px: int) -> np.n
             best = -np.inf if column and counts[column - 1] else -MAX_FLUID_SCORE * own[_UNDER_FLUID]
             for before in range(counts[column - 1] if column else 0):
                 distance_px = abs(own[_DEPTH] - candidates[column - 1, before, _DEPTH])
-                total = totals[column - 1, before] - LEAP_COST * min(distance_px / leap_px, 1.0)
+                total = totals[column - 1, before] - LEAP_COST * min(max(distance_px - free_px, 0) / leap_px, 1.0)
                 if total > best:
                     best, came_from[column, index] = total, before
             totals[column, index] = best + own[_SCORE]
