@@ -105,8 +105,10 @@ def test_a_seed_gives_the_same_file_and_the_exported_network_is_the_trained_one(
 def test_real_scans_of_one_subject_give_a_model_that_runs_live_and_says_that_it_is_not_validated(data):
     wood, film = data / "callisto/bois.raw", data / "callisto/LP01_shift.raw"
     write("labels.csv", f"{HEADING}{wood},bench,<b>$left,,,0,400\n{wood},bench,right,,,640,\n{film},bench,film,,,,\n")
-    for method, preset in (("combined", "breast"), ("optical", "brain")):
-        ran = cli("train", method.upper(), "labels.csv", "--out", method)
+    shallow = {"patches.depth_um": 150}  # the film lies under glass, near the end of the range
+    for method, preset, settings in (("combined", "breast", {}), ("optical", "brain", shallow)):
+        changes = [f"--set={key}={value}" for key, value in settings.items()]
+        ran = cli("train", method.upper(), "labels.csv", "--out", method, *changes)
         assert ran.returncode == 0 and "Nothing was validated" in ran.stdout and "Training: 100%" in ran.stderr, (
             ran.stderr
         )
@@ -123,9 +125,9 @@ def test_real_scans_of_one_subject_give_a_model_that_runs_live_and_says_that_it_
             "--report",
             f"{preset}.json",
         )
-        assert cli("run", wood, *options).returncode == 0
+        assert cli("run", wood, *options, *changes).returncode == 0
         assert json.loads(Path(f"{preset}.json").read_text())["stages"]["classifier"]["processed"] > 0
-        results = liveoct.process(wood, Pipeline.load(preset).with_model(method))
+        results = liveoct.process(wood, Pipeline.load(preset).with_model(method), settings=settings)
         assert (results["tissue_class"][0, 490:590] == -1).all() and np.isin(
             results["tissue_class"][0, :400], (0, 2)
         ).mean() > 0.7

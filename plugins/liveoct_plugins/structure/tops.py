@@ -173,7 +173,7 @@ def _bodies(snr: np.ndarray, lasting: np.ndarray, search: Search, scratch: np.nd
             for depth in range(min(len(body), SCORED_THICKNESSES * thickness_px)):
                 score += fast_log(f32(1) + min(body[depth], f32(peak)))
             beneath = mean_of(snr, stop + thickness_px, stop + 2 * thickness_px)
-            if beneath < search.min_snr / 2:
+            if beneath < search.min_snr:
                 score *= f32(min(max(len(body) / (THIN_THICKNESSES * thickness_px), THIN_SHARE), 1.0))
             found[count, _DEPTH], found[count, _LEVEL], found[count, _SCORE] = first, level, score
             count += 1
