@@ -225,6 +225,14 @@ class System(BaseModel):
                 raise InputError(f"{where}: {' and '.join(given)} say the same thing; keep one")
         return system.model_copy(update={"origins": origins})
 
+    @property
+    def has_rolloff(self) -> bool:
+        return self.rolloff_w is not None or self.rolloff_db is not None
+
+    @property
+    def has_focus(self) -> bool:
+        return self.focus_mm is not None and self.rayleigh_mm is not None
+
     def overridden_by(self, other: "System") -> "System":
         """This system with each key that `other` sets replaced. Simulated data stay simulated."""
         update = {key: getattr(other, key) for key in other.model_fields_set}

@@ -71,15 +71,14 @@ class Attenuation:
 
 def label_and_notes(system: System, undoes_scattering: bool = True) -> tuple[str, tuple[str, ...]]:
     """The notes say what the values are not corrected for."""
-    no_focus = system.focus_mm is None or system.rayleigh_mm is None
     table, notes = system.multiple_scattering, []
-    if system.rolloff_w is None and system.rolloff_db is None:
+    if not system.has_rolloff:
         notes.append(f"{UNCORRECTED}roll-off (rolloff_w or rolloff_db)")
-    if no_focus:
+    if not system.has_focus:
         notes.append(f"{UNCORRECTED}focus (focus_mm and rayleigh_mm)")
     if table is None:
         notes.append(f"{UNCORRECTED}multiple scattering (calibrate --phantom)")
     elif not undoes_scattering and table[:, 1].any():
         notes.append(f"{UNCORRECTED}multiple scattering (a fit to a patch never is)")
     # A swept source has no roll-off to correct, so its absence alone is only noted.
-    return "apparent attenuation" if no_focus else "attenuation", tuple(notes)
+    return "attenuation" if system.has_focus else "apparent attenuation", tuple(notes)

@@ -66,19 +66,11 @@ def calibrated(system: System, phantoms: Sequence[Phantom]) -> tuple[System, lis
     return fitted, readings
 
 
-def _has_focus(system: System) -> bool:
-    return system.focus_mm is not None and system.rayleigh_mm is not None
-
-
-def _has_rolloff(system: System) -> bool:
-    return system.rolloff_w is not None or system.rolloff_db is not None
-
-
 def _too_few(system: System, profiles: dict[Phantom, list[Profile]]) -> str:
     """What is missing for a fit, if anything."""
     if not profiles:
         return "there is no phantom"
-    if _has_focus(system) and _has_rolloff(system):
+    if system.has_focus and system.has_rolloff:
         return ""
     values = [phantom.per_mm for phantom in profiles]
     if max(values) < MIN_CONTRAST * min(values):
@@ -106,9 +98,9 @@ def _fit(system: System, profiles: dict[Phantom, list[Profile]]) -> System:
         """`values` are the focus, the inverse of its Rayleigh length, the dB of roll-off, and the curve's slopes."""
         gains_db = _DB * np.append(0, np.cumsum(values[3:] * np.diff(knots)))
         keys: dict[str, Any] = {"multiple_scattering": np.column_stack([knots, gains_db])}
-        if not _has_focus(system):
+        if not system.has_focus:
             keys |= {"focus_mm": float(values[0]), "rayleigh_mm": float(1 / values[1])}
-        if not _has_rolloff(system):
+        if not system.has_rolloff:
             shares = np.linspace(0, 1, ROLLOFF_ROWS)
             keys["rolloff_db"] = np.column_stack([shares * range_mm, -values[2] * shares**2])
         return keys

@@ -7,7 +7,7 @@ import numpy as np
 from liveoct import Description
 from liveoct_plugins.attenuation import optics
 from liveoct_plugins.classification.patch_grid import nearest_usable
-from liveoct_plugins.geometry import USABLE_RANGE
+from liveoct_plugins.geometry import usable_depths
 from liveoct_plugins.kernel import f32, inlined
 from liveoct_plugins.structure.noise import ignored_depths
 
@@ -29,7 +29,7 @@ class Correction(NamedTuple):
     def of(cls, description: Description) -> "Correction":
         system, depths = description.system, description.arrays["intensity"].shape[1]
         air_pitch_mm = description.tissue_pitch_mm() * system.refractive_index
-        usable = int(USABLE_RANGE * depths) if system.content == "spectra" else depths
+        usable = usable_depths(description)
         inverse_rolloff = 1 / np.maximum(optics.rolloff(system, depths, air_pitch_mm)[:usable], 1e-12)
         clear = ~ignored_depths(description)[:usable]
         source_px = nearest_usable(clear) if clear.any() and not clear.all() else np.zeros(0, np.intp)
