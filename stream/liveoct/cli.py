@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 import webbrowser
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +16,7 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from liveoct import api, loading
+from liveoct import api, loading, terminal
 from liveoct.archive.api import process_all
 from liveoct.authoring import cli as plugins_cli
 from liveoct.control import cli as ctl_cli
@@ -43,7 +42,6 @@ app = typer.Typer(
 app.add_typer(ctl_cli.app, name="ctl")
 app.add_typer(plugins_cli.app, name="plugins")
 
-_REPEAT_S = 1.0
 _DEMO = {"source.scene": "surgery", "source.repeats": 2}
 
 PipelineOption = Annotated[
@@ -304,21 +302,6 @@ def _report_saver(path: Path | None, force: bool, source: str | None = None) -> 
     return save
 
 
-def _log_to_terminal() -> None:
-    """Each message once, although each copy of a stage sends it."""
-    recent: deque[tuple[str, float]] = deque(maxlen=64)
-
-    def is_new(record: logging.LogRecord) -> bool:
-        repeated = any(text == record.getMessage() and record.created - at_s < _REPEAT_S for text, at_s in recent)
-        recent.append((record.getMessage(), record.created))
-        record.levelname = record.levelname.lower()
-        return not repeated
-
-    logging.basicConfig(format="%(levelname)s: %(message)s")
-    logging.getLogger().handlers[0].addFilter(is_new)
-    log.setLevel(logging.INFO)
-
-
 def _add_other_commands(wanted: str) -> None:
     """Only the one that is asked for is imported, so a run starts quickly, and a broken package stops no other."""
     for name, point in loading.installed("commands").items():
@@ -333,7 +316,7 @@ def _add_other_commands(wanted: str) -> None:
 
 
 def main() -> None:
-    _log_to_terminal()
+    terminal.attach()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup

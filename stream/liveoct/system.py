@@ -158,6 +158,10 @@ class System(BaseModel):
     dtype: Annotated[str, BeforeValidator(_sample_type)] | None = None
     lines: int | None = Field(default=None, ge=1)
     header_bytes: int = Field(default=0, ge=0)
+    frame_header_bytes: int = Field(default=0, ge=0)
+    packing: Literal["Mono10p", "Mono12p", "Mono14p", "Mono10Packed", "Mono12Packed"] | None = None
+    alternating_sweeps: bool = False
+    flip_depth: bool = False
     content: Literal["spectra", "intensity", "amplitude", "db"] = "spectra"
     db_per_count: PositiveFloat = 1.0
     background: Annotated[np.ndarray | str, PlainValidator(_background), _as_it_is] | None = None
