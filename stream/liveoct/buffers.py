@@ -41,8 +41,10 @@ def empty(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> np
 
 def block_of(array: np.ndarray) -> np.ndarray | None:
     """The pool's block that holds the array, if it is from the pool."""
-    memory = getattr(array.base, "base", None)
-    return memory.obj if isinstance(memory, memoryview) and isinstance(memory.obj, _Block) else None
+    holder: object = array
+    while not isinstance(holder, _Block) and isinstance(holder, np.ndarray | memoryview):
+        holder = holder.base if isinstance(holder, np.ndarray) else holder.obj
+    return holder if isinstance(holder, _Block) else None
 
 
 def copy_of(array: np.ndarray, dtype: npt.DTypeLike | None = None) -> np.ndarray:

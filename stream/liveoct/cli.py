@@ -16,7 +16,7 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from liveoct import api, loading, terminal
+from liveoct import api, loading, outbox, terminal
 from liveoct.archive.api import process_all
 from liveoct.authoring import cli as plugins_cli
 from liveoct.control import cli as ctl_cli
@@ -264,6 +264,7 @@ def _pipeline(reference: str, model: Path | None) -> Pipeline | str:
 
 def _attend(running: Run, save: Callable[[Any], object], stay: bool) -> None:
     """See a run through. With `stay`, its console remains until Ctrl-C."""
+    outbox.never_wait()
     try:
         with running, suppress(KeyboardInterrupt):
             if running.address:
@@ -315,8 +316,8 @@ def _add_other_commands(wanted: str) -> None:
             app.command(name, help=f"From the package {point.dist and point.dist.name}.")(lambda: None)
 
 
+@terminal.attached()
 def main() -> None:
-    terminal.attach()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup

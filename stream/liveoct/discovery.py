@@ -1,7 +1,8 @@
 """Finding plugins. Other people's code is looked at in a process of its own, since importing it can crash or hang."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from liveoct.settings import beside
 LOOK_TIMEOUT_S = 60.0
 MAX_FILE_BYTES = 4_000_000
 MAX_FILES = 200
+_JSON_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,8 +59,11 @@ class Foreign(Plugin):
     def _settings_model(self, no_default: Any) -> type[BaseModel]:
         fields: dict[str, Any] = {}
         for name, setting in self.schema["properties"].items():
-            formats = [option.get("format", "") for option in setting.get("anyOf", [setting])]
-            kind = Path | None if any(text.endswith("path") for text in formats) else Any
+            options = setting.get("anyOf", [setting])
+            # It takes anything here. The types say how to read what was typed.
+            kind: Any = reduce(or_, (_JSON_TYPES.get(str(option.get("type")), Any) for option in options), Any)
+            if any(option.get("format", "").endswith("path") for option in options):
+                kind = Path | None
             fields[name] = (kind, no_default if name in self.schema.get("required", ()) else setting.get("default"))
         return create_model("Settings", __config__={"protected_namespaces": ()}, **fields)
 

@@ -91,7 +91,6 @@ class Frame:
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    """A C-ordered view that can't be written to."""
-    view = np.asarray(array, order="C").view()
-    view.flags.writeable = False
-    return view
+    """A C-ordered view that can't be written to. Its memory says so too, or `setflags` could undo it."""
+    array = np.asarray(array, order="C")
+    return np.frombuffer(array.data.toreadonly(), array.dtype).reshape(array.shape)

@@ -1,6 +1,5 @@
 """Reading and checking what users type: TOML files, `--set` and plugin settings."""
 
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -8,6 +7,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from liveoct.errors import InputError, suggest
+from liveoct.typed import Typed, as_type, parse_toml
 
 MAX_TOML_BYTES = 4_000_000
 
@@ -27,10 +27,10 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(read_text(path, MAX_TOML_BYTES))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        table = parse_toml(read_text(path, MAX_TOML_BYTES))
+    except ValueError as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}; write key = value, with a decimal point in numbers "
+            f"{path} is not valid TOML: {error!s:.100}; write key = value, with a decimal point in numbers "
             "and 'single quotes' around Windows paths"
         ) from None
     if not table:
@@ -39,24 +39,21 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def parse_assignments(assignments: Iterable[str], *, bare_keys: bool = False) -> dict[str, Any]:
-    """`STAGE.KEY=VALUE` strings as a mapping. A value is TOML, or else plain text."""
+    """`STAGE.KEY=VALUE` strings as a mapping. A value stays as it was typed, until `validate` knows its type."""
     values = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals or not ("." in key or bare_keys):
             form = "KEY=VALUE, as in window=hann" if bare_keys else "STAGE.KEY=VALUE, as in reconstruct.window=hann"
             raise InputError(f"setting '{assignment}': write {form}")
-        try:
-            values[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            values[key] = text
+        values[key] = Typed(text)
     return values
 
 
 def validate(model: type[Model], values: Mapping[str, Any], where: str) -> Model:
     """Check `values` against `model`, taking keys and fixed choices in any letter case."""
     try:
-        return model.model_validate(_matched(model, values, where))
+        return model.model_validate(matched(model, values, where))
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(part for part in fault["loc"] if isinstance(part, str) and "[" not in part)
@@ -70,23 +67,25 @@ def validate(model: type[Model], values: Mapping[str, Any], where: str) -> Model
         raise InputError(f"{where}: {key} is {fault['input']!r:.60}, but {wanted}") from None
 
 
-def _matched(model: type[BaseModel], values: Mapping[str, Any], where: str) -> dict[str, Any]:
+def matched(model: type[BaseModel], values: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """Under the model's own keys, with what was typed read as each key's type."""
     names = {name.lower(): name for name, field in model.model_fields.items() if not field.exclude}
-    matched: dict[str, Any] = {}
+    result: dict[str, Any] = {}
     for key, value in values.items():
-        name = names.get(key.strip().lower())
+        name = names.get(str(key).strip().lower())
         if name is None:
-            raise InputError(f"{where}: unknown key '{key}'; {suggest(key, names.values())}")
-        if name in matched:
+            raise InputError(f"{where}: unknown key '{key}'; {suggest(str(key), names.values())}")
+        if name in result:
             raise InputError(f"{where}: '{name}' is given twice; keep one")
         kind = model.model_fields[name].annotation
+        value = as_type(value, kind)
         kind = get_args(kind)[0] if get_args(kind)[1:] == (type(None),) else kind
         if isinstance(value, Mapping) and isinstance(kind, type) and issubclass(kind, BaseModel):
-            value = _matched(kind, value, f"{where}, [{name}]")
+            value = matched(kind, value, f"{where}, [{name}]")
         elif isinstance(value, str) and get_origin(kind) is Literal:
             value = next((c for c in get_args(kind) if str(c).lower() == value.strip().lower()), value)
-        matched[name] = value
-    return matched
+        result[name] = value
+    return result
 
 
 def beside(folder: Path, name: str | Path) -> Path:

@@ -10,8 +10,9 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, PositiveFloat
 
 from liveoct.errors import InputError
-from liveoct.settings import beside, read_toml, validate
+from liveoct.settings import beside, matched, read_toml, validate
 from liveoct.tables import read_table
+from liveoct.typed import as_type
 
 MAX_DISPERSION_TERMS = 8
 K_TABLES = ("wavelengths_nm", "k_positions", "raw_positions")
@@ -198,25 +199,24 @@ class System(BaseModel):
     @classmethod
     def from_values(cls, values: Mapping[str, Any], where: str = "system", folder: Path = Path()) -> "System":
         """Check keys as a system file would give them. Tables may be file names, relative to `folder`."""
-        values, origins = dict(values), {}
+        values = matched(cls, values, where)
+        origins = dict.fromkeys(values, where)
         for key, value in values.items():
-            name = key.strip().lower()
-            origins[name] = where
-            if name == "scan" and isinstance(value, Mapping) and isinstance(value.get("positions"), str):
+            if key == "scan" and isinstance(value, Mapping) and isinstance(value.get("positions"), str):
                 values[key] = {**value, "positions": read_table(beside(folder, value["positions"]))}
-            if name == "source" and isinstance(value, Mapping):
-                paths = {own: value[own] for own in _DRIVER_PATHS if isinstance(value.get(own), str)}
+            if key == "source" and isinstance(value, Mapping):
+                paths = {own: as_type(value[own], Path) for own in _DRIVER_PATHS if isinstance(value.get(own), str)}
                 values[key] = {**value, **{own: str(beside(folder, path).absolute()) for own, path in paths.items()}}
-            if name not in _TABLES or not isinstance(value, str | Path):
+            if key not in _TABLES or not isinstance(value, str | Path):
                 continue
-            if name == "background" and str(value).lower().replace("_", "-").replace(" ", "-") == "frame-mean":
+            if key == "background" and str(value).lower().replace("_", "-").replace(" ", "-") == "frame-mean":
                 values[key] = "frame-mean"
                 continue
             try:
-                values[key] = read_table(beside(folder, value), pairs=name in _TWO_COLUMNS)
+                values[key] = read_table(beside(folder, value), pairs=key in _TWO_COLUMNS)
             except InputError as error:
-                raise InputError(f"{where}, {name}: {error}") from None
-            origins[name] = f"{where} ({value})"
+                raise InputError(f"{where}, {key}: {error}") from None
+            origins[key] = f"{where} ({value})"
         try:
             system = validate(cls, values, where)
         except InputError as error:

@@ -10,6 +10,7 @@ from liveoct.control.cards import Card, live_cards
 from liveoct.control.commands import Controls, Reply
 from liveoct.errors import InputError, RunError
 from liveoct.runtime.port import Port
+from liveoct.typed import Typed
 
 _CHECK_MS = 100
 
@@ -21,7 +22,7 @@ class Remote(Controls):
         self._card, self.id = card, card.id
 
     def _command(self, command: str, **arguments: Any) -> Reply:
-        card = self._card
+        card, arguments = self._card, Typed.packed(arguments)
         request = {"token": card.token, "command": command, "arguments": arguments, "folder": str(Path.cwd())}
         try:
             if any(callable(value) for value in arguments.values()) or len(wire.encode(request)) > 1:

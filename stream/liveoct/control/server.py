@@ -14,11 +14,12 @@ from typing import Any, Self
 import psutil
 import zmq
 
-from liveoct import wire
+from liveoct import outbox, wire
 from liveoct.control.cards import Card, cards_folder
 from liveoct.control.controller import Controller
 from liveoct.errors import InputError, LiveOCTError, one_line
 from liveoct.runtime.port import Port
+from liveoct.typed import Typed
 
 log = logging.getLogger("liveoct")
 
@@ -83,8 +84,10 @@ class ControlServer:
             threading.Thread(target=lambda: answer.set_result(self._answer(request)), daemon=True).start()
 
     def _answer(self, request: wire.Message) -> dict[str, Any]:
+        outbox.never_wait()
         try:
-            reply = self._controller.execute(request["command"], request["arguments"], Path(request["folder"]))
+            arguments = Typed.unpacked(request["arguments"])
+            reply = self._controller.execute(request["command"], arguments, Path(request["folder"]))
             wire.encode(reply)
         except Exception as error:
             text = str(error) if isinstance(error, LiveOCTError) else one_line(error)

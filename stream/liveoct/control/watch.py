@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from liveoct import outbox
 from liveoct.control.controller import Controller
 from liveoct.errors import LiveOCTError
 
@@ -29,6 +30,7 @@ class Watcher:
         self._stop.set()
 
     def _watch(self) -> None:
+        outbox.never_wait()
         monitor, complaint = self._controller.monitor, ""
         last: dict[str, str] = {}
         tried: object = None

@@ -33,9 +33,10 @@ class Pace:
 
 
 class Acquisition:
-    def __init__(self, feed: Feed, pace: Pace) -> None:
+    def __init__(self, feed: Feed, pace: Pace, strict: bool) -> None:
+        """A device is held back only in a `strict` run, which promises every frame."""
         self.feed, self._pace = feed, pace
-        self.lossless = pace.line_rate_hz == "max" and not feed.plugin.self_paced
+        self.lossless = pace.line_rate_hz == "max" and (strict or not feed.plugin.self_paced)
         self.go, self._stopped, self._wake = threading.Event(), threading.Event(), threading.Event()
         self.room = threading.Semaphore(0)
         """In a lossless run, the hub gives one permit for each frame that it has room for."""
@@ -71,7 +72,7 @@ class Acquisition:
         try:
             with self.feed, ExitStack() as closing:
                 closing.callback(lambda: setattr(self, "closing_since_s", time.monotonic()))
-                if not self.lossless:
+                if not self.lossless or self.feed.plugin.self_paced:
                     getattr(self.feed.source, "warm_up", lambda _: None)(self._description.frame_period_s)
                 channel.tell({"type": "hello"})
                 self.go.wait()

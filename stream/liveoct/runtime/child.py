@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 import zmq
 
-from liveoct import wire
+from liveoct import outbox, wire
 from liveoct.errors import InputError
 from liveoct.runtime.channel import Letter
 from liveoct.runtime.port import Port
@@ -29,6 +29,7 @@ CHECK_S = 0.05
 DEFAULT_MAX_MEMORY_MB = min(psutil.virtual_memory().total // 4_000_000, 4000)
 _EXIT_WAIT_S = 0.3
 _MAX_TRACE_LINES = 60
+_PRINTING_INTO_A_PIPE = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:backslashreplace"}
 
 # Leads the child's process group, and kills it when our end of its pipe closes, however we died. A thread in the
 # child could not do that while a plugin holds the GIL, nor for the plugin's own children.
@@ -75,8 +76,13 @@ class Child:
                 undo.callback(os.killpg, watchdog.pid, signal.SIGKILL)
             # Not by `multiprocessing`, which would run a user's unguarded script again, and can't serve notebooks.
             command = [sys.executable, "-P", "-c", "from liveoct.runtime.child_main import main; main()"]
-            environment = os.environ | SINGLE_THREADED_LIBRARIES | {"PYTHONUNBUFFERED": "1"}
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, env=environment, **group)
+            environment = os.environ | SINGLE_THREADED_LIBRARIES | _PRINTING_INTO_A_PIPE
+            with outbox.pipe_to("stdout") as (stdout, printing), outbox.pipe_to("stderr") as (stderr, complaining):
+                self._process = subprocess.Popen(
+                    command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, bufsize=0, env=environment, **group
+                )
+            undo.callback(printing.join, CHECK_S)
+            undo.callback(complaining.join, CHECK_S)
             undo.enter_context(self._process)
             undo.callback(self._process.kill)
             self._usage = psutil.Process(self._process.pid)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 
 import zmq
 
+from liveoct import outbox
 from liveoct.runtime.channel import Channel, Letter, Mailbox, Signed, Socket
 
 _HUB = "inproc://hub"
@@ -34,6 +35,7 @@ class Crew:
         """The new member's identity. Its last message is `gone`."""
 
         def main() -> None:
+            outbox.never_wait()
             try:
                 with suppress(zmq.ContextTerminated), own_sockets:
                     serve(channel)

@@ -9,7 +9,7 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
-from liveoct import wire
+from liveoct import outbox, wire
 from liveoct.errors import RunError
 from liveoct.frame import SEEK, Event, Header
 from liveoct.isolated_source import CLOSE_TIMEOUT_S
@@ -28,6 +28,7 @@ log = logging.getLogger("liveoct")
 TICK_NS = 100_000_000
 STOP_GRACE_NS = 700_000_000
 WINDOW_SAMPLES_PER_COPY = 8_000_000
+DEVICE_WINDOW_SAMPLES, DEVICE_WINDOW_FRAMES = 64_000_000, 10_000
 MAX_UNWRITTEN_PICTURES = 100
 SIGNAL_CHECK_S = 0.1  # on Windows, an endless wait can't be interrupted
 
@@ -102,8 +103,11 @@ class Hub:
         self.acquisition.holds_at_end = not config.stores and any(self._lingers(route.link) for route in config.routes)
         # Enough frames on their way to keep each copy busy with a whole group of repeats, or the next batch.
         at_once = max((route.worker.copies * route.worker.batch for route in config.routes), default=1)
-        affordable = at_once * WINDOW_SAMPLES_PER_COPY // (self.described.lines * self.described.samples)
+        frame_samples = self.described.lines * self.described.samples
+        affordable = at_once * WINDOW_SAMPLES_PER_COPY // frame_samples
         self._window = max(min(at_once * (self.described.system.scan.repeats + 1) + 2, affordable), 2)
+        if self.acquisition.feed.plugin.self_paced:  # a device that has to wait overflows
+            self._window += min(DEVICE_WINDOW_SAMPLES // frame_samples, DEVICE_WINDOW_FRAMES)
         if not self.monitor.started_ns:
             self.monitor.started_ns = now_ns
             self.acquisition.go.set()
@@ -129,6 +133,7 @@ class Hub:
         return [peer for link in links for peer in self.supervisor.peers[link] if peer.state == "running"]
 
     def _serve(self) -> None:
+        outbox.never_wait()
         try:
             self._source = self._crew.start(SOURCE, self.acquisition.serve, can_hang=True)
             self._loop()

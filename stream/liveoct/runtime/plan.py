@@ -57,7 +57,7 @@ class WorkerPlan:
     @property
     def is_watched(self) -> bool:
         """Whether it is ended when it hangs. Our own threads wait only for the disk, which must get its time."""
-        return self.run_in == "process" or not self.steps[0].step.plugin.built_in
+        return self.run_in == "process" or not self.steps[0].step.plugin.built_in or self.timeout_s is not None
 
     @property
     def needs(self) -> set[str]:
@@ -106,6 +106,10 @@ def _placed(step: Step, cores: int, frame_samples: int) -> WorkerPlan:
     run_in = "process" if step.host else run_in
     if run_in == "process" and is_object:
         raise InputError(f"{step.where}: a Python object runs in a thread; for a process, name it as 'file.py:name'")
+    if step.max_memory_mb and run_in == "thread":
+        raise InputError(f"{step.where}: max_memory_mb can't be held in a thread; add run_in = 'process'")
+    if step.takes and plugin.kind == "stage":
+        raise InputError(f"{step.where}: takes is for sinks; a stage's arrays are renamed with inputs")
     divisible = plugin.memory in ("none", "repeat")
     if (step.copies or 1) > 1 and not divisible:
         raise InputError(f"{step.where}: it remembers the whole {plugin.memory}, so it can't have copies; remove them")

@@ -11,6 +11,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from liveoct import outbox
 from liveoct.control.commands import Controls, Reply
 from liveoct.control.controller import Controller, Options
 from liveoct.control.server import ControlServer
@@ -23,6 +24,7 @@ from liveoct.runtime.acquisition import Acquisition, Pace
 from liveoct.runtime.hub import SIGNAL_CHECK_S, Hub
 
 _SWITCH_INTERVAL_S = 0.0002  # kernels need the GIL briefly but often, and by default wait 5 ms for it
+_LAST_WORDS_S = 0.5
 
 
 class Run(Controls):
@@ -33,11 +35,13 @@ class Run(Controls):
         self.description: Description = feed.description
         self.id: str | None = None
         """Its name for `liveoct ctl --run` and `liveoct.connect`."""
-        acquisition = Acquisition(feed, pace)
+        acquisition = Acquisition(feed, pace, options.strict)
         self._hub = Hub(acquisition, options.strict, options.keys)
         self._controller = Controller(self._hub, feed, options)
         acquisition.on_event = self._controller.follow
         self._extras = ExitStack()
+        self._extras.callback(outbox.drain, _LAST_WORDS_S)
+        self._extras.enter_context(outbox.diverted())
         self._hub.thread.start()  # from here on, the source's thread closes the feed
         try:
             self._extras.enter_context(threadpool_limits(1))

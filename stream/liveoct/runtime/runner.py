@@ -12,10 +12,11 @@ from liveoct.deferred import Deferred
 from liveoct.description import STANDARD_ARRAYS, ArraySpec, Description
 from liveoct.errors import RunError
 from liveoct.frame import Frame, Header, read_only
-from liveoct.wiring import Wired
+from liveoct.wiring import SOURCE, Wired, key_of
 
 Columns = dict[str, Sequence[Any]]
 """By key: that array of each frame in a batch."""
+_FROM_THE_SOURCE = key_of(SOURCE, "")
 
 
 class Runner:
@@ -30,6 +31,8 @@ class Runner:
         """The instance's, as the hub knows it."""
         if self.fit and self.plugin.fits:
             vars(self.instance).update(fit=self.fit)
+        self._is_guest = not (self.plugin.built_in or wired.step.run_in == "process")
+        """It is someone else's code, on memory that the recorder shares."""
         self.description: Description | None = None
         self._specs: dict[str, ArraySpec] = {}
         self._spares: dict[str, str] = {}
@@ -70,7 +73,7 @@ class Runner:
     def run(self, headers: Sequence[Header], columns: Columns) -> None:
         """Add the results to `columns`. On the CPU, a batch is one frame."""
         (header,) = headers
-        own = {name: np.asarray(columns[key][0]) for name, key in self._keys() if key in columns}
+        own = {name: self._lent(key, columns[key][0]) for name, key in self._keys() if key in columns}
         if self.plugin.kind == "sink":
             self.instance.write(Frame(header, own))
             return
@@ -78,7 +81,7 @@ class Runner:
         columns.update({key: [self._checked(name, results[name])] for name, key in self.wired.writes.items()})
 
     def write_aside(self, header: Header, arrays: Mapping[str, Any]) -> None:
-        own = {name: np.asarray(arrays[key]) for name, key in self._keys() if key in arrays}
+        own = {name: self._lent(key, arrays[key]) for name, key in self._keys() if key in arrays}
         self.instance.write_aside(Frame(header, own))
 
     def settle(self) -> None:
@@ -87,6 +90,13 @@ class Runner:
     def _keys(self) -> tuple[tuple[str, str], ...]:
         """Spares first, so that the array itself wins where there is one."""
         return (*self._spares.items(), *self.wired.reads.items())
+
+    def _lent(self, key: str, shared: np.ndarray | Deferred) -> np.ndarray:
+        """A guest may reshape its own view. Raw data are copied, since libraries such as PyTorch ignore read-only."""
+        array = np.asarray(shared)
+        if not self._is_guest:
+            return array
+        return read_only(copy_of(array)) if key.startswith(_FROM_THE_SOURCE) else array.view()
 
     def _arguments(self, header: object, arrays: Mapping[str, Any]) -> list[Any]:
         context = {"description": self.description, "header": header}

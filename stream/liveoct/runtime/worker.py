@@ -190,7 +190,7 @@ def _loaded(step: Wired | wire.Message) -> Wired:
     plugin = loading.load(use, step["kind"], text)
     if step["code"] and step["code"] != loading.digest(text, loading.own_modules(plugin, use)):
         raise InputError("its files here differ from those that the run has loaded; reload it, or copy them here")
-    own = Step(step["name"], use, plugin, step["where"], step["settings"], compute=step["compute"])
+    own = Step(step["name"], use, plugin, step["where"], step["settings"], run_in="process", compute=step["compute"])
     return Wired(own, step["reads"], step["writes"])
 
 
