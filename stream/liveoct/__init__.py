@@ -10,11 +10,13 @@ from liveoct.buffers import empty
 from liveoct.control.client import Remote, connect
 from liveoct.deferred import Deferred
 from liveoct.description import UNCORRECTED, ArraySpec, Axis, Description
+from liveoct.drafts import Draft, commit_all, whole_files
 from liveoct.errors import FrameError, InputError, LiveOCTError, RunError
 from liveoct.feed import Feed
+from liveoct.file_use import note_input, tracks_files
 from liveoct.frame import SEEK, Event, Frame, Gap, Header, LineFlag, Place, read_only
 from liveoct.loading import installed
-from liveoct.outputs import as_cell, check_output, put_in_place, unused_path
+from liveoct.outputs import as_cell, check_output, disk_errors, put_in_place, remedy_for, unused_path
 from liveoct.pattern import Pattern
 from liveoct.pipeline import Pipeline
 from liveoct.plugin import Sink, Source, SourceItem, Wishes, reader, sink, source, stage
@@ -39,4 +41,5 @@ __all__ = [
     "info", "installed", "open", "parse_assignments", "process", "process_all", "put_in_place", "read_only",
     "read_text", "read_toml", "reader", "run", "shown_event", "sink", "source", "split_settings", "stage",
     "thread_budget", "unused_path", "validate",
+    "Draft", "commit_all", "disk_errors", "note_input", "remedy_for", "tracks_files", "whole_files",
 ]  # fmt: skip

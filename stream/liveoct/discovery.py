@@ -36,6 +36,11 @@ class Foreign(Plugin):
     def code(self) -> str:
         return str(self.declared["code"])
 
+    @property
+    def code_files(self) -> tuple[Path, ...]:
+        modules, own = tuple(map(Path, self.files)), loading.file_of(self.reference)
+        return (own, *modules) if own else modules
+
     @cached_property
     def schema(self) -> dict[str, Any]:
         return dict(self.declared["schema"])

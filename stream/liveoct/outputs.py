@@ -1,28 +1,86 @@
 """The rules for every file that liveoct writes."""
 
+import errno
 import itertools
+import os
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from liveoct.errors import InputError
+from liveoct.errors import InputError, LiveOCTError, RunError
+from liveoct.file_use import FileUse
+from liveoct.locks import is_being_written, is_held_open
+
+BEING_WRITTEN = "{} is being written, by this or another run; choose another name, or wait until that has ended"
+
+_REMEDIES = {
+    errno.ENOSPC: "make room, or write to another disk",
+    errno.EDQUOT: "make room, or write to another disk",
+    errno.EFBIG: "write to a disk that takes larger files",
+    errno.ENOENT: "write a new file, in a folder that exists",
+    errno.EROFS: "the disk is read-only, so write to another",
+    errno.EACCES: "it is read-only to you, so choose a place that you may write to",
+    errno.EPERM: "it is read-only to you, so choose a place that you may write to",
+    errno.ENAMETOOLONG: "choose a shorter name",
+}
 
 
 def check_output(path: str | Path, force: bool, source: Any = None) -> Path:
-    """Refuse an output that can't be written, or would destroy something, before any work is done."""
-    path = Path(path)
+    """Refuse an output that can't be written, or would destroy something, before any work is done.
+
+    `source` is an input besides those that the command has opened so far.
+    """
+    path, use = Path(path), FileUse(FileUse.current())
+    if isinstance(source, str | Path) and Path(source).exists():
+        use.reads([Path(source)])
+    use.writes([path])
+    check_not_being_written(path)
+    check_replaceable(path, force)
+    return path
+
+
+def check_not_being_written(path: Path) -> None:
+    if is_being_written(path):
+        raise InputError(BEING_WRITTEN.format(path))
+
+
+def check_replaceable(path: Path, force: bool) -> None:
     if not path.parent.is_dir():
         raise InputError(f"{path}: the folder {path.parent} does not exist; make it first")
-    if path.is_dir() and not (path.suffix.lower() == ".zarr" and (path / ".zgroup").exists()):
+    if not path.exists():
+        return
+    if path.is_dir() and not is_zarr(path):
         raise InputError(f"{path} is a folder; name a file")
-    reads = isinstance(source, str | Path) and Path(source).exists()
-    holds_it = reads and Path(source).resolve().is_relative_to(path.resolve())
-    if reads and path.exists() and (path.samefile(source) or path.parent.samefile(source) or holds_it):
-        raise InputError(f"{path} is also the source; choose another name for the output")
-    if path.exists() and not force:
+    if not (path.is_dir() or path.is_file() or path.is_char_device()):
+        raise InputError(f"{path} is a pipe, a socket or a disk; name a file")
+    if is_held_open(path):
+        raise InputError(BEING_WRITTEN.format(path))
+    if not force:
         raise InputError(f"{path} exists; choose another name, or overwrite it with --force")
-    return path
+    if not os.access(path, os.W_OK) or not path.stat().st_mode & 0o222:
+        raise InputError(f"{path} is read-only; choose another name, or allow writing to it")
+
+
+def is_zarr(path: Path) -> bool:
+    """The one kind of folder that an output replaces."""
+    return path.suffix.lower() == ".zarr" and (path / ".zgroup").exists()
+
+
+def remedy_for(error: OSError) -> str:
+    """What to do about a write that has failed."""
+    return _REMEDIES.get(error.errno or 0, "check the disk, or write to another")
+
+
+@contextmanager
+def disk_errors(path: Path, kind: type[LiveOCTError] = RunError) -> Iterator[None]:
+    """A failure to write becomes an error that names the output, and the remedy."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{path}: {error.strerror or error}; {remedy_for(error)}") from error
 
 
 def unused_path(folder: Path, suffix: str, stem: str = "") -> Path:
@@ -32,12 +90,16 @@ def unused_path(folder: Path, suffix: str, stem: str = "") -> Path:
     return next(path for name in names if not (path := folder / f"{name}{suffix}").exists())
 
 
-def put_in_place(whole: Path, path: Path) -> None:
-    """Give a finished file or folder its name. A folder that has it goes only once the new one is there."""
-    old = path.rename(whole.with_name(f"{whole.name}.old")) if path.is_dir() else None
+def put_in_place(whole: Path, path: Path, aside: Path | None = None) -> None:
+    """Give a finished file or folder its name. A folder that has it waits in `aside` until the new one is there."""
+    if not path.is_dir():
+        whole.replace(path)
+        return
+    aside = aside or whole.with_name(f"{whole.name}.old")
+    aside.mkdir()
+    path.rename(aside / path.name)
     whole.replace(path)
-    if old:
-        shutil.rmtree(old)
+    shutil.rmtree(aside)
 
 
 def split_name(path: Path) -> tuple[str, str]:

@@ -121,6 +121,11 @@ class Plugin:
         return ""
 
     @property
+    def code_files(self) -> tuple[Path, ...]:
+        """The files of that code."""
+        return ()
+
+    @property
     def summary(self) -> str:
         own = vars(self.target).get("__doc__") if inspect.isclass(self.target) else self.target.__doc__
         return inspect.cleandoc(own or "")

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from liveoct.errors import InputError, suggest
+from liveoct.file_use import note_input
 from liveoct.typed import Typed, as_type, parse_toml
 
 MAX_TOML_BYTES = 4_000_000
@@ -15,6 +16,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_text(path: Path, max_bytes: int) -> str:
+    note_input(path)
     if not path.is_file():
         raise InputError(f"{path}: no such file; check the path")
     if path.stat().st_size > max_bytes:

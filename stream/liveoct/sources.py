@@ -11,6 +11,7 @@ from liveoct import discovery, loading
 from liveoct.description import Description
 from liveoct.errors import InputError, one_line, suggest
 from liveoct.feed import Feed, check_frame_size
+from liveoct.file_use import note_input, tracks_files
 from liveoct.isolated_source import IsolatedSource
 from liveoct.plugin import Plugin, Source, plugin_of, source
 from liveoct.settings import validate
@@ -43,6 +44,7 @@ class _InMemory:
         return iter(self._frames)
 
 
+@tracks_files
 def open_source(
     source: Any, system: str | Path | System | None = None, settings: Mapping[str, Any] | None = None
 ) -> Feed:
@@ -88,6 +90,7 @@ def system_overrides(settings: Mapping[str, Any], folder: Path = Path()) -> Syst
 
 def _made(plugin: Plugin, settings: Mapping[str, Any], where: str, *path: Path) -> Source:
     values = validate(plugin.settings, settings, where)
+    note_input(*path, *plugin.code_files, *(value for _, value in values if isinstance(value, Path)))
     if isinstance(plugin, discovery.Foreign):
         return IsolatedSource(plugin, values.model_dump(exclude_unset=True), where, *path)
     return cast(Source, plugin.target(*path, **dict(values)))

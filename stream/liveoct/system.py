@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, PositiveFloat
 
 from liveoct.errors import InputError
+from liveoct.file_use import tracks_files
 from liveoct.settings import beside, matched, read_toml, validate
 from liveoct.tables import read_table
 from liveoct.typed import as_type
@@ -193,10 +194,12 @@ class System(BaseModel):
     """The file that gave each key, for error messages."""
 
     @classmethod
+    @tracks_files
     def load(cls, path: str | Path) -> "System":
         return cls.from_values(read_toml(Path(path)), str(path), Path(path).parent)
 
     @classmethod
+    @tracks_files
     def from_values(cls, values: Mapping[str, Any], where: str = "system", folder: Path = Path()) -> "System":
         """Check keys as a system file would give them. Tables may be file names, relative to `folder`."""
         values = matched(cls, values, where)

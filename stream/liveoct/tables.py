@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from liveoct.errors import InputError
+from liveoct.file_use import note_input
 from liveoct.settings import read_text
 from liveoct.variables import is_container, read_variable
 
@@ -19,6 +20,7 @@ def read_table(path: Path, *, pairs: bool = False) -> np.ndarray:
     path, variable = (Path(name), variable) if colon and not path.exists() and Path(name).is_file() else (path, "")
     if not path.is_file():
         raise InputError(f"{path}: no such file; check the path")
+    note_input(path)
     with path.open("rb") as file:
         head = file.read(4096)
     if head.startswith(np.lib.format.MAGIC_PREFIX) or path.suffix.lower() == ".npy":

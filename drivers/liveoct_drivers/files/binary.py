@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from liveoct import Description, InputError, System, reader
+from liveoct import Description, InputError, System, note_input, reader
 from liveoct_drivers.files.blocks import OnDisk
 from liveoct_drivers.files.stack import Stack, StackReader
 
@@ -19,6 +19,7 @@ class Binary(StackReader):
 
     def __init__(self, path: Path, *, cut: Cut = False) -> None:
         self._path, self._cut = path, cut
+        note_input(path)  # which may lie beside the file that was named
 
     def open(self, system: System) -> Description:
         if not (samples := system.line_length) or not system.dtype:

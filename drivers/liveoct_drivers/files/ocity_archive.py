@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 import liveoct
-from liveoct import InputError
+from liveoct import InputError, note_input
 from liveoct_drivers.files.thorlabs import Layout
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,7 @@ class Archive:
     def _list(self) -> None:
         if self.path.is_dir():
             folders = (self.path, *(child for child in self.path.iterdir() if child.name.lower() == "data"))
+            note_input(*folders)
             self._entries = {key_of(file.name): file for folder in folders for file in folder.iterdir()}
         else:
             self._zip = zipfile.ZipFile(self.path)

@@ -7,10 +7,11 @@ import numpy as np
 import tomli_w
 import typer
 
-from liveoct import InputError, System, check_output
+from liveoct import InputError, System, check_output, tracks_files, whole_files
 from liveoct_drivers.files.octproz_settings import Settings
 
 
+@tracks_files
 def import_octproz(
     settings: Annotated[Path, typer.Argument(help="OCTproZ's settings.ini, or a recording's _meta.txt.")],
     out: Annotated[Path, typer.Option(metavar="FILE.toml", help="The system file to write.")],
@@ -30,5 +31,6 @@ def import_octproz(
     system = System.from_values(values, str(settings))
     system.check_fits(samples, str(settings))
     tables = {key: value.tolist() for key in values if isinstance(value := getattr(system, key), np.ndarray)}
-    out.write_text(tomli_w.dumps(values | tables), encoding="utf-8")
+    with whole_files([out], force) as (draft,):
+        draft.write_text(tomli_w.dumps(values | tables))
     print(f"Wrote {out}, with {', '.join(sorted(values.keys() - {'version'}))}")

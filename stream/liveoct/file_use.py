@@ -1,0 +1,140 @@
+"""Which files a command reads and which it writes, so that no output takes the place of another of them.
+
+Whatever opens an input calls `note_input`, and whatever claims an output tells the `FileUse` that is open. They may
+come in either order, and no command needs a list of its own.
+"""
+
+import os
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import wraps
+from pathlib import Path
+from typing import ParamSpec, Self, TypeVar
+
+from liveoct.errors import InputError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Identity = str | tuple[int, int]
+"""A file's real path, or its device and inode, which its hard links share."""
+
+_current: ContextVar["FileUse | None"] = ContextVar("file_use", default=None)
+_inputs_by_object: dict[int, frozenset[Path]] = {}
+
+
+class FileUse:
+    """The files of one command, or of a part of one. As a context manager, it hears of all that this thread uses.
+
+    A part that succeeds leaves its inputs to the whole.
+    """
+
+    def __init__(self, within: "FileUse | None") -> None:
+        self._within = within
+        self.inputs: frozenset[Path] = frozenset()
+        self.outputs: list[Path] = []
+
+    @staticmethod
+    def current() -> "FileUse | None":
+        return _current.get()
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        _current.reset(self._token)
+        if self._within and error is None:
+            self._within.inputs |= self.inputs
+
+    def reads(self, paths: Iterable[Path]) -> None:
+        """A folder stands for the files that are in it now."""
+        files = {file for path in paths for file in _with_members(path.absolute())}
+        _check_apart(files, [output for use in self._chain() for output in use.outputs])
+        self.inputs |= files
+
+    def writes(self, paths: Iterable[Path]) -> None:
+        paths = list(paths)
+        inputs = (path for use in self._chain() for path in use.inputs)
+        _check_apart(inputs, [output for use in self._chain() for output in use.outputs] + paths)
+        self.outputs += paths
+
+    def _chain(self) -> list["FileUse"]:
+        return [*self._within._chain(), self] if self._within else [self]
+
+
+def note_input(*paths: str | Path) -> None:
+    """Say that the command reads these files or folders, so that none of its outputs replaces one."""
+    if use := FileUse.current():
+        use.reads(map(Path, paths))
+
+
+def note_inputs_of(*objects: object) -> None:
+    """Those that `tracks_files` has seen them made from, however long ago."""
+    for one in objects:
+        if paths := _inputs_by_object.get(id(one)):
+            note_input(*paths)
+
+
+def tracks_files(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Give each call a `FileUse`. An object that it returns, such as a `System`, brings its inputs to later calls."""
+
+    @wraps(function)
+    def tracked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        with FileUse(FileUse.current()) as use:
+            note_inputs_of(*arguments, *options.values())
+            result = function(*arguments, **options)
+        with suppress(TypeError):  # plain data can't be referred to weakly
+            if use.inputs:
+                weakref.finalize(result, _inputs_by_object.pop, id(result), None)
+                _inputs_by_object[id(result)] = use.inputs
+        return result
+
+    return tracked
+
+
+def _with_members(path: Path) -> list[Path]:
+    try:
+        with os.scandir(path) as entries:
+            return [path, *(Path(entry.path) for entry in entries if entry.is_file())]
+    except (OSError, ValueError):
+        return [path]
+
+
+def _check_apart(inputs: Iterable[Path], outputs: Sequence[Path]) -> None:
+    written: dict[Identity, Path] = {}
+    for output in outputs:
+        identities = _identities(output)
+        if other := _first_in(written, identities):
+            raise InputError(f"{output} is also another output ({other}); give each a name of its own")
+        written |= dict.fromkeys(identities, output)
+    for output in outputs:
+        if folder := _first_in(written, _folders_around(output)):
+            raise InputError(f"{output} lies in {folder}, which is an output too; choose another folder")
+    if not any(os.path.lexists(output) for output in outputs):
+        return
+    for path in inputs:
+        if clash := _first_in(written, _identities(path)):
+            raise InputError(f"{clash} is also the source or another input ({path}); choose another name for it")
+        if folder := _first_in(written, _folders_around(path)):
+            raise InputError(f"{folder} holds the input {path}; choose another name for the output")
+
+
+def _first_in(written: dict[Identity, Path], identities: Iterable[Identity]) -> Path | None:
+    return next((written[identity] for identity in identities if identity in written), None)
+
+
+def _identities(path: Path) -> list[Identity]:
+    identities: list[Identity] = [os.path.normcase(os.path.realpath(path))]
+    with suppress(OSError):
+        status = path.stat()
+        if status.st_ino:  # some network drives have none
+            identities.append((status.st_dev, status.st_ino))
+    return identities
+
+
+def _folders_around(path: Path) -> list[Identity]:
+    """Of the name itself and, if that is a link, of the file that it leads to."""
+    places = {Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path))}
+    return [os.path.normcase(folder) for place in places for folder in place.parents]
