@@ -75,6 +75,13 @@ class Assembler:
                 self._add(item if isinstance(item, Frame) else Frame(Header(), self._named(item)))
                 yield from self._finished()
                 yield None  # many small buffers must not keep the run from stopping
+        yield from self._unfinished()
+
+    def _unfinished(self) -> Iterator[Gap]:
+        if (taken := self._trigger - self._sweep * self._pattern.period - self._scan.lag_lines) > 0:
+            cause = f"the source ended after {taken} of a sweep's {self._pattern.lines} lines"
+            log.warning("%s, so the last B-scan is left out", cause)
+            yield Gap(1, cause)
 
     def _named(self, item: object) -> dict[str, np.ndarray]:
         return {self._raw_name: item} if isinstance(item, np.ndarray) else dict(item)  # type: ignore[call-overload]

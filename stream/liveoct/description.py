@@ -88,6 +88,7 @@ _PER_MM = ArraySpec(axes=("line", "depth"), dtype="float32", unit="1/mm")
 STANDARD_ARRAYS = {
     "spectra": ArraySpec(axes=("line", "sample"), unit="counts"),
     "intensity": ArraySpec(axes=("line", "depth"), dtype="float32", unit="counts^2"),
+    "field": ArraySpec(axes=("line", "depth"), dtype="complex64", unit="counts"),
     "line_flags": ArraySpec(axes=("line",), dtype="uint8"),
     "surface": ArraySpec(axes=("line",), dtype="float32", unit="px"),
     "attenuation": _PER_MM,
@@ -118,6 +119,8 @@ class Description(BaseModel):
     live: bool = False
     numbered: bool = False
     """Its frames and gaps bring their own sequence numbers."""
+    has_scale: bool = True
+    """False for an image whose counts are of no known size. It can be shown, but not measured."""
     arrays: dict[str, ArraySpec] = Field(default_factory=dict)
     shown_alarms: tuple[str, ...] | None = None
     """Only where the frames are the pictures that a console once showed: the alarms that stood beside them."""
@@ -169,6 +172,14 @@ class Description(BaseModel):
                 "in a system file (--system FILE.toml)"
             )
         return self.depth_pitch_mm / self.system.refractive_index
+
+    def require_scale(self) -> None:
+        """For stages that measure how power falls."""
+        if not self.has_scale:
+            raise InputError(
+                f"{self.source} doesn't say how many dB one of its counts is; give content and db_per_count "
+                "in a system file (--system FILE.toml)"
+            )
 
     def axis(self, name: str) -> Axis:
         """One of the stream's own axes, in mm where calibration allows."""

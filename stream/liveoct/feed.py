@@ -11,18 +11,20 @@ import numpy as np
 
 from liveoct.assembly import Assembler, assembled_description
 from liveoct.buffers import copy_of
+from liveoct.decoding import check_keys_apply, decoded, is_field, with_sweeps_turned
 from liveoct.description import STANDARD_ARRAYS, Axis, Description
 from liveoct.errors import InputError
 from liveoct.frame import Event, Frame, Gap, Header, Place, read_only
 from liveoct.pattern import Pattern
+from liveoct.plausibility.calibration import check_calibration
+from liveoct.plausibility.frames import FirstLines
 from liveoct.plugin import Plugin, Source, SourceItem
 from liveoct.selection import END, Span, merged, selected, sliced
-from liveoct.system import System
+from liveoct.system import MAX_SAMPLES, System
 
 MIN_SAMPLES = 16
-MAX_SAMPLES = 65_536
 MAX_FRAME_SAMPLES = 64_000_000
-FIXED_KEYS = ("content", "db_per_count", "scan", "galvo", "source")
+FIXED_KEYS = ("content", "db_per_count", "flip_depth", "alternating_sweeps", "scan", "galvo", "source")
 """Keys of a system file that can't change while the source runs."""
 
 FeedItem = Frame | Gap | Description | Event | None
@@ -40,7 +42,10 @@ class Feed:
         self._spans: list[Span] | None = None
         self._opened = self._carried = source.open(system)
         try:
-            merged = self._opened.system.overridden_by(system)
+            merged = self._system_of(self._opened)
+            if not self._opened.decoded:
+                check_keys_apply(merged, system, self._opened)
+            self._turns_sweeps = merged.alternating_sweeps and not self._opened.decoded
             self._raw_name = self._opened.changed(system=merged).raw_name
             is_lines = (merged.scan.pattern or merged.scan.lines) and not self._opened.decoded
             self._pattern = Pattern(merged.scan) if is_lines else None
@@ -50,9 +55,21 @@ class Feed:
                     raise InputError(f"{name} has too few lines for one sweep; check lines and lag_lines in [scan]")
             self.has_index = plugin.kind == "reader" and hasattr(source, "frames_from") and not self._pattern
             self.description = self._describe(self._carried, version=0)
+            # A recording has been through this check, and must keep opening. Only a new k table is news.
+            is_new = not self._opened.decoded or (system.has_k_table and merged.content == "spectra")
+            self._first_lines = FirstLines(self.description) if is_new and merged.check_plausibility else None
+            if plugin.kind == "reader":
+                self._judge_now()
         except InputError:
             self.close()
             raise
+
+    def _judge_now(self) -> None:
+        """A file's own fault is told before any stage complains of what follows from it."""
+        with closing(self.events()) as items:
+            while self._first_lines and next(items, StopIteration) is not StopIteration:
+                pass
+        self._first_lines = None
 
     def __iter__(self) -> Iterator[Frame]:
         gaps: list[Gap] = []
@@ -128,16 +145,19 @@ class Feed:
                     carried = carried.changed(lines=raw.shape[0], samples=raw.shape[1])
                     yield (description := self._describe(carried, description.version + 1))
                 header = frame.header._replace(seq=seq, description_version=description.version)
-                yield (Frame(header, frame.arrays) if carried.decoded else _decoded(header, frame, description))
+                if self._first_lines and self._first_lines.judge(raw[carried.lines - description.lines :]):
+                    self._first_lines = None
+                yield Frame(header, frame.arrays) if carried.decoded else decoded(header, frame, description.system)
                 seq += 1
 
     def _items(self, first: int | None) -> Generator[SourceItem, None, None]:
         items = self.source.frames() if first is None else self.source.frames_from(first)  # type: ignore[attr-defined]
+        one_way = map(with_sweeps_turned, items) if self._turns_sweeps else items
         try:
             if self._pattern:
-                yield from Assembler(self._pattern, self._opened, self._raw_name, self._must_copy).assemble(items)
+                yield from Assembler(self._pattern, self._opened, self._raw_name, self._must_copy).assemble(one_way)
             else:
-                yield from items
+                yield from one_way
         finally:  # a device is disarmed now, and not when the collector comes
             getattr(items, "close", lambda: None)()
 
@@ -169,10 +189,14 @@ class Feed:
         d = self.description
         return f"Feed({self.name}: {d.frames} frames of {d.lines} lines by {d.samples} samples)"
 
-    def _describe(self, carried: Description, version: int) -> Description:
+    def _system_of(self, carried: Description) -> System:
         system = carried.system.overridden_by(self.user_system)
         if carried.decoded:
-            system = system.model_copy(update={"content": carried.system.content})
+            return system.model_copy(update={"content": carried.system.content})
+        return system.model_copy(update={"content": "amplitude"}) if is_field(carried) else system
+
+    def _describe(self, carried: Description, version: int) -> Description:
+        system = self._system_of(carried)
         lines = carried.lines - (0 if carried.decoded else system.scan.skip_lines)
         if lines < 1:
             raise InputError(f"{self.name} has {carried.lines} lines a frame, so none is left; check skip_lines")
@@ -182,13 +206,26 @@ class Feed:
                 "samples must be the last axis, or be named with --set source.axes"
             )
         check_frame_size(lines, carried.samples, self.name)
+        if system.line_length == carried.lines != carried.samples:
+            raise InputError(
+                f"{self.name} has {carried.lines} lines of {carried.samples} samples, but the system has "
+                f"{system.line_length} samples a line; if its axes are swapped, give --set source.axes=sample,line "
+                "or frame,sample,line"
+            )
         system.check_fits(carried.samples, self.name)
+        check_calibration(system, (self.user_system if carried.decoded else system).model_fields_set, carried.samples)
         description = carried.changed(system=system, lines=lines, source=self.name, version=version, decoded=True)
         description = description.changed(carried_system=carried.system, config_version=0)
+        if carried.reference_lines is not None:
+            description = description.changed(reference_lines=read_only(carried.reference_lines))
+        if system.content == "db" and np.dtype(carried.dtype).kind in "iu" and not carried.decoded:
+            description = description.changed(has_scale=carried.has_scale and "db_per_count" in system.model_fields_set)
         raw = STANDARD_ARRAYS[description.raw_name]
         given = carried.arrays.get(description.raw_name, raw)
         own = {"dtype": raw.dtype or carried.dtype, "attrs": given.attrs, "range": given.range}
         specs = {description.raw_name: raw.model_copy(update=own)}
+        if is_field(carried):
+            specs["field"] = STANDARD_ARRAYS["field"]
         specs = {name: spec.model_copy(update={"made_by": ()}) for name, spec in (carried.arrays | specs).items()}
         return description.changed(arrays={name: description.complete(spec) for name, spec in specs.items()})
 
@@ -205,6 +242,9 @@ class Feed:
         is_placed = carried.numbered or item.header.place != Place() or self.plugin.kind != "reader"
         place = item.header.place if is_placed and scan == carried.system.scan else place
         header = item.header._replace(place=place, utc_ns=item.header.utc_ns or time.time_ns(), gaps=())
+        for key in ("line_positions_mm", "line_flags", "reference"):
+            if (array := getattr(header, key)) is not None:
+                header = header._replace(**{key: read_only(copy_of(array) if self._must_copy else array)})
         arrays = {name: copy_of(array) for name, array in item.arrays.items()} if self._must_copy else item.arrays
         return Frame(header, {name: read_only(array) for name, array in arrays.items()})
 
@@ -231,19 +271,3 @@ def recalibrated(description: Description, user_system: System) -> Description:
             for name, spec in description.arrays.items()
         }
     )
-
-
-def _decoded(header: Header, frame: Frame, description: Description) -> Frame:
-    """The frame without its skipped lines, and with an image as linear power."""
-    system, arrays = description.system, dict(frame.arrays)
-    if skip := system.scan.skip_lines:
-        arrays = {name: array[skip:] for name, array in arrays.items()}
-        per_line = {key: getattr(header, key) for key in ("line_flags", "line_positions_mm")}
-        header = header._replace(**{key: value[skip:] for key, value in per_line.items() if value is not None})
-    if system.content != "spectra":
-        image = arrays["intensity"].astype(np.float32)
-        with np.errstate(over="ignore"):
-            if system.content == "db":
-                image = 10 ** (image * np.float32(system.db_per_count / 10))
-            arrays["intensity"] = read_only(image**2 if system.content == "amplitude" else image)
-    return Frame(header, arrays)

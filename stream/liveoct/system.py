@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from numpy.polynomial import Chebyshev
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, PositiveFloat
 
 from liveoct.errors import InputError
@@ -16,6 +17,8 @@ from liveoct.tables import read_table
 from liveoct.typed import as_type
 
 MAX_DISPERSION_TERMS = 8
+MAX_SAMPLES = 65_536
+_MAX_SMOOTHING_DEGREE = 16
 K_TABLES = ("wavelengths_nm", "k_positions", "raw_positions")
 _TWO_COLUMNS = ("rolloff_db", "multiple_scattering")
 _TABLES = (*K_TABLES, "background", "noise_db", "dispersion_rad", "line_phase_rad", *_TWO_COLUMNS)
@@ -26,7 +29,7 @@ _ALTERNATIVES = (K_TABLES, ("rolloff_w", "rolloff_db"), ("dispersion_rad", "line
 def _numbers(value: Any) -> np.ndarray:
     try:
         array = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ValueError("must be a list of numbers, or the name of a file") from None
     if not array.size or not np.isfinite(array).all():
         raise ValueError("is empty, or holds NaN or infinity; give finite numbers")
@@ -40,9 +43,10 @@ def _column(value: Any) -> np.ndarray:
     return array
 
 
-def _monotonic(value: Any) -> np.ndarray:
+def _monotonic(value: Any, may_repeat: bool = False) -> np.ndarray:
     array = _column(value)
-    turns = np.flatnonzero(np.diff(array) * (array[-1] - array[0]) <= 0)
+    rises = np.diff(array) * np.sign(array[-1] - array[0])
+    turns = np.flatnonzero(rises < 0 if may_repeat and rises.any() else rises <= 0)
     if turns.size:
         at = turns[0]
         raise ValueError(
@@ -50,6 +54,23 @@ def _monotonic(value: Any) -> np.ndarray:
             "give a table that only rises or only falls"
         )
     return array
+
+
+def _k_table(value: Any) -> np.ndarray:
+    """Where rounding has left equal neighbours, it is replaced by a smooth curve that rounds to it."""
+    array = _column(value)
+    ties = np.flatnonzero(np.diff(array) == 0)
+    if not ties.size or len(array) > MAX_SAMPLES:
+        return _monotonic(array)
+    near = array[np.minimum([*(ties - 1).clip(0), *ties, *(ties + 2)], len(array) - 1)]
+    last_digit = next((10.0**-digits for digits in range(7) if np.allclose(near, near.round(digits), 2e-7, 0)), 0)
+    x = np.linspace(-1, 1, len(array))
+    for degree in range(1, min(len(array) // 16, _MAX_SMOOTHING_DEGREE)):
+        curve = Chebyshev.fit(x, array, degree)(x)
+        if np.abs(curve - array).max() <= 0.6 * last_digit and len(np.unique(array)) > 8:
+            # What the first curve that fits still misses is hidden under the last digit.
+            return _monotonic(Chebyshev.fit(x, array, degree + 2)(x))
+    return _monotonic(array)
 
 
 def _raw_positions(value: Any) -> np.ndarray:
@@ -61,7 +82,7 @@ def _raw_positions(value: Any) -> np.ndarray:
             array[:first] = array[first] - (array[first + 1] - array[first]) * np.arange(first, 0, -1)
         if last < len(array) - 2:
             array[last:] = array[last] + (array[last] - array[last - 1]) * np.arange(len(array) - last)
-    return _monotonic(array)
+    return _k_table(array)
 
 
 def _sample_type(value: Any) -> str:
@@ -103,7 +124,8 @@ def _multiple_scattering(value: Any) -> np.ndarray:
 
 _as_it_is = PlainSerializer(lambda value: value, return_type=Any)
 Column = Annotated[np.ndarray, PlainValidator(_column), _as_it_is]
-KTable = Annotated[np.ndarray, PlainValidator(_monotonic), _as_it_is]
+KTable = Annotated[np.ndarray, PlainValidator(_k_table), _as_it_is]
+Positions = Annotated[tuple[float, ...], BeforeValidator(lambda value: _monotonic(value, may_repeat=True).tolist())]
 Wavelength = Annotated[float, Field(ge=200, le=20_000)]
 Index = Annotated[float, Field(ge=1, le=5)]
 
@@ -128,7 +150,7 @@ class Scan(BaseModel, frozen=True, allow_inf_nan=False):
     width_mm: PositiveFloat | None = None
     height_mm: PositiveFloat | None = None
     resonant: bool = False
-    positions: Annotated[tuple[float, ...], BeforeValidator(lambda value: _monotonic(value).tolist())] | None = None
+    positions: Positions | None = None
     sync: Literal["none", "buffer", "line"] = "none"
 
 
@@ -155,6 +177,7 @@ class System(BaseModel):
     name: str = ""
     calibrated_at: Annotated[str, BeforeValidator(lambda v: v.isoformat() if isinstance(v, date) else v)] = ""
     simulated: bool = False
+    check_plausibility: bool = True
     samples: int | None = Field(default=None, ge=1)
     bits: int | None = Field(default=None, ge=1, le=32)
     dtype: Annotated[str, BeforeValidator(_sample_type)] | None = None
@@ -295,9 +318,23 @@ class System(BaseModel):
         k = self.k_positions if self.wavelengths_nm is None else 1 / self.wavelengths_nm
         return even if k is None else (k - k[0]) / (k[-1] - k[0]) * (samples - 1)
 
+    def dispersion_phase_rad(self, samples: int) -> np.ndarray:
+        """The phase that the instrument adds to a fringe, at each even place along the line."""
+        if self.line_phase_rad is not None:
+            return self.line_phase_rad
+        given = np.zeros(1) if self.dispersion_rad is None else self.dispersion_rad
+        x = np.linspace(-1, 1, samples)
+        phase = given if len(given) == samples else x**2 * np.polynomial.polynomial.polyval(x, given)
+        # Where k falls along the line, the FFT's first half holds the fringe's conjugate.
+        return np.asarray(phase if self.k_rises else -phase[::-1])
+
+    @property
+    def k_table_key(self) -> str | None:
+        return next((key for key in K_TABLES if getattr(self, key) is not None), None)
+
     @property
     def has_k_table(self) -> bool:
-        return any(getattr(self, key) is not None for key in K_TABLES)
+        return self.k_table_key is not None
 
     @property
     def line_length(self) -> int | None:

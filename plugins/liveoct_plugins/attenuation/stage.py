@@ -34,6 +34,7 @@ class Attenuation:
 
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
         system, depths, pitch_mm = description.system, description.depths, description.tissue_pitch_mm()
+        description.require_scale()
         air_pitch_mm = pitch_mm * system.refractive_index
         inverse_rolloff = 1 / np.maximum(optics.rolloff(system, depths, air_pitch_mm), 1e-12)
         inverse_rolloff[ignored_depths(description)] = np.nan

@@ -16,7 +16,7 @@ import psutil
 import liveoct
 from liveoct_plugins.bench.baselines import BareFftw, plain_reconstruction
 from liveoct_plugins.bench.common import calls_per_s, held_to, medians, paced, report_of, simulated, suits_demo_model
-from liveoct_plugins.reconstruction.stage import Reconstruct, dispersion_phase_rad
+from liveoct_plugins.reconstruction.stage import Reconstruct
 from liveoct_plugins.reconstruction.transform import Transform
 
 PACED_SHARE = 0.7
@@ -28,7 +28,7 @@ def throughput(samples: int, lines: int, rounds: int, seconds: float) -> dict[st
     frames, description, cores = [frame["spectra"] for frame in feed], feed.description, liveoct.thread_budget()
     assert description.reference_lines is not None
     background = description.reference_lines.mean(axis=0, dtype=np.float32)
-    transform = Transform(description.system.sample_places(samples), dispersion_phase_rad(description.system, samples))
+    transform = Transform(description.system.sample_places(samples), description.system.dispersion_phase_rad(samples))
     reconstruct, header = Reconstruct(), liveoct.Header()
     reconstruct.prepare(description)
     bare, memory_mb = BareFftw(samples, cores), []

@@ -6,7 +6,6 @@ from scipy.optimize import least_squares, minimize
 
 from liveoct import InputError, System
 from liveoct_plugins.reconstruction.resampling import Resampling
-from liveoct_plugins.reconstruction.stage import dispersion_phase_rad
 
 ROLLOFF_ROWS = 33
 MIN_FOCUS_DEPTHS = 4
@@ -56,7 +55,7 @@ def sharpest_dispersion(fringes: np.ndarray, system: System) -> tuple[np.ndarray
     resampling, x = Resampling.lagrange(system.sample_places(samples), samples, 6), np.linspace(-1, 1, samples)
     lines = fringes[:: -(-len(fringes) // TISSUE_LINES)]
     even = ((lines[:, resampling.indices] * resampling.weights).sum(axis=2) * np.hanning(samples)).astype(np.float32)
-    known = dispersion_phase_rad(system, samples)
+    known = system.dispersion_phase_rad(samples)
 
     def blur(terms: np.ndarray) -> float:
         # Twice the pixels, or a peak would seem sharper for lying on one.

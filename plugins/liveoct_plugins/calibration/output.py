@@ -12,7 +12,6 @@ from liveoct_plugins import page, picture
 from liveoct_plugins.calibration.fits import focus_curve
 from liveoct_plugins.calibration.peaks import STEPS_A_PIXEL
 from liveoct_plugins.calibration.session import Calibration
-from liveoct_plugins.reconstruction.stage import dispersion_phase_rad
 
 _LEFT_OUT = """<p>Readings are per mm, from 40 to 240 µm below the surface. "Left out" is by a fit to the other phantoms
 alone, so it shows what to expect of tissue.</p>"""
@@ -34,7 +33,7 @@ def as_toml(system: System) -> str:
 def summary(calibration: Calibration) -> list[tuple[str, str]]:
     system, samples = calibration.system, calibration.samples
     x = np.linspace(-1, 1, samples)
-    phase = dispersion_phase_rad(system, samples)
+    phase = system.dispersion_phase_rad(samples)
     a2, a3 = np.polynomial.polynomial.polyfit(x, phase if system.k_rises else -phase[::-1], 3)[2:]
     pitch_mm = system.depth_pitch_mm(samples)
     rows = {
@@ -118,7 +117,7 @@ def _plots(calibration: Calibration) -> Figure:
         )
     panes["k"].plot(system.sample_places(samples) - np.arange(samples))
     panes["k"].set(xlabel="raw sample", ylabel="place in k, less the sample")
-    panes["dispersion"].plot(dispersion_phase_rad(system, samples))
+    panes["dispersion"].plot(system.dispersion_phase_rad(samples))
     panes["dispersion"].set(xlabel="even sample", ylabel="dispersion (rad)")
     if system.rolloff_db is not None:
         panes["roll-off"].plot(*system.rolloff_db.T, label="roll-off")

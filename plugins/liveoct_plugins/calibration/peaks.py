@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from liveoct import System
-from liveoct_plugins.reconstruction.stage import dispersion_phase_rad
 from liveoct_plugins.reconstruction.transform import Transform
 
 STEPS_A_PIXEL = 8
@@ -27,7 +26,7 @@ class Profiler:
     """A phase that rises along the line moves the image by part of a pixel."""
 
     def __init__(self, system: System, samples: int, side: int = 1) -> None:
-        places, phase = system.sample_places(samples), side * dispersion_phase_rad(system, samples)
+        places, phase = system.sample_places(samples), side * system.dispersion_phase_rad(samples)
         ramp = 2 * np.pi * np.arange(samples) / samples / STEPS_A_PIXEL
         self._transforms = [Transform(places, phase + step * ramp) for step in range(STEPS_A_PIXEL)]
 

@@ -58,6 +58,7 @@ class Phantom:
         system = system.overridden_by(System(scan=Scan(compounded=True)))
         with liveoct.open(path, system) as feed:
             feed.description.tissue_pitch_mm()
+            feed.description.require_scale()
             first, last = feed.span if feed.can_seek else (0, MAX_FRAMES - 1)
             numbers = np.unique(np.linspace(first, last, MAX_FRAMES).round().astype(int)).tolist()
             stages = Pipeline.load("structure").pruned_to(["line_state"])

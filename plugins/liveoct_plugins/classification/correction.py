@@ -29,6 +29,7 @@ class Correction(NamedTuple):
     def of(cls, description: Description) -> "Correction":
         system, depths = description.system, description.arrays["intensity"].shape[1]
         air_pitch_mm = description.tissue_pitch_mm() * system.refractive_index
+        description.require_scale()
         usable = usable_depths(description)
         inverse_rolloff = 1 / np.maximum(optics.rolloff(system, depths, air_pitch_mm)[:usable], 1e-12)
         clear = ~ignored_depths(description)[:usable]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import liveoct
-from liveoct import ArraySpec, Description, Header, InputError, LineFlag, System, stage
+from liveoct import ArraySpec, Description, Header, InputError, LineFlag, stage
 from liveoct_plugins.kernel import f32
 from liveoct_plugins.reconstruction.background import SMOOTH_DEGREE, count_limits, mean_spectrum, smoothing_basis
 from liveoct_plugins.reconstruction.clipping import clipped_lines, may_clip_unseen
@@ -30,7 +30,7 @@ class Reconstruct:
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
         system, samples = description.system, description.samples
         self.transform = Transform(
-            system.sample_places(samples), dispersion_phase_rad(system, samples), self.window, self.interpolation
+            system.sample_places(samples), system.dispersion_phase_rad(samples), self.window, self.interpolation
         )
         stored = system.background if isinstance(system.background, np.ndarray) else description.reference_lines
         self._frame_mean, self._takes_references = isinstance(system.background, str), system.background is None
@@ -112,14 +112,3 @@ class Reconstruct:
                     "give a background file, or remove it with --set system.background=frame-mean",
                     fixed[np.argmax(shared[fixed])],
                 )
-
-
-def dispersion_phase_rad(system: System, samples: int) -> np.ndarray:
-    """The phase that the instrument adds to a fringe, at each even place along the line."""
-    if system.line_phase_rad is not None:
-        return system.line_phase_rad
-    given = np.zeros(1) if system.dispersion_rad is None else system.dispersion_rad
-    x = np.linspace(-1, 1, samples)
-    phase = given if len(given) == samples else x**2 * np.polynomial.polynomial.polyval(x, given)
-    # Where k falls along the line, the FFT's first half holds the fringe's conjugate.
-    return np.asarray(phase if system.k_rises else -phase[::-1])

@@ -1,0 +1,81 @@
+"""From frames as a source stores them to frames as stages take them: spectra that run one way, and linear power."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from liveoct.buffers import copy_of
+from liveoct.description import Description
+from liveoct.errors import InputError
+from liveoct.frame import Frame, Header, read_only
+from liveoct.plugin import SourceItem
+from liveoct.system import Scan, System
+
+_KEYS_OF_A_PATTERN = ("flyback_lines", "lag_lines", "width_mm", "height_mm", "resonant", "positions", "sync")
+
+
+def is_field(description: Description) -> bool:
+    """Complex values are taken for an image with its phase."""
+    return not description.decoded and np.dtype(description.dtype).kind == "c"
+
+
+def check_keys_apply(system: System, user_system: System, source: Description) -> None:
+    """A key that would do nothing is refused, since whoever gave it believes that it has."""
+
+    def refuse(key: str, fault: str) -> InputError:
+        return InputError(f"{user_system.origins.get(key, 'system')}: {fault}")
+
+    idle = [key for key in _KEYS_OF_A_PATTERN if getattr(user_system.scan, key) != Scan.model_fields[key].default]
+    if idle and not system.scan.pattern:
+        remedy = "give pattern and lines, or for frames that are B-scans already, line_pitch_um and frame_pitch_um"
+        raise refuse("scan", f"[scan] has no pattern, without which {', '.join(idle)} can do nothing; {remedy}")
+    if is_field(source) and "content" in user_system.model_fields_set and user_system.content in ("spectra", "db"):
+        raise refuse("content", f"content is {user_system.content}, but complex values are a field; leave it out")
+    for key, contents in (
+        ("db_per_count", ["db"]),
+        ("flip_depth", ["intensity", "amplitude", "db"]),
+        ("alternating_sweeps", ["spectra"]),
+    ):
+        if getattr(user_system, key) != System.model_fields[key].default and system.content not in contents:
+            remedy = f"give content as {' or '.join(contents)}, or leave the key out"
+            raise refuse(key, f"{key} does nothing to {system.content}; {remedy}")
+    if system.alternating_sweeps and source.lines % 2:
+        raise refuse("alternating_sweeps", f"alternating_sweeps needs an even number of lines, not {source.lines}")
+
+
+def with_sweeps_turned(item: SourceItem) -> SourceItem:
+    """The second, fourth and so on line of a frame or a device's buffer are reversed."""
+    if isinstance(item, Frame):
+        return Frame(item.header, {**item.arrays, "spectra": _turned(item["spectra"])})
+    if isinstance(item, Mapping):
+        return {**item, "spectra": _turned(item["spectra"])}
+    return _turned(item) if isinstance(item, np.ndarray) else item
+
+
+def _turned(spectra: np.ndarray) -> np.ndarray:
+    turned = copy_of(spectra)
+    turned[1::2] = spectra[1::2, ::-1]
+    return turned
+
+
+def decoded(header: Header, frame: Frame, system: System) -> Frame:
+    """The frame without its skipped lines, and with an image as linear power from the probe down."""
+    arrays = dict(frame.arrays)
+    if skip := system.scan.skip_lines:
+        arrays = {name: array[skip:] for name, array in arrays.items()}
+        per_line = {key: getattr(header, key) for key in ("line_flags", "line_positions_mm")}
+        header = header._replace(**{key: value[skip:] for key, value in per_line.items() if value is not None})
+    if system.content != "spectra":
+        stored = arrays["intensity"][:, ::-1] if system.flip_depth else arrays["intensity"]
+        with np.errstate(over="ignore"):
+            if stored.dtype.kind == "c":
+                arrays["field"] = read_only(stored.astype(np.complex64))
+                stored = np.abs(arrays["field"])
+            arrays["intensity"] = read_only(_as_power(stored.astype(np.float32), system))
+    return Frame(header, arrays)
+
+
+def _as_power(image: np.ndarray, system: System) -> np.ndarray:
+    if system.content == "db":
+        return np.asarray(10 ** (image * np.float32(system.db_per_count / 10)))
+    return image**2 if system.content == "amplitude" else image

@@ -1,0 +1,107 @@
+"""Whether values are spectra, linear or logarithmic, as `content` says. Each function gives a doubt, or None."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from liveoct.description import Description
+
+_MAX_LINES = 64
+_MIN_SAMPLES = 64
+_COARSE_CYCLES = 6
+_BOX = 8
+_SPECKLE_DB = 6.0
+"""The mean difference of two independent speckles."""
+
+
+def of_spectra(raw: np.ndarray) -> str | None:
+    if raw.shape[1] < _MIN_SAMPLES or not (sign := _coarse_shape(raw) or _lopsided_grain(raw)):
+        return None
+    return f"{sign}, as in an image and not in spectra; give content as db, amplitude or intensity"
+
+
+def _coarse_shape(raw: np.ndarray) -> str | None:
+    """That of spectra is the source's, in every line. An image's follows the tissue, from each line to the next."""
+    firsts = np.linspace(0, len(raw) - 2, _MAX_LINES).astype(np.intp)
+    lines = raw[np.concatenate([firsts, firsts + 1])].astype(np.float32)
+    level, taper = lines.mean(), np.hanning(raw.shape[1]).astype(np.float32)
+    waves = np.fft.rfft((lines - lines.mean(axis=1, keepdims=True)) * taper)[:, 1 : _COARSE_CYCLES + 1]
+    shared, own = _shared_and_own(np.hstack([waves.real, waves.imag]))
+    change = np.linalg.norm(own) / np.sqrt(len(own))
+    is_continuous = np.mean(own[:_MAX_LINES] * own[_MAX_LINES:]) > 0.5 * np.mean(own**2)
+    if lines.min() < 0 or not is_continuous or change < max(0.2 * np.linalg.norm(shared), 0.01 * level * taper.sum()):
+        return None
+    return f"the coarse shape of its lines wanders by {change / np.linalg.norm(shared):.0%}"
+
+
+def _lopsided_grain(raw: np.ndarray) -> str | None:
+    """Fringes and noise swing as far up as down, unless they are clipped. Speckle doesn't."""
+    lines = raw[:: -(-len(raw) // _MAX_LINES)].astype(np.float64)
+    is_whole = (lines == lines.max()).sum(axis=1) <= 2
+    if is_whole.mean() < 0.5:
+        return None
+    shared, own = _shared_and_own(lines[is_whole] - lines[is_whole].mean(axis=1, keepdims=True))
+    skews = (own * own * own).mean(axis=1) / own.std(axis=1) ** 3
+    skew = np.median(skews)
+    has_a_profile = shared.std() > 3 * own.std() / np.sqrt(len(own))
+    is_grainy = own.std() > 0.1 * shared.std()
+    if not (has_a_profile and is_grainy and abs(skew) > 0.35 and np.mean(skews * skew > 0) > 0.75):
+        return None
+    return f"its values scatter to one side, with a skewness of {skew:.1f}"
+
+
+def _shared_and_own(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean line, and what is left of each when as much of that as fits is taken out: the light may flicker."""
+    shared = lines.mean(axis=0)
+    return shared, lines - np.outer((lines * shared).sum(axis=1) / (shared**2).sum(), shared)
+
+
+class _Region(NamedTuple):
+    level: float
+    grain: float
+    """The mean difference between neighbouring lines."""
+
+
+def of_image(raw: np.ndarray, description: Description) -> str | None:
+    """Speckle grows with the level in power and amplitude. In decibels it is the same everywhere."""
+    dark, bright = _dark_and_bright(raw)
+    contrast = bright.level - dark.level
+    if not (dark.grain > 0 and contrast > 1.5 * bright.grain > 0):
+        return None
+    system = description.system
+    if system.content != "db":
+        growth = bright.grain / dark.grain
+        if growth > 1.6 or contrast > 40 * bright.grain or 0 < bright.level < 1.5 * max(growth, 1) * dark.level:
+            return None
+        return (
+            f"its speckle is as strong at a level of {dark.level:.3g} as at {bright.level:.3g}, as in a logarithmic "
+            f"image and not in {system.content}; give content = 'db'"
+        )
+    grain_db, contrast_db = bright.grain * system.db_per_count, contrast * system.db_per_count
+    is_shown_as_it_is = not description.has_scale and raw.itemsize == 1
+    if grain_db > 2.5 * _SPECKLE_DB and not is_shown_as_it_is:
+        return (
+            f"neighbouring lines differ by {grain_db:.3g} dB, where speckle gives {_SPECKLE_DB:g} at most; "
+            "check db_per_count, and that content is db"
+        )
+    if contrast_db < 1 and contrast > 3 * bright.grain:
+        return f"its brightest part is only {contrast_db:.2g} dB above its darkest; check db_per_count and content"
+    return None
+
+
+def _dark_and_bright(raw: np.ndarray) -> tuple[_Region, _Region]:
+    """From boxes of pixels. Those that are clipped or empty say nothing of speckle."""
+    lines, depths = (size // _BOX for size in raw.shape)
+    boxes = raw[: lines * _BOX, : depths * _BOX].reshape(lines, _BOX, depths, _BOX)[:: -(-lines // _MAX_LINES)]
+    boxes = boxes.swapaxes(1, 2).reshape(-1, _BOX, _BOX).astype(np.float64)
+    at_an_end = (boxes == boxes.min()) | (boxes == boxes.max())
+    boxes = boxes[at_an_end.mean(axis=(1, 2)) < 0.25]
+    if len(boxes) < 32:
+        return _Region(0, 0), _Region(0, 0)
+    levels, grains = boxes.mean(axis=(1, 2)), np.abs(np.diff(boxes, axis=1)).mean(axis=(1, 2))
+    order = np.argsort(levels)
+    dark, bright = order[: len(order) // 4], order[-max(len(order) // 20, 8) :]
+    return (
+        _Region(np.median(levels[dark]), np.median(grains[dark])),
+        _Region(np.median(levels[bright]), np.median(grains[bright])),
+    )

@@ -1,0 +1,54 @@
+"""The check of a source's first lines.
+
+Noise, darkness and test patterns pass. A refusal needs evidence that another reading of the same data is far more
+likely than the declared one, and names the key that would give that reading.
+"""
+
+import numpy as np
+
+from liveoct.description import Description
+from liveoct.errors import InputError
+from liveoct.plausibility import content, layout, sweeps
+from liveoct.plausibility.calibration import WAY_OUT
+
+MIN_LINES = 16
+MAX_SAMPLES = 1 << 21
+
+
+class FirstLines:
+    """Gathers frames until there are lines enough to judge."""
+
+    def __init__(self, description: Description) -> None:
+        self._description = description
+        self._frames: list[np.ndarray] = []
+
+    def judge(self, raw: np.ndarray) -> bool:
+        """Take a frame as its source gives it. True when no more are needed, and `InputError` for a refusal."""
+        if raw.dtype.kind not in "iuf" or any(raw.shape[1] != other.shape[1] for other in self._frames):
+            return True
+        frames = [*self._frames, raw]
+        if sum(map(len, frames)) < MIN_LINES:
+            self._frames = frames
+            return False
+        lines = np.concatenate([frame[: max(MAX_SAMPLES // raw.shape[1], MIN_LINES)] for frame in frames])
+        with np.errstate(all="ignore"):
+            doubt = _doubt(lines, self._description)
+        if doubt:
+            raise InputError(f"{self._description.source}: {doubt}. {WAY_OUT}")
+        return True
+
+
+def _doubt(raw: np.ndarray, description: Description) -> str | None:
+    """From the bytes upward, since a fault in those upsets all that follows."""
+    system = description.system
+    if doubt := layout.of_words(raw):
+        return doubt
+    if not np.isfinite(raw).all():
+        raw = raw[np.isfinite(raw).all(axis=1)]
+        if len(raw) < MIN_LINES:
+            return None
+    if (system.dtype or system.packing) and (doubt := layout.of_line_length(raw)):
+        return doubt
+    if system.content == "spectra":
+        return layout.of_axes(raw, is_image=False) or content.of_spectra(raw) or sweeps.of_direction(raw, system)
+    return layout.of_axes(raw, is_image=True) or content.of_image(raw, description)
