@@ -15,7 +15,7 @@ SEND_BUFFER_BYTES = 1 << 17
 """Small, since what waits in a socket can't be replaced by something newer."""
 _ACCEPT_CHECK_S, _LAST_WORDS_S = 0.05, 0.4
 
-Message = Callable[[], list[bytes]]
+Message = Callable[[], list[memoryview]]
 """Is called only if a client is ready for it, in that client's thread."""
 
 
@@ -42,8 +42,7 @@ class _Client:
     def _send(self) -> None:
         with self.connection, suppress(OSError):
             while message := self._next():
-                for part in message():
-                    rest = memoryview(part)
+                for rest in message():
                     while rest:  # sendall's time-out would be for the whole, and cut off a slow link
                         rest = rest[self.connection.send(rest) :]
 

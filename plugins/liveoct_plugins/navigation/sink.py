@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from liveoct import Description, Frame, InputError, sink
+from liveoct import Description, Frame, InputError, empty, sink
 from liveoct_plugins import picture
 from liveoct_plugins.console.stream import Stream
 from liveoct_plugins.console.view import View
@@ -93,11 +93,11 @@ class OpenIgtLink:
         if not self._server.clients or "intensity" not in frame or self._is_stale():
             return
         (_, bscan, repeat), stream, utc_ns = frame.header.place, self._stream, frame.header.utc_ns
-        planes, overlay = {"bscan": picture.decibels(frame["intensity"]).T}, stream.overlay(self._view)
-        if overlay:
+        planes = {"bscan": picture.decibels(frame["intensity"].T, out=empty(self._shape[1:]))}
+        if overlay := stream.overlay(self._view):
             grid = stream.grid(overlay, frame) if overlay.array in frame and frame is not self._unchecked else None
             values = grid.spread(overlay.values(frame), np.nan).T if grid else np.float32("nan")
-            planes["overlay"] = np.broadcast_to(values, self._shape[1:])
+            planes["overlay"] = _filled(self._shape[1:], values)
         here = self._to_world @ np.array([(1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, bscan), (0, 0, 0, 1)])
         for kind, plane in planes.items():
             self._offer(kind, plane[None], here, utc_ns)
@@ -137,7 +137,7 @@ class OpenIgtLink:
         self._volume_of = Frame(frame.header, {})
         for kind, plane in planes.items():
             if kind not in self._volume:
-                self._volume[kind] = np.full(self._shape, np.nan, np.float32)
+                self._volume[kind] = _filled(self._shape, np.nan)
             self._volume[kind][frame.header.place.bscan] = plane
 
     def _send_volume(self) -> None:
@@ -153,8 +153,15 @@ class OpenIgtLink:
 
     def _blank(self, kind: str) -> None:
         shape, to_world = self._sent.pop(kind)
-        self._send(kind, np.full(shape, np.nan, np.float32), to_world, time.time_ns())
+        self._send(kind, _filled(shape, np.nan), to_world, time.time_ns())
 
     def _send(self, kind: str, voxels: np.ndarray, to_world: np.ndarray, utc_ns: int) -> None:
         assert self._server
         self._server.offer(kind, cache(partial(image_message, f"{self._prefix}_{kind}", voxels, to_world, utc_ns)))
+
+
+def _filled(shape: tuple[int, ...], values: Any) -> np.ndarray:
+    """From the pool. Large blocks that this thread made and a client's thread freed would fragment the heap."""
+    array = empty(shape)
+    array[...] = values
+    return array
