@@ -58,12 +58,19 @@ def at_full_brightness(rgb: np.ndarray) -> np.ndarray:
     return np.asarray(rgb / np.maximum(np.maximum(rgb[..., :1], rgb[..., 1:2]), rgb[..., 2:]))
 
 
-def decibels(power: np.ndarray) -> np.ndarray:
-    return np.asarray(10 * np.log10(np.maximum(power, np.float32(1e-30))))
+def as_real(values: np.ndarray) -> np.ndarray:
+    """Complex values are shown by their magnitude."""
+    return np.abs(values) if values.dtype.kind == "c" else values
+
+
+def decibels(power: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    positive = np.maximum(as_real(power), np.float32(1e-30), out=out)
+    return np.asarray(np.multiply(np.log10(positive, out=out), 10, out=out))
 
 
 def grey_range_db(intensity: np.ndarray) -> tuple[float, float] | None:
     """Black at about the noise floor, and white at the brightest tissue. None for a frame with no data."""
+    intensity = as_real(intensity)
     known = intensity[np.isfinite(intensity) & (intensity > 0)]
     if not known.size:
         return None

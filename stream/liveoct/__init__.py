@@ -24,6 +24,7 @@ from liveoct.recording.reader import Recording
 from liveoct.recording.shown import Layer, shown_event
 from liveoct.recording.writer import RecordingWriter
 from liveoct.results import Results, Stacker
+from liveoct.review import Mark, Review
 from liveoct.runtime.run import Run
 from liveoct.settings import beside, parse_assignments, read_text, read_toml, validate
 from liveoct.sources import frames_shape, split_settings
@@ -33,13 +34,12 @@ from liveoct.threads import thread_budget
 from liveoct.wire import decode as decode_message
 
 __all__ = [
-    "SEEK", "SYNC", "UNCORRECTED", "ArraySpec", "Axis", "Deferred", "Description", "Event", "Feed", "Frame",
-    "FrameError", "Gap",
-    "Header", "InputError", "Layer", "LineFlag", "LiveOCTError", "Pattern", "Pipeline", "Place", "Recording",
-    "RecordingWriter", "Remote", "Results", "Run", "RunError", "Scan", "Sink", "Source", "SourceItem", "Stacker",
-    "System", "Wishes", "as_cell", "beside", "check_output", "connect", "decode_message", "empty", "frames_shape",
-    "info", "installed", "open", "parse_assignments", "process", "process_all", "put_in_place", "read_only",
-    "read_text", "read_toml", "reader", "run", "shown_event", "sink", "source", "split_settings", "stage",
-    "thread_budget", "unused_path", "validate",
-    "Draft", "commit_all", "disk_errors", "note_input", "remedy_for", "tracks_files", "whole_files",
+    "SEEK", "SYNC", "UNCORRECTED", "ArraySpec", "Axis", "Deferred", "Description", "Draft", "Event", "Feed", "Frame",
+    "FrameError", "Gap", "Header", "InputError", "Layer", "LineFlag", "LiveOCTError", "Mark", "Pattern", "Pipeline",
+    "Place", "Recording", "RecordingWriter", "Remote", "Results", "Review", "Run", "RunError", "Scan", "Sink", "Source",
+    "SourceItem", "Stacker", "System", "Wishes", "as_cell", "beside", "check_output", "commit_all", "connect",
+    "decode_message", "disk_errors", "empty", "frames_shape", "info", "installed", "note_input", "open",
+    "parse_assignments", "process", "process_all", "put_in_place", "read_only", "read_text", "read_toml", "reader",
+    "remedy_for", "run", "shown_event", "sink", "source", "split_settings", "stage", "thread_budget", "tracks_files",
+    "unused_path", "validate", "whole_files",
 ]  # fmt: skip

@@ -13,28 +13,34 @@ from liveoct.control.recorded import recorded_pipeline
 from liveoct.description import Description
 from liveoct.errors import InputError, suggest
 from liveoct.feed import Feed
+from liveoct.file_use import note_input, tracks_files
 from liveoct.frame import Event, Frame, Gap
 from liveoct.outputs import check_output
 from liveoct.pipeline import Pipeline
 from liveoct.plugin import Compute
 from liveoct.results import Collect, Results
+from liveoct.review import Review, review_path_of
 from liveoct.runtime.acquisition import Pace
 from liveoct.runtime.run import Run
 from liveoct.selection import Span
 from liveoct.sources import is_recording, open_source, split_settings
 from liveoct.system import System
+from liveoct.timeline import timeline_of
 
 RECORDED, SHOWN = "recorded", "shown"
 """In place of a pipeline: a recording's own, with its changes; and none, with the pictures that were shown."""
 PathLike = str | Path
+SystemLike = PathLike | System | Mapping[str, Any] | None
+"""A system file, or its keys."""
 _PROGRESS_PERIOD_S = 0.1
 
 
+@tracks_files
 def run(
     source: Any,
     pipeline: PathLike | Pipeline = "structure",
     *,
-    system: PathLike | System | None = None,
+    system: SystemLike = None,
     settings: Mapping[str, Any] | None = None,
     compute: Compute = "cpu",
     plugins: Sequence[PathLike] = (),
@@ -71,12 +77,13 @@ def run(
     return Run(feed, chain, Pace(line_rate, loop or feed.plugin.endless, frames, seconds), options)
 
 
+@tracks_files
 def process(
     source: Any,
     pipeline: PathLike | Pipeline = "structure",
     *,
     out: PathLike | None = None,
-    system: PathLike | System | None = None,
+    system: SystemLike = None,
     settings: Mapping[str, Any] | None = None,
     compute: Compute = "cpu",
     plugins: Sequence[PathLike] = (),
@@ -90,8 +97,9 @@ def process(
 ) -> Results:
     """Put every frame through the pipeline, into the file `out` or else into memory.
 
-    `ranges` are the first and last numbers of the frames to take. `bookmarks` takes those that a recording marks,
-    with so many on each side. `progress` is told the frames done, and their total if it is known. `also` is a sink.
+    `ranges` are the first and last numbers of the frames to take. `bookmarks` takes those that a recording or
+    its review marks, with so many on each side. `progress` is told the frames done, and their total if it is known.
+    `also` is a sink.
     """
     _check_positive(frames=frames)
     kind, chosen = writer_for(out) if out else "", None
@@ -108,6 +116,7 @@ def process(
         return chain.with_sink(Collect, OUTPUT, settings={"into": results})
 
     feed, chain, follows = _configured(source, pipeline, with_sinks, system, settings, plugins)
+    chain = chain.with_settings({f"{name}.live": False for name, step in chain.steps.items() if step.records})
     options = Options(True, compute, keys=Path(keys) if keys else None, follows=follows)
     loop = feed.plugin.endless and frames is not None and not chosen
     total = frames if loop else min(filter(None, (frames, chosen, feed.description.frames)), default=None)
@@ -131,15 +140,20 @@ def writer_for(out: PathLike) -> str:
 
 
 def _marked(feed: Feed, around: int) -> list[Span]:
-    events: list[Event] = getattr(feed.source, "events", list)()
-    if around < 0 or not (marks := [event.seq for event in events if event.kind == "bookmark"]):
+    """The recording's bookmarks, and the marks of its review, as the console shows them."""
+    if feed.can_seek:
+        path = Path(feed.name).resolve()
+        note_input(review_path_of(path))
+        marks = [(mark.first_frame, mark.last_frame) for mark in Review(timeline_of(feed, path)).marks]
+    else:
+        events: list[Event] = getattr(feed.source, "events", list)()
+        marks = [(event.seq, event.seq) for event in events if event.kind == "bookmark"]
+    if around < 0 or not marks:
         raise InputError(f"{feed.name} has no bookmarks, or under 0 frames around them are asked for; give a range")
-    return [(max(seq - around, 0), seq + around) for seq in marks]
+    return [(max(first - around, 0), last + around) for first, last in marks]
 
 
-def info(
-    path: PathLike, system: PathLike | System | None = None, settings: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
+def info(path: PathLike, system: SystemLike = None, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """What a file or folder holds. Every frame is read, so that damage shows."""
     with open_source(path, system, settings) as feed:
         description, frames, gaps = feed.description, 0, []
@@ -172,7 +186,7 @@ def _configured(
     source: Any,
     pipeline: PathLike | Pipeline,
     sinks: Callable[[Pipeline, Feed], Pipeline],
-    system: PathLike | System | None,
+    system: SystemLike,
     settings: Mapping[str, Any] | None,
     plugins: Sequence[PathLike],
 ) -> tuple[Feed, Pipeline, tuple[Path, ...] | None]:
@@ -188,6 +202,7 @@ def _configured(
     chain = Pipeline(mode) if mode in (RECORDED, SHOWN) else Pipeline.load(pipeline)
     of_source |= {"source.shown": True} if mode == SHOWN else {}
     files = tuple(Path(file).absolute() for file in plugins) if mode == RECORDED else None
+    note_input(*plugins)
     with ExitStack() as undo:
         feed = undo.enter_context(source if isinstance(source, Feed) else open_source(source, system, of_source))
         if files is not None:

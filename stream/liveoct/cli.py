@@ -21,8 +21,10 @@ from liveoct.archive.api import process_all
 from liveoct.authoring import cli as plugins_cli
 from liveoct.control import cli as ctl_cli
 from liveoct.description import UNCORRECTED
+from liveoct.drafts import Draft
 from liveoct.errors import InputError, LiveOCTError, one_line
-from liveoct.outputs import check_output, split_name
+from liveoct.file_use import FileUse
+from liveoct.outputs import split_name
 from liveoct.pipeline import Pipeline
 from liveoct.plugin import Compute
 from liveoct.runtime.host import DEFAULT_PORT
@@ -71,6 +73,7 @@ PortOption = Annotated[int, typer.Option(metavar="N", help="The console's port o
 
 @app.command()
 def demo(
+    context: typer.Context,
     seconds: SecondsOption = None,
     headless: HeadlessOption = False,
     port: PortOption = 0,
@@ -78,7 +81,7 @@ def demo(
     force: ForceOption = False,
 ) -> None:
     """Find a simulated brain tumour among blood and steel, live in the browser."""
-    save = _report_saver(report, force)
+    save = _report_saver(context, report, force)
     running = api.run("simulator", "brain", settings=_DEMO, seconds=seconds, headless=headless, port=port)
     if running.address:
         threading.Thread(target=webbrowser.open, args=(running.address,), daemon=True).start()
@@ -87,6 +90,7 @@ def demo(
 
 @app.command()
 def run(
+    context: typer.Context,
     source: Annotated[str, typer.Argument(help="A driver's name, a recording, or a file or folder of scans.")],
     pipeline: PipelineOption = "structure",
     system: SystemOption = None,
@@ -109,7 +113,7 @@ def run(
     force: ForceOption = False,
 ) -> None:
     """Run a pipeline live, with the console in a browser."""
-    save = _report_saver(report, force, source)
+    save = _report_saver(context, report, force)
     try:
         rate_hz: Any = line_rate and ("max" if line_rate.lower() == "max" else float(line_rate))
     except ValueError:
@@ -139,6 +143,7 @@ def run(
 
 @app.command()
 def process(
+    context: typer.Context,
     sources: Annotated[list[str], typer.Argument(help="Recordings, or files or folders of scans.")],
     out: Annotated[
         Path,
@@ -155,7 +160,7 @@ def process(
     ranges: Annotated[
         list[str] | None, typer.Option("--range", metavar="FIRST-LAST", help="Only these frames, both ends included.")
     ] = None,
-    bookmarks: Annotated[bool, typer.Option("--bookmarks", help="Only the frames that the recording marks.")] = False,
+    bookmarks: Annotated[bool, typer.Option("--bookmarks", help="Only the frames that are marked.")] = False,
     around: Annotated[int, typer.Option(min=0, metavar="N", help="Frames on each side of a bookmark.")] = 0,
     workers: Annotated[int | None, typer.Option(metavar="N", help="Sources at once. Default: one a core.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Of your own Dask cluster.")] = None,
@@ -166,7 +171,7 @@ def process(
     force: ForceOption = False,
 ) -> None:
     """Put every frame through a pipeline, as fast as possible. Of many sources, it resumes where it stopped."""
-    save, console = _report_saver(report, force, sources[0]), Console(stderr=True)
+    save, console = _report_saver(context, report, force), Console(stderr=True)
     options: dict[str, Any] = {"out": out, "system": system, "settings": parse_assignments(assignments or ())}
     options |= {"ranges": parse_ranges(ranges or ()), "bookmarks": around if bookmarks or around else None}
     options |= {"frames": frames, "compute": compute, "plugins": plugin or (), "keys": keys, "force": force}
@@ -293,13 +298,16 @@ def _tell_uncorrected(*reports: dict[str, Any]) -> None:
         print(_printable(text), flush=True)
 
 
-def _report_saver(path: Path | None, force: bool, source: str | None = None) -> Callable[[Any], object]:
-    def save(report: Any) -> None:
-        if path:
-            check_output(path, force, source).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+def _report_saver(context: typer.Context, path: Path | None, force: bool) -> Callable[[Any], None]:
+    """The file is claimed now, so that no run is made in vain, and stays so until the command ends."""
+    context.with_resource(FileUse(FileUse.current()))
+    draft = context.with_resource(Draft(path, force)) if path else None
 
-    if path:
-        check_output(path, force, source)  # now too, so that no run is made in vain
+    def save(report: Any) -> None:
+        if draft:
+            draft.write_text(json.dumps(report, indent=2) + "\n")
+            draft.commit()
+
     return save
 
 

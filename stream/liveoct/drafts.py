@@ -27,7 +27,8 @@ class Draft:
 
     def __init__(self, target: str | Path, overwrite: bool, *, wait_s: float = _CLEARING_S, tidy: bool = True) -> None:
         self.target, self._overwrite = Path(target), overwrite
-        self._place = Path(os.path.realpath(target))
+        self.place = Path(os.path.realpath(target))
+        """The target, or what it is a link to."""
         with ExitStack() as undo:
             if use := FileUse.current():
                 use.writes([self.target])
@@ -39,7 +40,7 @@ class Draft:
             else:
                 self.path = self._claim(wait_s, undo)
                 if tidy:
-                    clear_leftovers(self._place.parent)
+                    clear_leftovers(self.place.parent)
             self._resources = undo.pop_all()
 
     def __enter__(self) -> Self:
@@ -48,7 +49,9 @@ class Draft:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def commit(self) -> None:
+    def commit(self, made_at: Path | None = None) -> None:
+        """`made_at` is a file in the target's folder, to take in place of `path`."""
+        self.path = made_at or self.path
         commit_all([self])
 
     def close(self) -> None:
@@ -60,7 +63,7 @@ class Draft:
             self.path.write_text(text, encoding="utf-8")
 
     def _claim(self, wait_s: float, undo: ExitStack) -> Path:
-        work = work_folder_of(self._place)
+        work = work_folder_of(self.place)
         lock = FolderLock(work)
         with disk_errors(self.target, InputError):
             if not lock.acquire(wait_s):
@@ -69,7 +72,7 @@ class Draft:
             _empty(work)
             (work / "new").mkdir()
         check_replaceable(self.target, self._overwrite)  # the last owner may have left or restored it just now
-        return work / "new" / self._place.name
+        return work / "new" / self.place.name
 
     def _make_ready(self) -> None:
         check_replaceable(self.target, self._overwrite)
@@ -77,12 +80,12 @@ class Draft:
             return
         with self.path.open("r+b") as file:  # or a power cut may leave an empty file in the old one's place
             os.fsync(file.fileno())
-        if self._place.is_file() and sys.platform != "win32":
+        if self.place.is_file() and sys.platform != "win32":
             with suppress(OSError):  # nobody gains the right to read it, where the disk knows of rights
-                self.path.chmod(self.path.stat().st_mode & (self._place.stat().st_mode | stat.S_IRWXU))
+                self.path.chmod(self.path.stat().st_mode & (self.place.stat().st_mode | stat.S_IRWXU))
 
     def _put_in_place(self) -> None:
-        put_in_place(self.path, self._place, aside=self.path.parent.with_name("old"))
+        put_in_place(self.path, self.place, aside=work_folder_of(self.place) / "old")
 
 
 def commit_all(drafts: Sequence[Draft]) -> None:

@@ -6,10 +6,10 @@ come in either order, and no command needs a list of its own.
 
 import os
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from typing import ParamSpec, Self, TypeVar
 
@@ -46,19 +46,24 @@ class FileUse:
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         _current.reset(self._token)
         if self._within and error is None:
-            self._within.inputs |= self.inputs
+            self._within._add(self.inputs)
 
     def reads(self, paths: Iterable[Path]) -> None:
         """A folder stands for the files that are in it now."""
         files = {file for path in paths for file in _with_members(path.absolute())}
         _check_apart(files, [output for use in self._chain() for output in use.outputs])
-        self.inputs |= files
+        self._add(files)
 
     def writes(self, paths: Iterable[Path]) -> None:
         paths = list(paths)
         inputs = (path for use in self._chain() for path in use.inputs)
         _check_apart(inputs, [output for use in self._chain() for output in use.outputs] + paths)
         self.outputs += paths
+
+    def _add(self, files: Set[Path]) -> None:
+        """As a new set, since another thread may be going through the old one."""
+        if not files <= self.inputs:
+            self.inputs = self.inputs.union(files)
 
     def _chain(self) -> list["FileUse"]:
         return [*self._within._chain(), self] if self._within else [self]
@@ -103,38 +108,45 @@ def _with_members(path: Path) -> list[Path]:
 
 
 def _check_apart(inputs: Iterable[Path], outputs: Sequence[Path]) -> None:
-    written: dict[Identity, Path] = {}
-    for output in outputs:
-        identities = _identities(output)
-        if other := _first_in(written, identities):
-            raise InputError(f"{output} is also another output ({other}); give each a name of its own")
-        written |= dict.fromkeys(identities, output)
-    for output in outputs:
-        if folder := _first_in(written, _folders_around(output)):
-            raise InputError(f"{output} lies in {folder}, which is an output too; choose another folder")
-    if not any(os.path.lexists(output) for output in outputs):
+    if not outputs:
         return
-    for path in inputs:
-        if clash := _first_in(written, _identities(path)):
-            raise InputError(f"{clash} is also the source or another input ({path}); choose another name for it")
-        if folder := _first_in(written, _folders_around(path)):
-            raise InputError(f"{folder} holds the input {path}; choose another name for the output")
+    real_folder = cache(os.path.realpath)  # an archive has thousands of files in a few folders
+    places = [_Place(output, real_folder) for output in outputs]
+    written: dict[Identity, Path] = {}
+    for place in places:
+        if other := _first_in(written, place.identities):
+            raise InputError(f"{place.path} is also another output ({other}); give each a name of its own")
+        written |= dict.fromkeys(place.identities, place.path)
+    if not any(place.exists for place in places):
+        return
+    for place in places:
+        if folder := _first_in(written, place.folders()):
+            raise InputError(f"{place.path} lies in {folder}, which is an output too; choose another folder")
+    for place in (_Place(path, real_folder) for path in inputs):
+        if clash := _first_in(written, place.identities):
+            raise InputError(f"{clash} is also the source or another input ({place.path}); choose another name for it")
+        if folder := _first_in(written, place.folders()):
+            raise InputError(f"{folder} holds the input {place.path}; choose another name for the output")
 
 
 def _first_in(written: dict[Identity, Path], identities: Iterable[Identity]) -> Path | None:
     return next((written[identity] for identity in identities if identity in written), None)
 
 
-def _identities(path: Path) -> list[Identity]:
-    identities: list[Identity] = [os.path.normcase(os.path.realpath(path))]
-    with suppress(OSError):
-        status = path.stat()
-        if status.st_ino:  # some network drives have none
-            identities.append((status.st_dev, status.st_ino))
-    return identities
+class _Place:
+    """Where a path leads, through any links and `..`."""
 
+    def __init__(self, path: Path, real_folder: Callable[[Path], str]) -> None:
+        self.path, self.exists = path, False
+        self._names = [Path(real_folder(path.parent), path.name)]
+        if os.path.islink(path) or path.name == "..":  # noqa: PTH114 (Path's own raises for a name that is too long)
+            self._names.append(Path(os.path.realpath(path)))
+        self.identities: list[Identity] = [os.path.normcase(self._names[-1])]
+        with suppress(OSError):
+            status, self.exists = path.stat(), True
+            if status.st_ino:  # some network drives have none
+                self.identities.append((status.st_dev, status.st_ino))
 
-def _folders_around(path: Path) -> list[Identity]:
-    """Of the name itself and, if that is a link, of the file that it leads to."""
-    places = {Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path))}
-    return [os.path.normcase(folder) for place in places for folder in place.parents]
+    def folders(self) -> list[Identity]:
+        """Those around the name itself and, if that is a link, around its file."""
+        return [os.path.normcase(folder) for name in self._names for folder in name.parents]

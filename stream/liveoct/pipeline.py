@@ -1,17 +1,19 @@
 """Pipelines: named stages and sinks with their settings, from a preset, a file or Python."""
 
-import hashlib
+import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Protocol, runtime_checkable
 
 from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
 from liveoct import discovery, loading
+from liveoct.digests import digest_of, parts_of
 from liveoct.errors import InputError, one_line, suggest
+from liveoct.outputs import is_zarr
 from liveoct.plugin import Compute, Link, Plugin, RunIn, Takes
 from liveoct.settings import beside, read_toml, validate
 
@@ -20,6 +22,22 @@ MAX_EXTENDS = 16
 
 Name = Annotated[str, Field(pattern=r"^[\w-]+$")]
 StepKind = Literal["stage", "sink"]
+
+
+@runtime_checkable
+class ImpliesFiles(Protocol):
+    """A stage's class that finds a file by itself, where a setting doesn't name it."""
+
+    def implied_files(self, settings: Mapping[str, Any]) -> dict[str, Path]:
+        """By the setting that they stand in for. A static method."""
+
+
+@runtime_checkable
+class WritesSideFiles(Protocol):
+    """A sink's class that writes more than the file at its `path`."""
+
+    def side_files(self, path: Path, arrays: Collection[str]) -> list[Path]:
+        """All that it may write, in a pipeline with these arrays. A static method."""
 
 
 class _Entry(BaseModel):
@@ -88,6 +106,19 @@ class Step:
     def is_display(self) -> bool:
         return self.plugin.kind == "sink" and (self.link or self.plugin.link) == "newest"
 
+    @property
+    def output(self) -> Path | None:
+        """The file that a sink writes."""
+        path = self.settings.get("path") if self.plugin.kind == "sink" else None
+        return Path(path) if path and isinstance(path, str | Path) else None
+
+    def files_read(self) -> list[Path]:
+        """Its code, and what a stage's settings name. Someone else's stage may take a path as plain text."""
+        settings = {**self.settings, **self._implied_files(self.settings)}
+        values = settings.values() if self.plugin.kind == "stage" else ()
+        named = filter(os.path.isfile, [value for value in values if isinstance(value, str | Path)])
+        return [*self.plugin.code_files, *(part for name in named for part in parts_of(Path(name)))]
+
     def reloaded(self) -> "Step":
         """With the code that is on disk now, and the same settings."""
         step = replace(self, plugin=discovery.find(self.use, self.plugin.kind), settings={})
@@ -102,8 +133,15 @@ class Step:
         given = {key: getattr(checked, key) for key in checked.model_fields_set}
         paths = {key: beside(folder, value) for key, value in given.items() if isinstance(value, Path)}
         digests = {key: digest for key, digest in self.digests.items() if key not in given}
-        digests |= {key: _digest(path) for key, path in paths.items() if self.plugin.kind == "stage" and path.is_file()}
-        return replace(self, settings={**self.settings, **given, **paths}, digests=digests, fit=None)
+        settings = {**self.settings, **given, **paths}
+        if self.plugin.kind == "stage":
+            files = paths | self._implied_files(settings)
+            digests |= {key: digest_of(path) for key, path in files.items() if path.is_file()}
+        return replace(self, settings=settings, digests=digests, fit=None)
+
+    def _implied_files(self, settings: Mapping[str, Any]) -> dict[str, Path]:
+        target = self.plugin.target
+        return target.implied_files(settings) if isinstance(target, ImpliesFiles) else {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +150,8 @@ class Pipeline:
 
     name: str = "pipeline"
     steps: Mapping[str, Step] = field(default_factory=dict)
+    files: tuple[Path, ...] = ()
+    """The pipeline file that it came from, and those that this extends."""
 
     @classmethod
     def load(cls, preset_or_path: "str | Path | Pipeline", folder: Path = Path()) -> "Pipeline":
@@ -184,6 +224,20 @@ class Pipeline:
             if step.plugin.kind == "stage"
         }
 
+    def files_read(self) -> list[Path]:
+        return [*self.files, *(path for step in self.steps.values() for path in step.files_read())]
+
+    def files_written(self, source_arrays: Collection[str] = ()) -> list[Path]:
+        """Of each sink, its `path` and any side files. A folder that a sink only writes into is left out."""
+        arrays = {*source_arrays, *(array for step in self.steps.values() for array in step.gives.values())}
+        paths = []
+        for step in self.steps.values():
+            if step.output and (not step.output.is_dir() or is_zarr(step.output)):
+                paths.append(step.output)
+                if isinstance(step.plugin.target, WritesSideFiles):
+                    paths += dict.fromkeys(step.plugin.target.side_files(step.output, sorted(arrays)))
+        return paths
+
     def __repr__(self) -> str:
         return f"Pipeline({self.name}: {', '.join(self.steps)})"
 
@@ -221,11 +275,6 @@ class Pipeline:
         return replace(self, steps={**self.steps, name: step})
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else repr(value)
 
@@ -254,4 +303,4 @@ def _load(reference: str, folder: Path, children: tuple[Path, ...]) -> Pipeline:
         pipeline = pipeline.with_table("stage", name, table, label, path.parent)
     for name, table in file.sinks.items():
         pipeline = pipeline.with_table("sink", name, table, label, path.parent)
-    return pipeline
+    return replace(pipeline, files=(path.absolute(), *pipeline.files))

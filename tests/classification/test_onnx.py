@@ -1,13 +1,18 @@
 """Other people's networks, by their cards."""
 
+import hashlib
+import re
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from scipy.special import expit
 
 import liveoct
 from liveoct import InputError, Pipeline
+from liveoct.control.recorded import recorded_pipeline
 from liveoct_plugins.classification.session import Session
 from support import cli, system, write
 
@@ -137,3 +142,31 @@ def test_a_provider_is_named_in_any_case_and_a_missing_one_is_an_error():
     for provider in ("TensorrtExecutionProvider", "azure"):
         with pytest.raises(InputError, match="lacks"):
             Session(model, provider, model)
+
+
+def test_external_weights_and_the_card_belong_to_the_model(caplog):
+    model = onnx.load(network([("MatMul", ["x", "w"], ["y"])], ["n", 2], ["n", 2]))
+    model.graph.initializer.append(numpy_helper.from_array(np.eye(2, dtype=np.float32), "w"))
+    onnx.save(model, "whole.onnx")
+    name = "weights-" + "w" * 150  # whose length takes two bytes
+    onnx.save(model, "net.onnx", save_as_external_data=True, location=name, size_threshold=0)
+    card = write("net.toml", PUBLISHED)
+    own = Pipeline.load("onnx").with_model("net.onnx")
+    for path in (name, card):
+        with pytest.raises(InputError, match="another input"):
+            liveoct.run("simulator", own, record=path, force=True, headless=True)
+
+    def warnings(record):
+        caplog.clear()
+        recorded_pipeline(record, (), "case.mcap")
+        return [re.search(r"its (\w+) is not", text)[1] for text in caplog.messages]
+
+    record = own.record()
+    assert warnings(record) == []
+    Path(name).write_bytes(bytes(16))
+    assert warnings(record) == ["model"]
+    write(card, PUBLISHED + "gain = 2")
+    assert warnings(record) == ["model", "card"]
+    released = Pipeline.load("onnx").with_model("whole.onnx").record()
+    released["classifier"]["digests"] = {"model": hashlib.sha256(Path("whole.onnx").read_bytes()).hexdigest()}
+    assert warnings(released) == []

@@ -168,10 +168,10 @@ def test_only_labelled_frames_are_read_and_a_long_row_keeps_an_even_share(scans,
     monkeypatch.setattr(samples, "MAX_SAMPLES", 100)
     path = scans / "brain0.mcap"
     text = f"{HEADING}{path},P,healthy,3,3,0,99\n{path},P,tumour,0,1,150,229\n"
+    path = scans / "brain1.mcap"
     text += f"{path},Q,healthy,2,2,,99\n{path},Q,tumour,2,,150,229"
     report = train("fourier", write("labels.csv", text + f"\n{path},Q,healthy,0,0,300,300"), "own.model")
     scores = report["scores"]
-    assert any("row 6 shares frames with row 3" in text or "row 3 shares" in text for text in report["warnings"])
     assert np.sum(scores["confusion"], axis=1).tolist() == pytest.approx([201, 320], abs=1)
 
 

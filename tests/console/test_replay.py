@@ -141,8 +141,8 @@ def test_marks_become_labels_and_a_summary_beside_the_recording(watch, case, bro
         assert page.locator("img").count() == 0
     assert list(csv.reader(io.StringIO(Path("case.mcap.labels.csv").read_text("utf-8-sig")))) == [
         ["file", "subject", "label", "first_frame", "last_frame", "first_line", "last_line"],
-        ["case.mcap", "P7", "tumour, grade 4", "19", "19", "48", "63"],
-        ["case.mcap", "P7", "Großhirn", "33", "35", "16", "31"],
+        [str(Path("case.mcap").resolve()), "P7", "tumour, grade 4", "19", "19", "48", "63"],
+        [str(Path("case.mcap").resolve()), "P7", "Großhirn", "33", "35", "16", "31"],
     ]
 
     with watch(case, PIPELINE, line_rate=128 * 2) as page:

@@ -109,8 +109,8 @@ def test_marks_are_checked_and_no_file_is_overwritten(running):
     assert ask(running, "/do/labels", {})[0] == 200
     assert Path("scan.npy.labels.csv").read_text() == "edited by hand"
     assert Path("scan.npy.labels-2.csv").read_text("utf-8-sig").splitlines()[1:] == [
-        "scan.npy,scan,fat,0,2,0,1",
-        "scan.npy,scan,fat,0,2,2,3",
+        f"{Path('scan.npy').resolve()},scan,fat,0,2,0,1",
+        f"{Path('scan.npy').resolve()},scan,fat,0,2,2,3",
     ]
     np.save("scan.npy", numbered(4) + 1)
     assert "is of other frames" in ask(running, "/do/labels", {})[1]

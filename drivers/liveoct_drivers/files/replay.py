@@ -82,6 +82,8 @@ class Replay:
     def frames_from(self, first: int) -> Iterator[SourceItem]:
         current, pipeline, bookmarks = self._first, None, self._bookmarks
         for part in self._parts:
+            if part.span[1] < first and not self._shown:
+                continue
             for item in self._items(part, first):
                 if isinstance(item, Description):
                     if not item.same_stream_as(current):

@@ -71,7 +71,8 @@ def bench(
         figures["archive"] = archives.measure(folder, rounds, seconds)
         print(_ARCHIVE.format(**figures["archive"]) if figures["archive"] else "\nArchives need the cluster extra")
     if report:
-        report.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
+        with liveoct.whole_files([report], force) as (draft,):
+            draft.write_text(json.dumps(figures, indent=2) + "\n")
 
 
 def _on_cpu(samples: int, lines: int, rounds: int, seconds: float) -> dict[str, Any]:

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from liveoct import InputError, System, check_output
+from liveoct import InputError, System, check_output, tracks_files, whole_files
 from liveoct_plugins.calibration import output
 from liveoct_plugins.calibration.measurements import Measurement, fringes_of, one_each
 from liveoct_plugins.calibration.session import Calibration, Mirror
-from liveoct_plugins.export.partial import whole_file
 
 Given = str | Path | Measurement
 
@@ -20,6 +19,7 @@ def outputs_of(out: str | Path, force: bool) -> list[Path]:
     return [check_output(path, force) for path in (Path(out), Path(out).with_suffix(".report.html"))]
 
 
+@tracks_files
 def calibrate(
     mirrors: Sequence[Given],
     out: str | Path,
@@ -48,6 +48,7 @@ def calibrate(
         raise InputError("--depths-mm must be from zero delay, so not 0, and have two that differ")
     groups = (mirrors, reference, sample, dark, focus, [tissue] if tissue else [], [path for path, _ in phantoms])
     read = [[one if isinstance(one, Measurement) else Measurement.of(one, start) for one in group] for group in groups]
+    outputs_of(out, force)  # again, now that the inputs are known
     own, references, _, _, series, scans, _ = read
     if not (own or references or series or scans or phantoms):
         raise InputError(
@@ -84,9 +85,7 @@ def calibrate(
         calibration.from_reference(Measurement(first.name, carried.astype(float), first.description))
     if phantoms:
         calibration.from_phantoms([(Path(path), per_mm) for path, per_mm in phantoms])
-    for path, text in zip(
-        paths, (output.as_toml(calibration.system), output.as_html(calibration, Path(out).name)), strict=True
-    ):
-        with whole_file(path, force) as partial:
-            partial.write_text(text, encoding="utf-8")
+    with whole_files(paths, force) as (system_file, report):
+        system_file.write_text(output.as_toml(calibration.system))
+        report.write_text(output.as_html(calibration, Path(out).name))
     return calibration

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from liveoct import InputError, System
+from liveoct import InputError, System, tracks_files
 
 _LISTS = ("--reference", "--sample", "--dark", "--focus", "--phantom", "--depths-mm", "--sides")
 Files = list[Path] | None
@@ -32,6 +32,7 @@ class _ListsCommand(TyperCommand):
         return super().parse_args(ctx, spelt)
 
 
+@tracks_files
 def calibrate(
     out: Annotated[Path, typer.Option(metavar="FILE.toml", help="The system file. Its report goes beside it.")],
     mirrors: Annotated[Files, typer.Argument(metavar="MIRROR...", help="One file for each depth.")] = None,
@@ -61,7 +62,6 @@ def calibrate(
     from liveoct_plugins.calibration import api, output  # they import Numba, which --help can do without
     from liveoct_plugins.calibration.live import measure
 
-    _, report = api.outputs_of(out, force)
     given: dict[str, Any] = {"mirrors": mirrors, "reference": reference, "sample": sample, "dark": dark, "focus": focus}
     given = {key: files or () for key, files in given.items()}
     given |= {"depths_mm": _numbers(depths_mm, "--depths-mm"), "sides": _numbers(sides, "--sides")}
@@ -69,6 +69,7 @@ def calibrate(
         raise InputError("--live takes its own measurements; leave out the files and the depths")
     phantoms = [_phantom(word) for word in phantom or ()]
     start = System.load(system) if system else System()
+    _, report = api.outputs_of(out, force)
     result = api.calibrate(
         out=out,
         system=start,

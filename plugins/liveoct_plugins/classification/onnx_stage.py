@@ -1,8 +1,9 @@
 """The `onnx` stage."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -27,8 +28,14 @@ class Onnx:
     card: Annotated[Path | None, Field(description="Default: the model's path, with .toml.")] = None
     provider: Provider = "cpu"
 
+    @staticmethod
+    def implied_files(settings: Mapping[str, Any]) -> dict[str, Path]:
+        if settings.get("card") or not settings.get("model"):
+            return {}
+        return {"card": _card_beside(settings["model"])}
+
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
-        self._where = self.card or self.model.with_suffix(".toml")
+        self._where = self.card or _card_beside(self.model)
         for path, what in ((self.model, "model; check the path"), (self._where, "card; write one, or give it as card")):
             if not path.is_file():
                 raise InputError(f"{path}: no such {what}")
@@ -147,6 +154,10 @@ class Onnx:
                 "try 'softmax', 'sigmoid' or 'sum'"
             )
         return output
+
+
+def _card_beside(model: Path) -> Path:
+    return model.parent / f"{model.stem}.toml"
 
 
 def _are_probabilities(output: np.ndarray) -> bool:

@@ -8,10 +8,9 @@ from typing import Any
 from pydantic import Base64Bytes, TypeAdapter, ValidationError
 
 import liveoct
-from liveoct import InputError, Remote
+from liveoct import InputError, Remote, Review
 from liveoct_plugins.console import summary
-from liveoct_plugins.console.review import Review, explained
-from liveoct_plugins.export.partial import whole_file
+from liveoct_plugins.console.labels import labels_csv
 
 Reply = dict[str, Any]
 _PLAIN_COMMANDS = (
@@ -36,7 +35,7 @@ class Actions:
         try:
             return dict(TypeAdapter(method).validate_json(arguments))
         except ValidationError as error:
-            raise InputError(explained(error)) from None
+            raise InputError(Review.explained(error)) from None
 
     def do_stages(self) -> Reply:
         """Those that may be swapped in: the installed ones, and those that this run has used."""
@@ -98,7 +97,7 @@ class Actions:
 
     def do_labels(self) -> Reply:
         review = self._review()
-        return self._write(review.source.parent, f"{review.source.name}.labels", ".csv", review.labels_csv())
+        return self._write(review.source.parent, f"{review.source.name}.labels", ".csv", labels_csv(review))
 
     def do_summary(self, origin: str, figures: dict[str, summary.Figure]) -> Reply:
         review = self._review()
@@ -120,12 +119,13 @@ class Actions:
         return Review(self._run.timeline())
 
     def _edit(self, change: Callable[[Review], object]) -> Reply:
-        """It is read anew each time, so that an edit from another page or run is kept."""
         with self._writing:
             change(review := self._review())
             return review.facts()
 
     def _write(self, folder: Path, stem: str, suffix: str, content: bytes) -> Reply:
-        with self._writing, whole_file(path := liveoct.unused_path(folder, suffix, stem), overwrite=False) as partial:
-            partial.write_bytes(content)
+        with self._writing:
+            path = liveoct.unused_path(folder, suffix, stem)
+            with liveoct.whole_files([path], overwrite=False) as (draft,), liveoct.disk_errors(path):
+                draft.path.write_bytes(content)
         return {"text": f"saved {path}", "path": str(path)}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liveoct import ArraySpec, Axis, Description, Frame
+from liveoct_plugins import picture
 from liveoct_plugins.console.scales import RGB, in_palette
 
 OF_THE_IMAGE = ("intensity", "surface", "line_flags", "line_state")
@@ -35,7 +36,7 @@ class Plane:
         """As floats, with NaN for an unknown class."""
         array = frame[self.array] if self.index is None else frame[self.array][..., self.index]
         with np.errstate(over="ignore"):
-            values = (np.abs(array) if array.dtype.kind == "c" else array).astype(np.float32, copy=False)
+            values = picture.as_real(array).astype(np.float32, copy=False)
         if self.spec.unit == RGB and values.ndim == 3:
             return in_palette(values)
         if names := self.spec.class_names:

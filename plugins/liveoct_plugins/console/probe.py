@@ -78,7 +78,7 @@ class Probe:
         grid = grid_of(spec.model_copy(update={"axes": spec.axes[:2]}), spec.shape[:2], self._stream.image)
         if (point := self._view.point) and name in frame and grid and grid.depths is not None:
             cell = grid.lines[_pixel(point[0], self._x)], grid.depths[_pixel(point[1], self._y)]
-            values = frame[name][cell] if min(cell) >= 0 else values
+            values = picture.as_real(frame[name][cell]) if min(cell) >= 0 else values
         number = frame.header.seq if frame.header.position is None else frame.header.position
         return {"values": _trace(_known(values)), "axis": spec[2].model_dump(), "late_frame": late and number}
 
@@ -136,7 +136,7 @@ class Probe:
 
     def _all_values(self) -> Iterator[tuple[str, Scale, np.ndarray, Plane | None]]:
         stream, frame = self._stream, self._frame
-        yield "intensity", stream.grey(frame, self._view), frame["intensity"], None
+        yield "intensity", stream.grey(frame, self._view), picture.as_real(frame["intensity"]), None
         planes = stream.overlays.values()
         shown_with_another = {plane.uncertainty.key for plane in planes if plane.uncertainty} | {"attenuation_noise"}
         for plane in planes:

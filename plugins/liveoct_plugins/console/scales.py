@@ -96,7 +96,7 @@ class Scales:
 
     def _fit(self, key: str, array: np.ndarray) -> tuple[float, float]:
         if key not in self._fitted:
-            values = (np.abs(array) if array.dtype.kind == "c" else array).astype(np.float64).ravel()
+            values = picture.as_real(array).astype(np.float64).ravel()
             known = values[np.abs(values) < 1e30]
             if not known.any():
                 return 0, 1

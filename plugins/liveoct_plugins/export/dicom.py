@@ -1,19 +1,17 @@
 """The `dcm` sink."""
 
-import tempfile
 from collections.abc import Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Annotated
 
 import numpy as np
+import numpy.typing as npt
 from pydantic import Field
 
-from liveoct import Description, InputError, RunError, sink
+from liveoct import Description, Frame, InputError, RunError, sink
 from liveoct_plugins import picture
-from liveoct_plugins.export.partial import whole_file
-from liveoct_plugins.export.volumes import Volumes
+from liveoct_plugins.export.one_file_each import OneFileEach
 
 LOWEST_DB, DB_PER_COUNT = -150.0, 0.005
 """A count of 0 means no data."""
@@ -23,7 +21,7 @@ Text = Annotated[str, Field(max_length=64, pattern=r"^[^\\\x00-\x1f]*$")]
 
 @sink()
 @dataclass(kw_only=True)
-class Dicom(Volumes):
+class Dicom(OneFileEach):
     """The image in dB as a multi-frame secondary capture, and attenuation as a parametric map in NAME-ARRAY.dcm."""
 
     patient_name: Annotated[Text, Field(description="Family^Given.")] = ""
@@ -44,12 +42,22 @@ class Dicom(Volumes):
             raise InputError("a DICOM map needs its pixel size; give line_pitch_um in a system file")
         if max(description.arrays["intensity"].shape) > 65_535:
             raise InputError("DICOM takes frames of 65,535 lines or depths at most; write .nrrd")
-        self._paths = self._one_file_each()
+        for name in self._names:
+            self._check_real(name, description.arrays[name].dtype)
+
+    def write(self, frame: Frame) -> None:
+        for name in frame.arrays.keys() & self._names:
+            self._check_real(name, frame[name].dtype)
+        super().write(frame)
+
+    def _check_real(self, name: str, dtype: npt.DTypeLike | None) -> None:
+        if np.dtype(dtype or float).kind == "c":
+            raise InputError(f"'{name}' is complex, which DICOM can't hold; write .nrrd, .ome.tif, .h5 or .npz")
 
     def _usual(self, images: list[str]) -> list[str]:
         return [name for name in [picture.overlay_name(images)] if name]
 
-    def _finish(self) -> None:
+    def _write_out(self) -> None:
         if np.prod(self._shape) * (4 if self._names[1:] else 2) > MAX_PIXEL_BYTES:
             raise RunError(f"{self.path} would pass DICOM's limit of 4 GB; write it in parts, with --range")
         identity = {"PatientName": self.patient_name, "PatientID": self.patient_id, "StudyID": self.study_id}
@@ -58,18 +66,17 @@ class Dicom(Volumes):
         )
         middle = self._spools["intensity"].read(self._spools["intensity"].rows // 2, 1)[0]
         image = scan.image(LOWEST_DB, DB_PER_COUNT, picture.grey_range_db(middle) or (0, 1))
-        with ExitStack() as files:
-            for name, path in zip(self._names, self._paths, strict=True):
-                is_image, label = name == "intensity", self._description.arrays[name].label or name
-                dataset = image if is_image else scan.attenuation_map(image, label, picture.ATTENUATION_RANGE_PER_MM)
-                if not is_image and (notes := picture.notes_of(self._description, [name])):
+        for part, draft in self._draft_of.items():
+            planes: Iterable[np.ndarray] = self._planes(part)
+            if part.array == "intensity":
+                dataset, frames, planes = image, scan.image_frames(), map(_counts, planes)
+            else:
+                label = self._description.arrays[part.array].label or part.array
+                dataset = scan.attenuation_map(image, label, picture.ATTENUATION_RANGE_PER_MM)
+                frames = scan.map_frames(image)
+                if notes := picture.notes_of(self._description, [part.array]):
                     dataset.ImageComments = "; ".join(notes)
-                planes: Iterable[np.ndarray] = map(_counts, self._planes(name)) if is_image else self._planes(name)
-                partial = files.enter_context(whole_file(path, self.overwrite))
-                with tempfile.TemporaryFile(dir=path.parent) as pixels:
-                    pixels.writelines(plane.data for plane in planes)
-                    pixels.seek(0)
-                    self._objects.save(dataset, self._provenance([name]), pixels, partial)
+            self._objects.save(dataset, self._provenance([part]), frames, planes, draft)
 
 
 def _counts(power: np.ndarray) -> np.ndarray:

@@ -1,13 +1,17 @@
 """The two DICOM objects, without their pixels. DICOM has no class for OCT outside the eye and the vessels."""
 
+import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.filebase import DicomFileLike
+from pydicom.filewriter import write_sequence_item
 from pydicom.tag import Tag
 from pydicom.valuerep import DSfloat
 
@@ -46,7 +50,8 @@ class Scan:
         identity: Mapping[str, str],
         body_part: str,
     ) -> None:
-        self._places, self._title = list(np.ndindex(shape[:2])), "SIMULATED " * simulated
+        self._shape, self._frames = shape, shape[0] * shape[1]
+        self._title = "SIMULATED " if simulated else ""
         (line_mm, depth_mm, self._bscan_mm), self._first_bscan = spacing_mm, first_bscan
         self._spacing = [_decimal(depth_mm), _decimal(line_mm)] if line_mm and depth_mm else None
         self._shared = {
@@ -69,7 +74,7 @@ class Scan:
             "PresentationLUTShape": "IDENTITY",
             "SamplesPerPixel": 1,
             "PhotometricInterpretation": "MONOCHROME2",
-            "NumberOfFrames": len(self._places),
+            "NumberOfFrames": self._frames,
             "Rows": shape[2],
             "Columns": shape[3],
         }
@@ -82,16 +87,21 @@ class Scan:
         dataset.update(_item(RescaleIntercept=lowest_db, RescaleSlope=db_per_count, RescaleType="US"))
         dataset.update(_window(*grey_db))
         dataset.add_new("PixelPaddingValue", "US", 0)
-        if len(self._places) > 1:
+        if self._frames > 1:
             dataset.FrameIncrementPointer = Tag("FrameLabelVector" if not self._bscan_mm else "SliceLocationVector")
-            vector = [_decimal(self._z_mm(z)) if self._bscan_mm else f"{t},{z}" for t, z in self._places]
+            vector = [_decimal(self._z_mm(z)) if self._bscan_mm else f"{t},{z}" for t, z in self._places()]
             dataset.add_new(dataset.FrameIncrementPointer, "DS" if self._bscan_mm else "SH", vector)
         if self._is_placed:
             dataset.SharedFunctionalGroupsSequence = [self._geometry()]
-            dataset.PerFrameFunctionalGroupsSequence = [self._position(bscan) for _, bscan in self._places]
         if self._spacing:
             dataset.PixelSpacing = self._spacing
         return dataset
+
+    def image_frames(self) -> Iterator[Dataset] | None:
+        """The functional groups of each frame, if its place is known."""
+        if not self._is_placed:
+            return None
+        return (self._position(bscan) for _, bscan in self._places())
 
     def attenuation_map(self, image: Dataset, label: str, range_per_mm: tuple[float, float]) -> Dataset:
         kind, dimensions = ["DERIVED", "PRIMARY", "VOLUME", "QUANTITY"], _new_uid()
@@ -110,9 +120,8 @@ class Scan:
                 ("InStackPositionNumber", "FrameContentSequence"),
             )
         ]
-        source = {"ReferencedSOPClassUID": image.SOPClassUID, "ReferencedSOPInstanceUID": image.SOPInstanceUID}
         dataset.ReferencedSeriesSequence = [
-            _item(SeriesInstanceUID=image.SeriesInstanceUID, ReferencedInstanceSequence=[_item(**source)])
+            _item(SeriesInstanceUID=image.SeriesInstanceUID, ReferencedInstanceSequence=[_item(**_reference_to(image))])
         ]
         shared = self._geometry()
         shared.ParametricMapFrameTypeSequence = [_item(FrameType=kind)]
@@ -135,10 +144,14 @@ class Scan:
                 DoubleFloatRealWorldValueLastValueMapped=float(np.finfo(np.float32).max),
             )
         ]
-        dataset.SharedFunctionalGroupsSequence, dataset.PerFrameFunctionalGroupsSequence = [shared], []
+        dataset.SharedFunctionalGroupsSequence = [shared]
+        return dataset
+
+    def map_frames(self, image: Dataset) -> Iterator[Dataset]:
+        source = _reference_to(image)
         purpose = _code("121322", "DCM", "Source image for image processing operation")
-        for number, (when, bscan) in enumerate(self._places, 1):
-            own, frame = self._position(bscan), {"ReferencedFrameNumber": number} if len(self._places) > 1 else {}
+        for number, (when, bscan) in enumerate(self._places(), 1):
+            own, frame = self._position(bscan), {"ReferencedFrameNumber": number} if self._frames > 1 else {}
             content = {"TemporalPositionIndex": when + 1, "StackID": "1", "InStackPositionNumber": bscan + 1}
             own.FrameContentSequence = [_item(DimensionIndexValues=[when + 1, bscan + 1], **content)]
             own.DerivationImageSequence = [
@@ -147,8 +160,11 @@ class Scan:
                     SourceImageSequence=[_item(PurposeOfReferenceCodeSequence=purpose, **source, **frame)],
                 )
             ]
-            dataset.PerFrameFunctionalGroupsSequence.append(own)
-        return dataset
+            yield own
+
+    def _places(self) -> Iterator[tuple[int, ...]]:
+        """The time and the B-scan of each frame."""
+        return np.ndindex(self._shape[:2])
 
     def _series(self, sop_class: uid.UID, number: int, title: str) -> Dataset:
         uids = {"SOPClassUID": sop_class, "SOPInstanceUID": _new_uid(), "SeriesInstanceUID": _new_uid()}
@@ -172,14 +188,44 @@ class Scan:
         return round((self._first_bscan + bscan) * (self._bscan_mm or 0), 6)
 
 
+def _reference_to(image: Dataset) -> dict[str, uid.UID]:
+    return {"ReferencedSOPClassUID": image.SOPClassUID, "ReferencedSOPInstanceUID": image.SOPInstanceUID}
+
+
 def _window(low: float, high: float) -> Dataset:
     return _item(WindowCenter=_decimal((low + high) / 2), WindowWidth=_decimal(max(high - low, 1)))
 
 
-def save(dataset: Dataset, provenance: str, pixels: IO[bytes], path: Path) -> None:
-    """The pixels go from file to file."""
+def save(
+    dataset: Dataset, provenance: str, frames: Iterable[Dataset] | None, planes: Iterable[np.ndarray], path: Path
+) -> None:
+    """The frames' functional groups and their pixels are a file's last two elements, and go there one at a time."""
     dataset.private_block(PRIVATE_GROUP, PRIVATE_CREATOR, create=True).add_new(0x01, "UT", provenance)
-    dataset.add_new(*(("PixelData", "OW") if dataset.BitsAllocated == 16 else ("FloatPixelData", "OF")), pixels)
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    dataset.save_as(path, enforce_file_format=True)
+    keyword, kind = ("PixelData", "OW") if dataset.BitsAllocated == 16 else ("FloatPixelData", "OF")
+    with path.open("wb") as file:
+        dataset.save_as(file, enforce_file_format=True)
+        encoder = DicomFileLike(file)
+        encoder.is_little_endian, encoder.is_implicit_VR = True, False
+        if frames is not None:
+            with _long_element(encoder, "PerFrameFunctionalGroupsSequence", "SQ"):
+                for frame in frames:
+                    write_sequence_item(encoder, frame, ["UTF8"])
+        with _long_element(encoder, keyword, kind):
+            file.writelines(plane.data for plane in planes)
+
+
+@contextmanager
+def _long_element(encoder: DicomFileLike, keyword: str, kind: str) -> Iterator[None]:
+    """Its value is whatever is written meanwhile. The length before it is filled in afterwards."""
+    encoder.write_tag(Tag(keyword))
+    encoder.write(kind.encode() + bytes(2))
+    length_at = encoder.tell()
+    encoder.write_UL(0)
+    start = encoder.tell()
+    yield
+    length = encoder.tell() - start
+    encoder.seek(length_at)
+    encoder.write_UL(length)
+    encoder.seek(0, os.SEEK_END)

@@ -44,10 +44,10 @@ class _Disk(io.FileIO):
 class Hdf5(Streaming):
     """The arrays of an `.npz` file as datasets, with their axes and units as attributes."""
 
-    def _open(self, partial: Path, first: Frame) -> None:
+    def _open(self, draft: Path, first: Frame) -> None:
         import h5py
 
-        self._disk = self._files.enter_context(_Disk(partial, "w+"))
+        self._disk = self._files.enter_context(_Disk(draft, "w+"))
         self._file = self._files.enter_context(h5py.File(self._disk, "w"))
         self._datasets: dict[str, Any] = {}
 

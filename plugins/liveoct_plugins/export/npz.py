@@ -6,7 +6,6 @@ import zipfile
 import numpy as np
 
 from liveoct import sink
-from liveoct_plugins.export.partial import whole_file
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.spool import Spooling
 
@@ -15,9 +14,9 @@ from liveoct_plugins.export.spool import Spooling
 class Npz(Spooling):
     """Each array with frames as a new first axis, plus their numbers, the depth axis and `metadata`."""
 
-    def _finish(self) -> None:
+    def _write_out(self) -> None:
         constants = self._stacker.constants() | {"metadata": np.array(provenance(self._stacker))}
-        with whole_file(self.path, self.overwrite) as partial, zipfile.ZipFile(partial, "w") as archive:
+        with zipfile.ZipFile(self._draft, "w") as archive:
             for name, spool in self._spools.items():
                 header = {"descr": spool.dtype.str, "fortran_order": False, "shape": (spool.rows, *spool.shape)}
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member, spool.file:

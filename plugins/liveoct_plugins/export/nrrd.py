@@ -1,31 +1,24 @@
 """The `nrrd` sink, for 3D Slicer."""
 
-from contextlib import ExitStack
-
 import numpy as np
 
-from liveoct import Description, sink
-from liveoct_plugins.export.partial import whole_file
-from liveoct_plugins.export.volumes import Volumes
+from liveoct import sink
+from liveoct_plugins.export.complex_parts import Part
+from liveoct_plugins.export.one_file_each import OneFileEach
 
 
 @sink()
-class Nrrd(Volumes):
+class Nrrd(OneFileEach):
     """A volume for each array: the first under the name given, the others as NAME-ARRAY.nrrd."""
 
-    def prepare(self, description: Description) -> None:
-        super().prepare(description)
-        self._paths = self._one_file_each()
+    def _write_out(self) -> None:
+        for part, draft in self._draft_of.items():
+            dtype = np.dtype("<i2" if self._description.arrays[part.array].class_names else "<f4")
+            with draft.open("wb") as file:
+                file.write(self._header(part, "short" if dtype.kind == "i" else "float").encode())
+                file.writelines(plane.astype(dtype, copy=False).data for plane in self._planes(part))
 
-    def _finish(self) -> None:
-        with ExitStack() as files:
-            for name, path in zip(self._names, self._paths, strict=True):
-                dtype = np.dtype("<i2" if self._description.arrays[name].class_names else "<f4")
-                with files.enter_context(whole_file(path, self.overwrite)).open("wb") as file:
-                    file.write(self._header(name, "short" if dtype.kind == "i" else "float").encode())
-                    file.writelines(plane.astype(dtype, copy=False).data for plane in self._planes(name))
-
-    def _header(self, name: str, type_name: str) -> str:
+    def _header(self, part: Part, type_name: str) -> str:
         times, bscans, depths, lines = self._shape
         sizes = [lines, depths, bscans, times] if min(times, bscans) > 1 else [lines, depths, bscans * times]
         line_mm, depth_mm, bscan_mm = self._spacing_mm
@@ -41,5 +34,5 @@ class Nrrd(Volumes):
         else:
             fields["spacings"] = " ".join(repr(step) if step else "nan" for step in steps_mm) + " nan" * more
             fields["units"] = " ".join('"mm"' if step else '""' for step in steps_mm) + ' ""' * more
-        record = self._provenance([name]).replace("\\", "\\\\")
+        record = self._provenance([part]).replace("\\", "\\\\")
         return "NRRD0005\n" + "".join(f"{key}: {value}\n" for key, value in fields.items()) + f"liveoct:={record}\n\n"

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from liveoct import sink
-from liveoct_plugins.export.partial import whole_file
 from liveoct_plugins.export.volumes import Volumes
 
 NAMESPACE = "liveoct"
@@ -17,7 +16,11 @@ NAMESPACE = "liveoct"
 class _Ome(Volumes):
     def _all_planes(self) -> Iterator[np.ndarray]:
         """Channels vary fastest, then B-scans."""
-        return chain.from_iterable(zip(*map(self._planes, self._names), strict=True))
+        return chain.from_iterable(zip(*map(self._planes, self._parts), strict=True))
+
+    @property
+    def _channels(self) -> list[str]:
+        return [part.name for part in self._parts]
 
     @property
     def _title(self) -> str:
@@ -28,25 +31,22 @@ class _Ome(Volumes):
 class OmeTiff(_Ome):
     """BigTIFF of float32, with lines across and depth down."""
 
-    def _finish(self) -> None:
+    def _write_out(self) -> None:
         import tifffile
 
         times, bscans, depths, lines = self._shape
-        facts: dict[str, Any] = {"Name": self._title, "Channel": {"Name": self._names}}
+        facts: dict[str, Any] = {"Name": self._title, "Channel": {"Name": self._channels}}
         for axis, step_mm in zip("XYZ", self._spacing_mm, strict=True):
             facts |= {f"PhysicalSize{axis}": 1000 * step_mm} if step_mm else {}
-        facts["MapAnnotation"] = {"Namespace": NAMESPACE, "provenance": self._provenance(self._names)}
-        shape, xml = (times, bscans, len(self._names), depths, lines), tifffile.OmeXml()
+        facts["MapAnnotation"] = {"Namespace": NAMESPACE, "provenance": self._provenance(self._parts)}
+        shape, xml = (times, bscans, len(self._channels), depths, lines), tifffile.OmeXml()
         xml.addimage(np.float32, shape, (int(np.prod(shape[:3])), 1, 1, depths, lines, 1), axes="TZCYX", **facts)
         line_mm, depth_mm, _ = self._spacing_mm
         # For programs that read plain TIFF.
         scale: dict[str, Any] = (
             {"resolution": (10 / line_mm, 10 / depth_mm), "resolutionunit": 3} if line_mm and depth_mm else {}
         )
-        with (
-            whole_file(self.path, self.overwrite) as partial,
-            tifffile.TiffWriter(partial, bigtiff=True, ome=False) as file,
-        ):
+        with tifffile.TiffWriter(self._draft, bigtiff=True, ome=False) as file:
             for index, plane in enumerate(self._all_planes()):
                 description = None if index else xml.tostring(declaration=True).encode()
                 file.write(plane, photometric="minisblack", description=description, metadata=None, **scale)
@@ -56,10 +56,10 @@ class OmeTiff(_Ome):
 class OmeZarr(_Ome):
     """OME-NGFF 0.4, with a chunk for each plane."""
 
-    def _finish(self) -> None:
+    def _write_out(self) -> None:
         import zarr
 
-        (times, bscans, depths, lines), channels = self._shape, len(self._names)
+        (times, bscans, depths, lines), channels = self._shape, len(self._channels)
         steps_mm = self._spacing_mm[::-1]
         axes = [{"name": "t", "type": "time"}, {"name": "c", "type": "channel"}]
         axes += [
@@ -71,34 +71,31 @@ class OmeZarr(_Ome):
             {"type": "translation", "translation": [0.0, 0.0, self._first_bscan_mm, 0.0, 0.0]},
         ]
         image = {"version": "0.4", "name": self._title, "axes": axes}
-        with whole_file(self.path, self.overwrite) as partial:
-            group = zarr.open_group(partial, mode="w-", zarr_format=2)
-            array = group.create_array(
-                "0",
-                shape=(times, channels, bscans, depths, lines),
-                chunks=(1, 1, 1, depths, lines),
-                dtype="float32",
-                fill_value=np.nan,
-                chunk_key_encoding={"name": "v2", "separator": "/"},
-            )
-            ranges = np.zeros((channels, 2))
-            for (time, bscan, channel), plane in zip(
-                np.ndindex(times, bscans, channels), self._all_planes(), strict=True
-            ):
-                array[time, channel, bscan] = plane
-                if not ranges[channel].any() and (known := plane[np.isfinite(plane)]).size:
-                    ranges[channel] = np.percentile(known, [0.5, 99.5])
-            attributes: dict[str, Any] = {
-                "multiscales": [image | {"datasets": [{"path": "0", "coordinateTransformations": transformations}]}],
-                "omero": {
-                    "channels": [self._channel(n, *ends) for n, ends in zip(self._names, ranges.tolist(), strict=True)]
-                },
-                NAMESPACE: json.loads(self._provenance(self._names)),
-            }
-            group.attrs.update(attributes)
+        group = zarr.open_group(self._draft, mode="w-", zarr_format=2)
+        array = group.create_array(
+            "0",
+            shape=(times, channels, bscans, depths, lines),
+            chunks=(1, 1, 1, depths, lines),
+            dtype="float32",
+            fill_value=np.nan,
+            chunk_key_encoding={"name": "v2", "separator": "/"},
+        )
+        ranges = np.zeros((channels, 2))
+        for (time, bscan, channel), plane in zip(np.ndindex(times, bscans, channels), self._all_planes(), strict=True):
+            array[time, channel, bscan] = plane
+            if not ranges[channel].any() and (known := plane[np.isfinite(plane)]).size:
+                ranges[channel] = np.percentile(known, [0.5, 99.5])
+        attributes: dict[str, Any] = {
+            "multiscales": [image | {"datasets": [{"path": "0", "coordinateTransformations": transformations}]}],
+            "omero": {
+                "channels": [self._channel(n, *ends) for n, ends in zip(self._channels, ranges.tolist(), strict=True)]
+            },
+            NAMESPACE: json.loads(self._provenance(self._parts)),
+        }
+        group.attrs.update(attributes)
 
     def _channel(self, name: str, low: float, high: float) -> dict[str, Any]:
         """How a viewer first shows it."""
         high = high if high > low else low + 1
         window = {"min": low, "max": high, "start": low, "end": high}
-        return {"label": name, "color": "FFFFFF", "active": name == self._names[0], "window": window}
+        return {"label": name, "color": "FFFFFF", "active": name == self._channels[0], "window": window}

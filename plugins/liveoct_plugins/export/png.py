@@ -12,13 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from pydantic import Field
 
-from liveoct import ArraySpec, Axis, Description, Frame, InputError, RunError, check_output, sink
+from liveoct import ArraySpec, Axis, Description, Draft, Frame, InputError, RunError, disk_errors, sink
 from liveoct_plugins import picture
 from liveoct_plugins.console import guidance
 from liveoct_plugins.console.stream import Stream
 from liveoct_plugins.console.view import View
 from liveoct_plugins.export.painting import painted
-from liveoct_plugins.export.partial import whole_file
 from liveoct_plugins.line_state.states import is_unchecked
 
 _COLOURS = LinearSegmentedColormap.from_list("liveoct", picture.COLOURS)
@@ -35,7 +34,7 @@ class Png:
     def __init__(
         self, *, path: Path, overwrite: bool = False, frame: Annotated[int, Field(ge=0)] | None = None
     ) -> None:
-        self._path, self._overwrite, self._asked = check_output(path, overwrite), overwrite, frame
+        self._path, self._draft, self._asked = path, Draft(path, overwrite), frame
         self._chosen: tuple[Description, Frame] | None = None
         self._last: Frame | None = None
         """Of the chosen frame's volume, for its maps."""
@@ -58,14 +57,23 @@ class Png:
             self._last = frame if in_same_volume else self._last
 
     def close(self, complete: bool) -> None:
-        if not complete:
-            return
+        with self._draft, disk_errors(self._path):
+            if complete:
+                self._draw()
+                self._draft.commit()
+
+    def _draw(self) -> None:
         if not self._chosen or self._asked not in (None, self._chosen[1].header.seq):
             raise RunError(
                 f"{self._path}: there is no frame {self._asked or 0} to draw; choose one that the source has"
             )
-        with whole_file(self._path, self._overwrite) as partial:
-            _figure(*self._chosen, self._last or self._chosen[1]).savefig(partial, format="png", dpi=130)
+        description, frame = self._chosen
+        figure = _figure(description, _magnitudes(frame), _magnitudes(self._last or frame))
+        figure.savefig(self._draft.path, format="png", dpi=130)
+
+
+def _magnitudes(frame: Frame) -> Frame:
+    return Frame(frame.header, {name: picture.as_real(array) for name, array in frame.arrays.items()})
 
 
 def _figure(description: Description, frame: Frame, last: Frame) -> Figure:

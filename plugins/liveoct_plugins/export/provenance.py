@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from liveoct import Stacker
+from liveoct_plugins.export.complex_parts import Part
 
 FORMAT_VERSION = 1
 MAX_TABLE_VALUES = 65_536
 
 
-def provenance(stacker: Stacker, names: Iterable[str] | None = None, **more: Any) -> str:
-    """JSON, in ASCII. `names` are the arrays that the file holds, by default all."""
+def provenance(stacker: Stacker, parts: Iterable[Part] | None = None, **more: Any) -> str:
+    """JSON, in ASCII. `parts` are what the file holds, by default all arrays as they are."""
     description = stacker.description
     calibration = description.system.model_dump(exclude={"version", "source", "galvo"}, exclude_none=True)
-    specs = {name: description.arrays[name] for name in (description.arrays if names is None else names)}
+    parts = map(Part, description.arrays) if parts is None else parts
+    specs = {part.name: part.spec(description.arrays[part.array]) for part in parts}
     return json.dumps(
         {
             "format": FORMAT_VERSION,
@@ -44,7 +46,9 @@ def _without_folders(pipeline: Mapping[str, Any]) -> dict[str, Any]:
 
     def settings(stage: Mapping[str, Any]) -> dict[str, Any]:
         files = stage.get("digests", ())
-        return {key: PureWindowsPath(v).name if key in files else short(v) for key, v in stage["settings"].items()}
+        return {
+            key: PureWindowsPath(v).name if v and key in files else short(v) for key, v in stage["settings"].items()
+        }
 
     return {
         name: {**stage, "use": short(stage["use"]), "settings": settings(stage)} for name, stage in pipeline.items()

@@ -1,32 +1,58 @@
 """The `mcap` sink."""
 
+import logging
 import shutil
 import time
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from liveoct import Description, Event, Frame, FrameError, Gap, RecordingWriter, RunError, check_output, sink
+from pydantic import Field
+
+from liveoct import (
+    Description,
+    Event,
+    Frame,
+    FrameError,
+    Gap,
+    RecordingWriter,
+    RunError,
+    check_output,
+    remedy_for,
+    sink,
+)
+
+log = logging.getLogger(__name__)
 
 _RATE_SAMPLES = 100  # one with each status, so about ten seconds
 
 
 @sink(takes="raw")
 class Recorder:
-    """Writes under the final name from the start, since a recording must be readable after a crash."""
+    """A live recording can be read from the start, and after a crash. Only a good one replaces an older file."""
 
-    def __init__(self, *, path: Path, overwrite: bool = False) -> None:
-        self._path, self._overwrite = check_output(path, overwrite), overwrite
+    def __init__(
+        self,
+        *,
+        path: Path,
+        overwrite: bool = False,
+        live: Annotated[bool, Field(description="If not, as in process, it appears only when it is whole.")] = True,
+    ) -> None:
+        self._path, self._overwrite, self._live = check_output(path, overwrite), overwrite, live
         self._writer: RecordingWriter | None = None
         self._frames = 0
+        self._has_failed = False
         self._sizes: deque[tuple[float, int]] = deque(maxlen=_RATE_SAMPLES)
 
     def prepare(self, description: Description) -> None:
-        try:
-            self._writer = self._writer or RecordingWriter(self._path, overwrite=self._overwrite)
-        except OSError as error:
-            raise RunError(self._explained(error)) from error
+        if not self._writer:
+            try:
+                self._writer = RecordingWriter(self._path, overwrite=self._overwrite, live=self._live)
+            except OSError as error:
+                raise RunError(self._explained(error)) from error
+            if self._writer.is_beside_an_older_file:
+                log.warning("recording to %s, which replaces %s if it ends well", self._writer.path, self._path.name)
         self._writer.describe(description)
 
     def write(self, frame: Frame) -> None:
@@ -34,6 +60,7 @@ class Recorder:
         try:
             self._writer.write(frame)
         except OSError as error:
+            self._has_failed = True
             raise FrameError(self._explained(error)) from error
         self._frames += 1
 
@@ -43,27 +70,36 @@ class Recorder:
 
     def on_event(self, event: Event) -> None:
         assert self._writer
+        # Without the key, it is only an alarm of the scanner's, which fails no run.
+        if event.kind == "fault" and event.data.get("step") == "source" and "traceback" in event.data:
+            self._has_failed = True
         self._writer.add_event(event)
 
     def on_status(self, status: dict[str, Any]) -> dict[str, Any]:
         assert self._writer
+        if status.get("recording") == "failed":
+            self._has_failed = True
         self._sizes.append((now_s := time.monotonic(), size := self._writer.size_bytes))
         then_s, then_size = self._sizes[0]
         with suppress(OSError):
             if size > then_size and now_s - then_s > 0.5:
                 bytes_per_minute = 60 * (size - then_size) / (now_s - then_s)
-                return {"disk_minutes_left": shutil.disk_usage(self._path.parent).free / bytes_per_minute}
+                return {"disk_minutes_left": shutil.disk_usage(self._writer.path.parent).free / bytes_per_minute}
         return {}
 
     def close(self, complete: bool) -> None:
-        if not self._writer:
+        if not (writer := self._writer):
+            return
+        if not self._frames and (not complete or writer.is_beside_an_older_file):
+            writer.discard()
             return
         try:
-            self._writer.close(complete)
+            writer.close(complete, replace=not self._has_failed)
         except OSError as error:
             raise RunError(self._explained(error)) from error
-        if not complete and not self._frames and self._path.is_file():
-            self._path.unlink()
+        finally:
+            if writer.is_beside_an_older_file and writer.path.exists():
+                log.warning("%s stays as it was, and this run's frames are in %s", self._path, writer.path.name)
 
     def _explained(self, error: OSError) -> str:
-        return f"{self._path}: {error.strerror} after {self._frames} frames; make room, or record to another disk"
+        return f"{self._path}: {error.strerror} after {self._frames} frames; {remedy_for(error)}"

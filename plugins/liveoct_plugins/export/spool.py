@@ -2,16 +2,15 @@
 
 import math
 import tempfile
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
 
-from liveoct import Frame
+from liveoct import Frame, disk_errors
 from liveoct_plugins.export.file_sink import FileSink
-from liveoct_plugins.export.partial import no_room
 
 
 @dataclass
@@ -30,13 +29,13 @@ class Spool:
         return rows
 
 
-class Spooling(FileSink, ABC):
+class Spooling(FileSink):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._spools: dict[str, Spool] = {}
 
     @abstractmethod
-    def _finish(self) -> None:
+    def _write_out(self) -> None:
         """Write the file from the spools."""
 
     def _keeps(self, name: str) -> bool:
@@ -46,15 +45,12 @@ class Spooling(FileSink, ABC):
         self._has_frames = True
         self._spool(self._stacker.rows(frame))
 
-    def close(self, complete: bool) -> None:
-        with self._files:
-            if complete:
-                self._spool(self._stacker.last_rows())
-                self._check_not_empty()
-                self._finish()
+    def _finish(self) -> None:
+        self._spool(self._stacker.last_rows())
+        self._write_out()
 
     def _spool(self, rows: Mapping[str, np.ndarray]) -> None:
-        with no_room(self.path):
+        with disk_errors(self.path):
             for name in filter(self._keeps, rows):
                 if name not in self._spools:
                     file = self._files.enter_context(tempfile.TemporaryFile(dir=self.path.parent))  # noqa: SIM115

@@ -1,39 +1,23 @@
 """Sinks whose format takes a frame at a time."""
 
-from abc import ABC, abstractmethod
-from contextlib import suppress
+from abc import abstractmethod
 from pathlib import Path
 
-from liveoct import Frame
+from liveoct import Frame, disk_errors
 from liveoct_plugins.export.file_sink import FileSink
-from liveoct_plugins.export.partial import no_room, whole_file
 
 
-class Streaming(FileSink, ABC):
+class Streaming(FileSink):
     @abstractmethod
-    def _open(self, partial: Path, first: Frame) -> None:
+    def _open(self, draft: Path, first: Frame) -> None:
         """What must be closed goes on `_files`."""
 
     @abstractmethod
     def _add(self, frame: Frame) -> None: ...
 
-    @abstractmethod
-    def _finish(self) -> None: ...
-
     def write(self, frame: Frame) -> None:
-        with no_room(self.path):
+        with disk_errors(self.path):
             if not self._has_frames:
                 self._has_frames = True
-                self._open(self._files.enter_context(whole_file(self.path, self.overwrite)), frame)
+                self._open(self._draft, frame)
             self._add(frame)
-
-    def close(self, complete: bool) -> None:
-        with suppress(_AbandonedError), self._files:
-            if not complete:
-                raise _AbandonedError
-            self._check_not_empty()
-            self._finish()
-
-
-class _AbandonedError(Exception):
-    """Unwinds the files without giving them their names."""

@@ -1,6 +1,7 @@
 """The `csv` sink."""
 
 import csv
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import repeat
 from pathlib import Path
@@ -8,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from liveoct import ArraySpec, Description, Frame, InputError, as_cell, check_output, sink
-from liveoct_plugins.export.partial import whole_file
+from liveoct import ArraySpec, Description, Frame, InputError, as_cell, sink
+from liveoct_plugins.export.complex_parts import parts_of
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.streaming import Streaming
 
@@ -21,9 +22,13 @@ class Csv(Streaming):
 
     per: Literal["line", "patch"] = "line"
 
+    @staticmethod
+    def side_files(path: Path, arrays: Collection[str]) -> list[Path]:
+        return [path.with_name(f"{path.name}.json")]
+
     def prepare(self, description: Description) -> None:
         super().prepare(description)
-        self._record = check_output(f"{self.path}.json", self.overwrite)
+        self._record = self._claim(*self.side_files(self.path, description.arrays))
         line = description.axis("line")
         by_axis = {name: spec[0] for name, spec in description.arrays.items() if _has_one_value_each(spec)}
         self._axis = line if self.per == "line" else next((axis for axis in by_axis.values() if axis != line), line)
@@ -33,8 +38,9 @@ class Csv(Streaming):
         if not (self._names or self._maps) or (self.per == "patch" and self._axis == line):
             raise InputError(f"{self.path}: no stage gives a result for each {self.per}; choose a pipeline that does")
 
-    def _open(self, partial: Path, first: Frame) -> None:
-        self._table = csv.writer(self._files.enter_context(partial.open("w", encoding="utf-8", newline="")))
+    def _open(self, draft: Path, first: Frame) -> None:
+        self._parts = {name: parts_of(name, first[name].dtype) for name in (*self._names, *self._maps)}
+        self._table = csv.writer(self._files.enter_context(draft.open("w", encoding="utf-8", newline="")))
         self._table.writerow(map(as_cell, self._columns(first)))
 
     def _add(self, frame: Frame) -> None:
@@ -42,8 +48,8 @@ class Csv(Streaming):
         self._table.writerows(zip(*self._columns(frame).values(), strict=False))
 
     def _finish(self) -> None:
-        with whole_file(self._record, self.overwrite) as partial:
-            partial.write_text(provenance(self._stacker, [*self._names, *self._maps]) + "\n", encoding="utf-8")
+        parts = [part for own in self._parts.values() for part in own]
+        self._record.write_text(provenance(self._stacker, parts) + "\n", encoding="utf-8")
 
     def _columns(self, frame: Frame) -> dict[str, Any]:
         description, header, axis = self._stacker.description, frame.header, self._axis
@@ -58,23 +64,24 @@ class Csv(Streaming):
         if description.simulated:
             columns["simulated"] = repeat("yes")
         for name in (*self._names, *self._maps):
-            spec = description.arrays[name]
             values = frame[name][header.place.bscan] if name in self._maps else frame[name]
-            if values.ndim == 2:
-                columns |= {f"{name}:{own}": _texts(part) for own, part in zip(spec.class_names, values.T, strict=True)}
-            elif spec.class_names:
-                words, is_known = (
-                    np.array([*map(as_cell, spec.class_names), "unknown"]),
-                    (values >= 0) & (values < len(spec.class_names)),
-                )
-                columns[name] = words[np.where(is_known, values, -1).astype(int)].tolist()
-            else:
-                columns[name] = _texts(values)
+            for part in self._parts[name]:
+                columns |= _columns_of(part.name, part.of(values), description.arrays[name])
             if name == "surface" and depth.unit == "mm":
                 columns["surface_mm"] = _texts(values * np.float32(depth.step))
         if description.uncorrected:
             columns["uncorrected"] = repeat(" + ".join(description.uncorrected))
         return columns
+
+
+def _columns_of(name: str, values: np.ndarray, spec: ArraySpec) -> dict[str, list[Any]]:
+    if values.ndim == 2:
+        return {f"{name}:{own}": _texts(column) for own, column in zip(spec.class_names, values.T, strict=True)}
+    if spec.class_names:
+        words = np.array([*map(as_cell, spec.class_names), "unknown"])
+        is_known = (values >= 0) & (values < len(spec.class_names))
+        return {name: words[np.where(is_known, values, -1).astype(int)].tolist()}
+    return {name: _texts(values)}
 
 
 def _has_one_value_each(spec: ArraySpec) -> bool:

@@ -44,13 +44,13 @@ class Mp4(Streaming):
             raise InputError(f"overlay is '{self.overlay}'; choose from {', '.join(self._stream.overlays) or 'none'}")
         self._view = View(overlay=self.overlay)
 
-    def _open(self, partial: Path, first: Frame) -> None:
+    def _open(self, draft: Path, first: Frame) -> None:
         import av
 
         self._picture: np.ndarray | None = None
         self._font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 20)
         fps = self.fps or min(max(1 / (self._stream.description.frame_period_s or 1 / 30), 1), 60)
-        self._file = self._files.enter_context(av.open(str(partial), "w", "mp4"))
+        self._file = self._files.enter_context(av.open(str(draft), "w", "mp4"))
         self._file.metadata["comment"] = provenance(self._stacker, [])
         options = {"crf": "20", "preset": "veryfast"}
         self._video: Any = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1000), options=options)

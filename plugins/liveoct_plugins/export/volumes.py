@@ -1,24 +1,20 @@
 """Sinks for formats of volumes: images on one grid of time, B-scan, depth and line."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
-from liveoct import Description, InputError, RunError, check_output
+from liveoct import Description, InputError, RunError
 from liveoct_plugins.console.planes import grid_of
+from liveoct_plugins.export.complex_parts import Part, parts_of
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.spool import Spooling
 from liveoct_plugins.geometry import DepthsIn, spacing_mm
 
-log = logging.getLogger(__name__)
-
-_USUAL = ("attenuation", "attenuation_mean", "attenuation_std", "tissue_layers", "spectral_cluster", "spectral_metric")
 _PLACES = ("seq", "volume", "bscan", "repeat")
 
 
@@ -49,13 +45,10 @@ class Volumes(Spooling):
     def _usual(self, images: list[str]) -> list[str]:
         return [name for name in images if name != "attenuation_noise"]
 
-    def _one_file_each(self) -> list[Path]:
-        """For a format that holds one array: the first has the name given, and the others NAME-ARRAY."""
-        paths = {name: self.path.with_stem(f"{self.path.stem}-{name}") for name in (*_USUAL, *self._names)}
-        for name in paths.keys() - set(self._names[1:]) if self.path.exists() else ():
-            if paths[name].exists():
-                log.warning("%s is of an earlier export, and stays as it is", paths[name])
-        return [self.path, *(check_output(paths[name], self.overwrite) for name in self._names[1:])]
+    @cached_property
+    def _parts(self) -> list[Part]:
+        """From the first frame on, since a stage needn't declare that its result is complex."""
+        return [part for name in self._names for part in parts_of(name, self._spools[name].dtype)]
 
     def _keeps(self, name: str) -> bool:
         return name in (*_PLACES, *self._names)
@@ -79,18 +72,19 @@ class Volumes(Spooling):
     def _first_bscan_mm(self) -> float:
         return self._layout[1] * (self._spacing_mm[2] or 0.0)
 
-    def _planes(self, name: str) -> Iterator[np.ndarray]:
+    def _planes(self, part: Part) -> Iterator[np.ndarray]:
         """(depth, line) float32, time by time. What is unknown is NaN, or -1 among classes."""
-        spool, grid = self._spools[name], self._grids[name]
-        unknown = -1 if self._description.arrays[name].class_names else np.nan
+        spool, grid = self._spools[part.array], self._grids[part.array]
+        unknown = -1 if self._description.arrays[part.array].class_names else np.nan
         assert grid
         for row in self._layout[0].ravel().tolist():
             if row < 0:
                 yield np.full(self._shape[2:], unknown, np.float32)
             else:
-                yield np.ascontiguousarray(grid.spread(spool.read(row, 1)[0].astype(np.float32), unknown).T)
+                values = part.of(spool.read(row, 1)[0]).astype(np.float32)
+                yield np.ascontiguousarray(grid.spread(values, unknown).T)
 
-    def _provenance(self, names: list[str], **more: Any) -> str:
+    def _provenance(self, parts: list[Part], **more: Any) -> str:
         """`seq` has the number of each plane's frame, and -1 for one that is missing."""
         seq = np.append(self._spools["seq"].read(), -1)[self._layout[0]]
-        return provenance(self._stacker, names, depths_in=self.depths_in, seq=seq.tolist(), **more)
+        return provenance(self._stacker, parts, depths_in=self.depths_in, seq=seq.tolist(), **more)

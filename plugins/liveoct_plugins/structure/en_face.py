@@ -11,6 +11,7 @@ import liveoct
 from liveoct import ArraySpec, Deferred, Description, Header, InputError, Place, stage
 from liveoct_plugins.kernel import NAN, brief_kernel, f32
 from liveoct_plugins.line_state.states import NAMES, State, is_unchecked
+from liveoct_plugins.picture import as_real
 
 MAX_MAP_PIXELS = 64_000_000
 Depth = Annotated[float, Field(ge=0, le=100_000)]
@@ -22,9 +23,10 @@ class EnFace:
     """A map (B-scan, line) of the mean of `values` in a slab that follows the surface.
 
     The slab is in micrometres of tissue, or in pixels if their size is unknown. Each volume starts
-    empty, so that a slice that was not scanned is NaN. Repeats are averaged. Of classes by line, it is
-    a map of those, with -1 for unknown, and for a line on which repeats disagree. Only lines whose state is
-    `tissue` have a place in it, and where repeats are checked for blood, a row waits for the second.
+    empty, so that a slice that was not scanned is NaN. Repeats are averaged, and of complex values their
+    magnitudes. Of classes by line, it is a map of those, with -1 for unknown, and for a line on which repeats
+    disagree. Only lines whose state is `tissue` have a place in it, and where repeats are checked for blood, a row
+    waits for the second.
     """
 
     top_um: Depth = 40.0
@@ -76,7 +78,7 @@ class EnFace:
         repeat_shift: np.ndarray | None = None,
     ) -> Deferred:
         self.check_shapes(values.shape, surface.shape)
-        values = liveoct.read_only(values.astype(f32, copy=False))
+        values = liveoct.read_only(as_real(values).astype(f32, copy=False))
         row = slab_mean(values, surface, *self.slab_px) if values.ndim == 2 else values
         return self.add(row, header.place, line_state, repeat_shift)
 

@@ -7,14 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
-from liveoct import InputError, Pipeline, System, check_output
+from liveoct import Draft, InputError, Pipeline, System, disk_errors, note_input, tracks_files, whole_files
 from liveoct_plugins.classification.decision import softmax
 from liveoct_plugins.classification.model import MAX_CLASSES, PRESET_OF, Method, Model
-from liveoct_plugins.export.partial import whole_file
 from liveoct_plugins.training import report as reports
 from liveoct_plugins.training.labels import Row, read_labels
 from liveoct_plugins.training.learning import Learner, balanced, likeliest_scale
@@ -40,6 +39,19 @@ PathLike = str | Path
 Report = dict[str, Any]
 
 
+class _Fitting(NamedTuple):
+    """The options of `train` that shape the model."""
+
+    method: Method
+    networks: Callable[..., object] | None
+    size: str
+    steps: int
+    components: int
+    folds: int | None
+    seed: int
+
+
+@tracks_files
 def train(
     method: Method,
     labels: PathLike,
@@ -64,17 +76,33 @@ def train(
         raise InputError(f"there is no method '{method}'; choose from {', '.join(PRESET_OF)}")
     if min(steps, components) < 1 or seed < 0 or (folds is not None and folds < 2):
         raise InputError("give at least 1 step and 1 component, at least 2 folds, and a seed of 0 or more")
-    outputs = [check_output(f"{out}{suffix}", force, labels) for suffix in ("", ".report.html", ".report.json")]
     preset = PRESET_OF[method]
     networks = _networks() if preset == "brain" else None
     rows = read_labels(Path(labels))
-    _check_classes(rows, Path(labels))
-    gatherer = Gatherer(_ARRAYS.get(method, _LINES), rows, seed, _CHECKED[preset])
-    run_through(rows, Pipeline.load(pipeline or preset), gatherer, system, settings or {}, progress)
-    samples, warnings = gatherer.samples(), _doubts(rows, gatherer)
-    filled = [row for row in rows if gatherer.usable[row]]
-    _check_classes(filled, Path(labels), among=rows)
+    with whole_files([f"{out}{suffix}" for suffix in ("", ".report.html", ".report.json")], force) as drafts:
+        _check_classes(rows, Path(labels))
+        gatherer = Gatherer(_ARRAYS.get(method, _LINES), rows, seed, _CHECKED[preset])
+        run_through(rows, Pipeline.load(pipeline or preset), gatherer, system, settings or {}, progress)
+        samples, warnings = gatherer.samples(), _doubts(rows, gatherer)
+        _check_classes([row for row in rows if gatherer.usable[row]], Path(labels), among=rows)
+        fitting = _Fitting(method, networks, size, steps, components, folds, seed)
+        model, scores, validation = _fitted(fitting, rows, gatherer, samples, progress)
+        if not scores:
+            warnings.append(reports.NOT_VALIDATED)
+        report = _report(model, Path(out), Path(labels), rows, scores, warnings)
+        report |= {"validation": validation, "unit": _UNITS[preset], "seed": seed}
+        with disk_errors(Path(out)):
+            model.save(drafts[0].path)
+        _write(report, drafts[1:])
+    return report
 
+
+def _fitted(
+    fitting: _Fitting, rows: Sequence[Row], gatherer: Gatherer, samples: Samples, progress: Progress
+) -> tuple[Model, Report | None, str]:
+    """The model, its scores on subjects that were left out, and how they were."""
+    method, networks, size, steps, components, folds, seed = fitting
+    filled = [row for row in rows if gatherer.usable[row]]
     # In alphabetical order, so that a class keeps its colour from one model to the next.
     classes, subjects = (
         sorted({getattr(row, key) for row in filled}, key=str.casefold) for key in ("label", "subject")
@@ -111,7 +139,7 @@ def train(
             truth, groups = label_of[samples.row[known]], subject_of[samples.row[known]]
             scale = likeliest_scale(held_out[known], truth, balanced(truth, groups), MAX_SHARPENING)
         scores = scores_of(softmax(scale * held_out), samples.row, rows, classes, gatherer.seen, gatherer.usable)
-    if scores and preset == "breast":
+    if scores and PRESET_OF[method] == "breast":
         windows = softmax(_held_out(samples, fold_of, partial(fit, of="window"), len(classes)))
         own = scores_of(windows, samples.row, rows, classes, gatherer.seen, gatherer.usable)
         scores["window_accuracy"] = own["balanced_accuracy"]
@@ -122,15 +150,10 @@ def train(
     model = Model(method=method, classes=classes, setups=gatherer.setups, scale=scale, scores=brief, **fields)
 
     each = "each subject" if fits == len(subjects) + 1 else f"each of {fits - 1} groups of subjects"
-    facts = {"validation": f"{each} left out in turn" if scores else "none", "unit": _UNITS[preset]}
-    warnings += [reports.NOT_VALIDATED] * (not scores)
-    report = _report(model, Path(out), Path(labels), rows, scores, warnings) | facts | {"seed": seed}
-    with whole_file(outputs[0], force) as partial_file:
-        model.save(partial_file)
-    _write(report, outputs[1:], force)
-    return report
+    return model, scores, f"{each} left out in turn" if scores else "none"
 
 
+@tracks_files
 def score(
     model: PathLike,
     labels: PathLike,
@@ -143,9 +166,8 @@ def score(
     progress: Progress = lambda *_: None,
 ) -> Report:
     """Run the model's preset on labelled scans, and score each line or pixel. Reports go to `out`: HTML, JSON."""
-    outputs = (
-        [check_output(Path(out).with_suffix(suffix), force, labels) for suffix in (".html", ".json")] if out else []
-    )
+    note_input(model)
+    targets = [Path(out).with_suffix(suffix) for suffix in (".html", ".json")] if out else []
     loaded, rows = Model.load(Path(model)), read_labels(Path(labels))
     spellings = {name.casefold(): name for name in loaded.classes}
     if other := next((row for row in rows if row.label.casefold() not in spellings), None):
@@ -154,14 +176,15 @@ def score(
     result, unit = ("spectral_cluster", "pixel") if loaded.svm else ("tissue_probability", "line")
     gatherer = Gatherer((result,), rows, seed=0)
     chain = Pipeline.load(pipeline or PRESET_OF[loaded.method]).with_model(Path(model))
-    run_through(rows, chain, gatherer, system, settings or {}, progress)
-    samples = gatherer.samples()
-    counts = gatherer.seen, gatherer.usable
-    scores = scores_of(samples.arrays[result], samples.row, rows, loaded.classes, *counts)
-    report = _report(loaded, Path(model), Path(labels), rows, scores, [_NOT_NEW])
-    report |= {"validation": "the finished model, as it runs live", "unit": unit}
-    if outputs:
-        _write(report, outputs, force)
+    with whole_files(targets, force) as drafts:
+        run_through(rows, chain, gatherer, system, settings or {}, progress)
+        samples = gatherer.samples()
+        counts = gatherer.seen, gatherer.usable
+        scores = scores_of(samples.arrays[result], samples.row, rows, loaded.classes, *counts)
+        report = _report(loaded, Path(model), Path(labels), rows, scores, [_NOT_NEW])
+        report |= {"validation": "the finished model, as it runs live", "unit": unit}
+        if drafts:
+            _write(report, drafts)
     return report
 
 
@@ -198,10 +221,6 @@ def _doubts(rows: Sequence[Row], gatherer: Gatherer) -> list[str]:
     reasons = ("no tissue with enough signal", "no whole patch or cell, or no frame,")
     warnings = [
         f"{row.where} has {reasons[not gatherer.seen[row]]} in its range" for row in rows if not gatherer.usable[row]
-    ]
-    warnings += [
-        f"{row.where} shares frames with {other.where.rpartition(', ')[2]}, another subject's, so scores may flatter"
-        for row, other in gatherer.shared.items()
     ]
     for text in warnings[:20]:
         log.warning("%s", text)
@@ -249,7 +268,7 @@ def _report(
     }
 
 
-def _write(report: Report, paths: Sequence[Path], force: bool) -> None:
-    for path, text in zip(paths, (reports.as_html(report), json.dumps(report, indent=2) + "\n"), strict=True):
-        with whole_file(path, force) as partial_file:
-            partial_file.write_text(text, encoding="utf-8")
+def _write(report: Report, drafts: Sequence[Draft]) -> None:
+    as_html, as_json = drafts
+    as_html.write_text(reports.as_html(report))
+    as_json.write_text(json.dumps(report, indent=2) + "\n")

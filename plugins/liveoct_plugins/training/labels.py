@@ -2,14 +2,19 @@
 
 import csv
 import io
+import logging
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from pathlib import Path, PureWindowsPath
 
-from liveoct import InputError, beside, read_text
+from liveoct import InputError, beside, note_input, read_text
+from liveoct_plugins.training.identity import Owners
+
+log = logging.getLogger(__name__)
 
 MAX_BYTES = 20_000_000
 END = 2**62
@@ -65,13 +70,41 @@ def read_labels(path: Path) -> list[Row]:
         for first, last, kind in zip(ends[::2], ends[1::2], _AXES, strict=True):
             if first > last:
                 raise InputError(f"{where}: first_{kind} is {first} and last_{kind} is {last}; swap them")
-        if not (file := beside(path.parent, given["file"])).exists():
-            raise InputError(f"{where}: there is no file {file}; give its path from the folder of {path.name}")
-        rows.append(Row(where, file.resolve(), subject, label, *ends))
+        rows.append(Row(where, Path(given["file"]), subject, label, *ends))
     if not rows:
         raise InputError(f"{path} has no row below its heading; label some scans")
+    rows = _located(rows, path)
+    note_input(*{row.file for row in rows})
+    owners = Owners()
+    for row in rows:
+        owners.claim([row.file], row)
     _check_apart(rows)
     return rows
+
+
+def _located(rows: list[Row], labels: Path) -> list[Row]:
+    """With the real paths of their files."""
+    old_home = _old_home({str(row.file) for row in rows})
+    located = []
+    for row in rows:
+        file, written = beside(labels.parent, row.file), PureWindowsPath(row.file)
+        if old_home and written.root and (moved := labels.parent.joinpath(*written.parts[len(old_home) :])).exists():
+            file = moved
+        if not file.exists():
+            raise InputError(f"{row.where}: there is no file {file}; give its path from the folder of {labels.name}")
+        located.append(replace(row, file=file.resolve()))
+    if old_home:
+        log.warning("%s: its scans are no longer in the folder '%s', so those beside it are read", labels, old_home[-1])
+    return located
+
+
+def _old_home(names: set[str]) -> tuple[str, ...]:
+    """The parts of the folder that all whole paths share, if none of them is left: it has moved, with the labels."""
+    whole = [name for name in names if PureWindowsPath(name).root]
+    if not whole or any(beside(Path(), name).exists() for name in whole):
+        return ()
+    levels = zip(*(PureWindowsPath(name).parent.parts for name in whole), strict=False)
+    return tuple(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
 
 
 def _table(path: Path) -> Iterator[tuple[int, list[str]]]:

@@ -10,6 +10,7 @@ import numpy as np
 from liveoct import Description, Frame, InputError
 from liveoct_plugins.classification.brain import resized
 from liveoct_plugins.classification.setup import Setup, first_difference, setup_of
+from liveoct_plugins.training.identity import Owners
 from liveoct_plugins.training.labels import END, Row
 
 MAX_BYTES = 600_000_000
@@ -45,9 +46,7 @@ class Gatherer:
         self._held: Counter[Row] = Counter()
         self.seen: Counter[Row] = Counter()
         self.usable: Counter[Row] = Counter()
-        self._owners: dict[bytes, Row] = {}
-        self.shared: dict[Row, Row] = {}
-        """Rows with a frame that another subject's row has too."""
+        self._owners = Owners()
         self.setups: dict[str, Setup] = {}
         self.first: tuple[Description, Row] | None = None
 
@@ -74,10 +73,9 @@ class Gatherer:
             inside = inside.ravel()
         first = frame[self.arrays[0]]
         chosen = np.flatnonzero(inside & np.isfinite(first.reshape(len(first), -1)[:, 0]))
-        if len(chosen):
-            other = self._owners.setdefault(hashlib.blake2b(first.data, digest_size=8).digest(), row)
-            if other.subject != row.subject:
-                self.shared.setdefault(row, other)
+        # This finds a part of a recording too. Only features tell frames apart: two may well get the same classes.
+        if len(chosen) and self._checked:
+            self._owners.claim([hashlib.blake2b(first.data, digest_size=8).digest()], row)
         self.seen[row] += int(inside.sum())
         self.usable[row] += len(chosen)
         part = {name: self._of(name, frame[name][chosen], frame, chosen) for name in self.arrays}

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import liveoct
 from liveoct import Description, Feed, Frame, InputError, LiveOCTError, Pipeline, System
+from liveoct_plugins.training.identity import Owners, signs_of
 from liveoct_plugins.training.labels import END, Row
 
 _CHECK_S = 0.1
@@ -37,7 +38,9 @@ def run_through(
     for row in rows:
         by_file[row.file].append(row)
     of_source, of_stages = liveoct.split_settings(settings)
-    pipeline = pipeline.with_settings(of_stages).pruned_to(taker.arrays)
+    pipeline = pipeline.with_settings(of_stages)
+    liveoct.note_input(*pipeline.files_read())
+    pipeline, owners = pipeline.pruned_to(taker.arrays), Owners()
     # Each file is a run of its own, and starting a process would take longer than most do.
     steps = {name: replace(s, run_in="thread") if s.plugin.built_in else s for name, s in pipeline.steps.items()}
     for done, (file, own) in enumerate(by_file.items()):
@@ -47,6 +50,7 @@ def run_through(
         except LiveOCTError as error:
             raise InputError(f"{own[0].where}: {error}") from None
         with feed:
+            owners.claim(signs_of(feed), own[0])
             _run(feed, own, replace(pipeline, steps=steps), taker)
     progress("Reading scans", len(by_file), len(by_file))
 

@@ -7,22 +7,29 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from liveoct.api import PathLike, writer_for
+from liveoct.api import PathLike, SystemLike, writer_for
 from liveoct.archive.job import Job, Recipe
-from liveoct.archive.summary import Row, is_table, write_table
+from liveoct.archive.summary import NOT_DONE, Row, is_table, write_table
+from liveoct.control.controller import OUTPUT
+from liveoct.drafts import clear_leftovers
 from liveoct.errors import InputError
-from liveoct.outputs import check_output, split_name
+from liveoct.file_use import FileUse, note_input, tracks_files
+from liveoct.outputs import check_replaceable, split_name
+from liveoct.pipeline import Pipeline
+from liveoct.runtime.keys import key_file
+from liveoct.system import System
 from liveoct.threads import thread_budget
 
 log = logging.getLogger("liveoct")
 
 
+@tracks_files
 def process_all(
     sources: Sequence[PathLike],
     pipeline: PathLike = "structure",
     *,
     out: PathLike,
-    system: PathLike | None = None,
+    system: SystemLike = None,
     model: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
@@ -37,13 +44,13 @@ def process_all(
     """
     writer_for(out := Path(out).absolute())
     table = out.with_name(f"{split_name(out)[0]}.summary.csv")
-    check_output(table, force or (table.is_file() and is_table(table)))
+    check_replaceable(table, force or (table.is_file() and is_table(table)))
     if workers is not None and (workers < 1 or scheduler):
         raise InputError("give 1 or more workers, or a scheduler, which has its own")
     paths = {"plugins": [Path(file).absolute() for file in options.get("plugins", ())]}
     paths |= {"keys": Path(options["keys"]).absolute()} if options.get("keys") else {}  # type: ignore[dict-item]
-    own_system, own_model = (Path(path).absolute() if path else None for path in (system, model))
-    recipe = Recipe(Path.cwd(), str(pipeline), own_system, own_model, dict(settings or {}), options | paths)
+    own_model = Path(model).absolute() if model else None
+    recipe = Recipe(Path.cwd(), str(pipeline), _for_workers(system), own_model, dict(settings or {}), options | paths)
     digest, given = recipe.digest(), {Path(os.path.abspath(source)): str(source) for source in sources}  # noqa: PTH100
     jobs = [Job(source, output, recipe, digest, force) for source, output in _outputs(list(given), out).items()]
     stems = {split_name(job.output)[0].casefold() for job in jobs}
@@ -54,7 +61,9 @@ def process_all(
             name.rpartition("-")[0].casefold(),
         }:
             raise InputError(f"{given[source]} is a source, and is named like an output; choose another --out")
-    rows: dict[Path, Row] = {job.source: {"status": "not done"} for job in jobs}
+    _check_files(jobs, recipe, table)
+    clear_leftovers(out.parent)
+    rows: dict[Path, Row] = {job.source: {"status": NOT_DONE} for job in jobs}
 
     def note(job: Job, row: Row) -> None:
         counts = {
@@ -67,12 +76,41 @@ def process_all(
         for job in jobs:
             if not force and (row := job.finished()):
                 note(job, row | {"status": "done earlier"})
-        for job, row in _results([job for job in jobs if rows[job.source]["status"] == "not done"], workers, scheduler):
+        for job, row in _results([job for job in jobs if rows[job.source]["status"] == NOT_DONE], workers, scheduler):
             note(job, row)
     finally:
         table_rows = [{"source": given[source], **row} for source, row in rows.items()]
-        write_table(table_rows, table)
+        if any(row["status"] != NOT_DONE for row in table_rows):
+            write_table(table_rows, table)
     return table_rows
+
+
+def _for_workers(system: SystemLike) -> Path | System | None:
+    """They may have another working folder."""
+    if isinstance(system, str | Path):
+        return Path(system).absolute()
+    if isinstance(system, Mapping):
+        return System.from_values(system)
+    return system
+
+
+def _check_files(jobs: list[Job], recipe: Recipe, table: Path) -> None:
+    """Here, since a job knows only its own source and its own output."""
+    pipeline, _, settings = recipe.loaded()
+    pipeline = pipeline if isinstance(pipeline, Pipeline) else Pipeline()
+    shared = [str(step.output) for step in pipeline.steps.values() if step.output and not step.output.is_dir()]
+    if shared and len(jobs) > 1:
+        raise InputError(f"every source would be written to {shared[0]}; leave that sink out, and use --out")
+    if any(key.lower() == f"{OUTPUT}.path" for key in settings):
+        raise InputError(f"setting {OUTPUT}.path: each source's output is named after --out; leave it out")
+    note_input(*(job.source for job in jobs), *pipeline.files_read(), *recipe.options["plugins"])
+    note_input(key_file("scanner", recipe.options.get("keys")))
+    writer = writer_for(jobs[0].output)
+    pipeline = pipeline.with_sink(writer, OUTPUT)
+    outputs = [table, *(job.note for job in jobs)]
+    for job in jobs:
+        outputs += pipeline.with_settings({f"{OUTPUT}.path": job.output}).files_written()
+    FileUse(FileUse.current()).writes(outputs)
 
 
 def _outputs(sources: list[Path], out: Path) -> dict[Path, Path]:

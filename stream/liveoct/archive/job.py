@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -12,10 +12,13 @@ from typing import Any
 
 from liveoct import api, wire
 from liveoct.archive.summary import Row, Summary
+from liveoct.drafts import Draft, commit_all
 from liveoct.errors import LiveOCTError, one_line
+from liveoct.file_use import FileUse
 from liveoct.frame import Frame, Header
-from liveoct.outputs import check_output, put_in_place
+from liveoct.outputs import disk_errors
 from liveoct.pipeline import Pipeline
+from liveoct.review import review_path_of
 from liveoct.sources import open_source, split_settings, system_overrides
 from liveoct.system import System
 
@@ -28,7 +31,7 @@ class Recipe:
 
     folder: Path
     pipeline: str
-    system: Path | None = None
+    system: Path | System | None = None
     model: Path | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -37,9 +40,8 @@ class Recipe:
         """The pipeline, the system, and the settings that are left for the source and the output."""
         of_source, of_steps = split_settings(self.settings)
         of_system = {key: value for key, value in of_source.items() if key.lower().startswith("system.")}
-        system = (System.load(self.system) if self.system else System()).overridden_by(
-            system_overrides(of_system, self.folder)
-        )
+        system = System.load(self.system) if isinstance(self.system, Path) else self.system or System()
+        system = system.overridden_by(system_overrides(of_system, self.folder))
         rest = {key: value for key, value in self.settings.items() if key not in of_system}
         if self.pipeline.lower() in (api.RECORDED, api.SHOWN) and not self.model:
             return self.pipeline, system, rest
@@ -66,13 +68,14 @@ class Job:
     force: bool
 
     @property
-    def _note(self) -> Path:
+    def note(self) -> Path:
+        """Says what the output was made from."""
         return self.output.with_name(f".{self.output.name}.done")
 
     def finished(self) -> Row | None:
         """Its row, if this very output was made from this source in this way."""
         with suppress(OSError, ValueError, KeyError, TypeError, LiveOCTError):
-            note = json.loads(self._note.read_text(encoding="utf-8"))
+            note = json.loads(self.note.read_text(encoding="utf-8"))
             if note["made_from"] == self._inspect()[0] and all(
                 _stamp(self.output.with_name(name)) == stamp for name, stamp in note["files"].items()
             ):
@@ -81,39 +84,46 @@ class Job:
 
     def __call__(self, progress: Callable[[int, int | None], object] | None = None) -> Row:
         """It raises for no file. What a killed worker has left is cleared by the next."""
-        work = self.output.with_name(f".{self.output.name}.partial")
+        work = self.output.parent
         try:
             if not self.force and (row := self.finished()):
                 return row
-            check_output(self.output, self.force or self._was_cut_short(), self.source)
-            shutil.rmtree(work, ignore_errors=True)
-            work.mkdir()
-            return self._made_in(work, progress)
+            may_replace = self.force or self._was_cut_short()
+            with FileUse(None), Draft(self.output, may_replace, tidy=False) as draft:
+                work = draft.path.with_name("job")
+                work.mkdir()
+                row, inputs = self._made_in(work, progress)
+                self._deliver(work, draft, may_replace, {"format": FORMAT_VERSION, "made_from": inputs, "row": row})
+                return row
         except Exception as error:
             text = str(error).partition("\nTraceback")[0] if isinstance(error, LiveOCTError) else one_line(error)
-            return {"status": "failed", "error": text.replace(str(work), str(work.parent))}
-        finally:
-            shutil.rmtree(work, ignore_errors=True)
+            return {"status": "failed", "error": text.replace(str(work), str(self.output.parent))}
 
-    def _made_in(self, work: Path, progress: Callable[[int, int | None], object] | None) -> Row:
+    def _made_in(self, work: Path, progress: Callable[[int, int | None], object] | None) -> tuple[Row, list[str]]:
+        """Its row, and what it was made from."""
         (pipeline, system, settings), summary, (inputs, is_whole) = self.recipe.loaded(), Summary(), self._inspect()
         options = {"system": system, "settings": settings, "progress": progress, **self.recipe.options}
         report = api.process(self.source, pipeline, out=work / self.output.name, also=summary.sink, **options).report
-        row = {"status": "done", "complete": is_whole, **summary.row(), "report": report}
-        # The output itself comes last, so that whatever goes with it is there first.
-        files = sorted(work.iterdir(), key=lambda file: file.name == self.output.name)
-        may_replace = self.force or self._was_cut_short()
-        targets = [check_output(self.output.with_name(file.name), may_replace, self.source) for file in files]
-        note = {"format": FORMAT_VERSION, "made_from": inputs, "files": {f.name: _stamp(f) for f in files}, "row": row}
-        self._note.write_text(json.dumps(note), encoding="utf-8")
-        for file, target in zip(files, targets, strict=True):
-            put_in_place(file, target)
-        return row
+        return {"status": "done", "complete": is_whole, **summary.row(), "report": report}, inputs
+
+    def _deliver(self, work: Path, output: Draft, may_replace: bool, facts: dict[str, Any]) -> None:
+        """The note gets its name first, then any side files, and the output last."""
+        with ExitStack() as claims, disk_errors(self.output):
+            drafts = {self.output.name: output}
+            for file in work.iterdir():
+                if file.name not in drafts:
+                    side_file = Draft(self.output.with_name(file.name), may_replace, tidy=False)
+                    drafts[file.name] = claims.enter_context(side_file)
+            for name, draft in drafts.items():
+                shutil.move(work / name, draft.path)
+            note = claims.enter_context(Draft(self.note, overwrite=True, tidy=False))
+            note.write_text(json.dumps(facts | {"files": {name: _stamp(draft.path) for name, draft in drafts.items()}}))
+            commit_all([*drafts.values(), note])
 
     def _was_cut_short(self) -> bool:
         """Whether a run was stopped between two of its files, so that those which are there are its own."""
         with suppress(OSError, ValueError, KeyError, TypeError):
-            files = json.loads(self._note.read_text(encoding="utf-8"))["files"]
+            files = json.loads(self.note.read_text(encoding="utf-8"))["files"]
             there = {name: _stamp(path) for name in files if (path := self.output.with_name(name)).exists()}
             return self.output.name not in there and all(files[name] == stamp for name, stamp in there.items())
         return False
@@ -124,7 +134,14 @@ class Job:
         with open_source(self.source, system, split_settings(settings)[0]) as feed:
             first = next(iter(feed), Frame(Header(), {}))
             content = _digest({"system": feed.description.system.model_dump()}, first.arrays)
-            return [self.digest, _stamp(self.source), content], getattr(feed.source, "complete", True)
+            is_whole = getattr(feed.source, "complete", True)
+        stamps = [_stamp(self.source)]
+        if (
+            self.recipe.options.get("bookmarks") is not None
+            and (review := review_path_of(self.source.resolve())).exists()
+        ):
+            stamps.append(_stamp(review))
+        return [self.digest, *stamps, content], is_whole
 
 
 def _digest(facts: wire.Message, arrays: Mapping[str, Any] | None = None) -> str:

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from liveoct.description import Description
+from liveoct.drafts import Draft
 from liveoct.frame import Frame, Gap
-from liveoct.outputs import as_cell, put_in_place
+from liveoct.outputs import as_cell, disk_errors
 from liveoct.plugin import sink
 from liveoct.selection import NOT_SELECTED
 
 Row = dict[str, Any]
+NOT_DONE = "not done"
+_OTHER_WRITER_S = 60.0
 _FIRST_COLUMNS = ("source", "output", "status", "error")
 
 
@@ -61,19 +64,35 @@ class Summary:
 
 
 def write_table(rows: Sequence[Row], path: Path) -> None:
-    """An earlier table's rows for other outputs stay, so that an archive may be done in parts."""
-    if path.is_file() and is_table(path):
-        new = {as_cell(row.get(key, "")) for row in rows for key in ("source", "output")} | {""}
-        with path.open(encoding="utf-8", errors="replace", newline="") as file:
-            rows = [*(old for old in csv.DictReader(file) if not new & {old["source"], old["output"]}), *rows]
-    columns = [
-        key for key in dict.fromkeys((*_FIRST_COLUMNS, *(key for row in rows for key in row))) if key != "report"
-    ]
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        cells = (columns, *([row.get(key, "") for key in columns] for row in rows))
-        csv.writer(file).writerows([as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in cells)
-    put_in_place(partial, path)
+    """An earlier table's rows for other outputs stay, so that an archive may be done in parts, even at once."""
+    rows = [{key: as_cell(cell) if isinstance(cell, str) else cell for key, cell in row.items()} for row in rows]
+    with Draft(path, overwrite=True, wait_s=_OTHER_WRITER_S) as draft, disk_errors(path):
+        if path.is_file() and is_table(path):
+            with path.open(encoding="utf-8", errors="replace", newline="") as file:
+                rows = _merged(list(csv.DictReader(file, restkey="report", restval="")), rows)
+        keys = dict.fromkeys((*_FIRST_COLUMNS, *(key for row in rows for key in row)))
+        columns = [key for key in keys if key != "report"]
+        with draft.path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+            table = csv.writer(file)
+            table.writerow(map(as_cell, columns))
+            table.writerows([row.get(key, "") for key in columns] for row in rows)
+        draft.commit()
+
+
+def _merged(earlier: list[Row], rows: Sequence[Row]) -> list[Row]:
+    """A source that has no new output keeps the figures of its old one."""
+    outputs = {row["output"] for row in rows if row.get("output")}
+    kept = {old["source"]: old for old in earlier if old["output"] and old["output"] not in outputs}
+    merged = []
+    for row in rows:
+        old = kept.pop(row["source"], None)
+        if old is None or row.get("output"):
+            merged.append(row)
+        elif row["status"] == NOT_DONE:
+            merged.append(old)
+        else:
+            merged.append(old | {"status": row["status"], "error": row.get("error", "")})
+    return [*kept.values(), *merged]
 
 
 def is_table(path: Path) -> bool:

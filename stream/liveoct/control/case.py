@@ -5,6 +5,7 @@ from pathlib import Path
 
 from liveoct import wire
 from liveoct.description import Description
+from liveoct.drafts import whole_files
 from liveoct.errors import InputError
 
 
@@ -25,7 +26,8 @@ class Case:
     def lock_as(self, fingerprint: str | None) -> None:
         """The lock outlasts the run."""
         if fingerprint:
-            self._lock.write_text(fingerprint, encoding="ascii")
+            with whole_files([self._lock], overwrite=True) as (draft,):
+                draft.write_text(fingerprint)
         else:
             self._lock.unlink(missing_ok=True)
 

@@ -19,12 +19,15 @@ from liveoct.control.recorded import recorded_pipeline
 from liveoct.control.replay import ReplayControl
 from liveoct.errors import InputError, RunError, suggest
 from liveoct.feed import FIXED_KEYS, Feed, recalibrated
+from liveoct.file_use import FileUse, note_input, note_inputs_of
 from liveoct.frame import Event
-from liveoct.outputs import check_output, unused_path
+from liveoct.outputs import check_not_being_written, check_output, unused_path
 from liveoct.pipeline import Pipeline, Step, default_name
+from liveoct.plausibility.calibration import check_calibration
 from liveoct.plugin import Compute
 from liveoct.runtime.changeover import Changeover
 from liveoct.runtime.hub import Hub
+from liveoct.runtime.keys import key_file
 from liveoct.runtime.link import Link
 from liveoct.settings import beside
 from liveoct.sources import split_settings, system_overrides
@@ -57,6 +60,8 @@ class Controller:
         self._changeover, self._changing = Changeover(hub), threading.Lock()
         self._recording, self._replay = threading.Lock(), ReplayControl(hub, feed)
         self._followed = feed.description.pipeline
+        self._files = FileUse.current()
+        """Of the command that has started the run. Changes come in other threads, and are checked against it."""
         self.address: str | None = None
         self.monitor = hub.monitor
 
@@ -65,6 +70,7 @@ class Controller:
         return self._hub.config.pipeline
 
     def start(self, pipeline: Pipeline) -> None:
+        self._check_files(pipeline)
         self._changeover.carry_out(lambda _: (pipeline.on(self._options.compute), None), "")
         if (link := self._link_of(CONSOLE)) and (peers := self._hub.supervisor.peers.get(link)):
             self.address = peers[0].address
@@ -81,7 +87,8 @@ class Controller:
         if hasattr(self._replay, command):
             return dict(getattr(self._replay, command)(**arguments))
         version = self._hub.config.version
-        reply = dict(getattr(self, f"_{command}")(folder, **arguments))
+        with FileUse(self._files):
+            reply = dict(getattr(self, f"_{command}")(folder, **arguments))
         if reply.get("config_version", version) != version:
             self._replay.redraw()
         return reply
@@ -92,7 +99,7 @@ class Controller:
             self._hub.call(partial(self._hub.pass_on, event))
         files = self._options.follows
         if event.kind == "pipeline" and files is not None and event.data != self._followed:
-            with self._changing:
+            with self._changing, FileUse(self._files):
                 steps = recorded_pipeline(event.data, files, self._feed.name).steps
                 kept = {name for name in steps if event.data[name] == self._followed.get(name)} & {*self.pipeline.steps}
                 steps = {name: self.pipeline.steps[name] if name in kept else step for name, step in steps.items()}
@@ -195,6 +202,7 @@ class Controller:
     def _load_system(self, folder: Path, system: str | Path | System) -> Reply:
         with self._unlocked():
             loaded = system if isinstance(system, System) else System.load(beside(folder, system))
+            note_inputs_of(loaded)
             name = loaded.name if isinstance(system, System) else system
             return self._apply(self.pipeline, self._fitting(loaded), f"load system {name}".strip())
 
@@ -204,9 +212,11 @@ class Controller:
         with self._recording:
             case = self._options.case
             path = beside(folder, path) if path else case.next_recording() if case else unused_path(folder, ".mcap")
-            settings = {"path": check_output(path, force, self._feed.name), "overwrite": force}
+            settings = {"path": path, "overwrite": force}
             step = Pipeline().with_sink("mcap", RECORDER, settings=settings).steps[RECORDER]
             self._check_free(step)
+            check_output(path, force)
+            self._check_files(_with_recorder(self.pipeline, step))
             return self._set_recorder(step, f"record to {path}", seconds_before) | {"path": str(path)}
 
     def _stop_recording(self, _: Path) -> Reply:
@@ -276,6 +286,7 @@ class Controller:
 
     def _apply(self, pipeline: Pipeline, system: System | None, text: str) -> Reply:
         pipeline = pipeline.on(self._options.compute)
+        self._check_files(_with_recorder(pipeline, self.pipeline.steps.get(RECORDER)))
         return self._changeover.carry_out(
             lambda now: (_with_recorder(pipeline, now.pipeline.steps.get(RECORDER)), system), text
         )
@@ -294,7 +305,9 @@ class Controller:
 
     def _fitting(self, system: System) -> System:
         described = self._hub.described
-        recalibrated(described, system).system.check_fits(described.samples, self._feed.name)
+        whole = recalibrated(described, system).system
+        whole.check_fits(described.samples, self._feed.name)
+        check_calibration(whole, system.model_fields_set, described.samples)
         wanted = described.system.overridden_by(system)
         for key in FIXED_KEYS:
             if getattr(wanted, key) != getattr(described.system, key):
@@ -318,6 +331,16 @@ class Controller:
             if _share_a_file(old, new):
                 raise InputError(f"{new.settings['path']} is being written by '{old.name}'; choose another name")
 
+    def _check_files(self, pipeline: Pipeline) -> None:
+        """No sink may write what the run reads or has read, nor what another writes, here or in any other run."""
+        new = {name: step for name, step in pipeline.steps.items() if step is not self.pipeline.steps.get(name)}
+        note_input(*replace(pipeline, steps=new).files_read(), key_file("scanner", self._options.keys))
+        FileUse(FileUse.current()).writes(pipeline.files_written(self._feed.description.arrays))
+        running = {step.output for step in self.pipeline.steps.values()}
+        for step in new.values():
+            if step.output and step.output not in running and not step.output.is_dir():
+                check_not_being_written(step.output)
+
     def _link_of(self, name: str) -> Link | None:
         return next((route.link for route in self._hub.config.routes if name in route.link.names), None)
 
@@ -333,5 +356,5 @@ def _with_recorder(pipeline: Pipeline, recorder: Step | None) -> Pipeline:
 
 
 def _share_a_file(*steps: Step) -> bool:
-    paths = [step.settings.get("path") if step.plugin.kind == "sink" else None for step in steps]
+    paths = [step.output for step in steps]
     return all(paths) and len({Path(str(path)).resolve() for path in paths}) == 1

@@ -1,23 +1,18 @@
 """The commands of a replay. Each has the name that it has in the control API."""
 
 import time
-import zlib
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from liveoct.control.commands import Reply
 from liveoct.errors import InputError, RunError
 from liveoct.feed import Feed
-from liveoct.frame import Frame
 from liveoct.runtime.hub import SIGNAL_CHECK_S, Hub
 from liveoct.runtime.transport import Transport
-
-MAX_EVENTS_OF_A_KIND = 1000
-_MAX_TEXT_CHARACTERS = 120  # but for bookmarks, which are whole
+from liveoct.timeline import timeline_of
 
 
 class ReplayControl:
@@ -47,31 +42,8 @@ class ReplayControl:
 
     def timeline(self) -> Reply:
         self._check_is_file()
-        source, kinds = self._feed.source, dict[str, list[dict[str, Any]]]()
-        for gap in getattr(source, "gaps", list)():
-            event = {"kind": "gap", "seq": gap.first_seq, "frames": gap.frames, "text": gap.cause}
-            kinds.setdefault("gap", []).append(event)
-        for kind, data, seq, utc_ns in getattr(source, "events", list)():
-            text = str(data.get("text", ""))[: None if kind == "bookmark" else _MAX_TEXT_CHARACTERS]
-            details = {key: data[key] for key in ("site", "lines") if key in data}
-            kinds.setdefault(kind, []).append({"kind": kind, "seq": seq, "utc_ns": utc_ns, "text": text, **details})
-        steps = {
-            kind: 1 if kind == "bookmark" else -(-len(alike) // MAX_EVENTS_OF_A_KIND) for kind, alike in kinds.items()
-        }
-        events = [event for kind, alike in kinds.items() for event in alike[:: steps[kind]]]
-        first, last = self._feed.span
-        return {
-            "path": str(self._path),
-            "first": first,
-            "last": last,
-            "identity": getattr(source, "identity", None) or self._digests(),
-            "events": events,
-        }
-
-    def _digests(self) -> list[str]:
-        """Of the frames at its ends, to tell a file from another that once had its name."""
-        frames = (next(item for item in self._feed.events(end) if isinstance(item, Frame)) for end in self._feed.span)
-        return [f"{zlib.crc32(frame[self._feed.description.raw_name].data):08x}" for frame in frames]
+        assert self._path
+        return timeline_of(self._feed, self._path)
 
     def _check_is_file(self) -> None:
         if not self._feed.can_seek:

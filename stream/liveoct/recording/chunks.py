@@ -19,6 +19,7 @@ from mcap.data_stream import RecordBuilder
 from mcap.opcode import Opcode
 from zlib_ng import zlib_ng
 
+from liveoct.locks import hold_open_file
 from liveoct.recording import layout
 from liveoct.recording.layout import Topic
 
@@ -49,13 +50,14 @@ _CHANNELS = {
 class ChunkFile:
     """A write that fails leaves nothing behind, so the file can go on once the disk has room again."""
 
-    def __init__(self, path: Path, overwrite: bool) -> None:
+    def __init__(self, path: Path) -> None:
         self.size = self._first_ns = self._last_ns = 0
         self._counts = dict.fromkeys(Topic, 0)
         self._closing, self._deleted = threading.Event(), False
         self._sync_error: OSError | None = None
         with ExitStack() as undo:
-            self._file = undo.enter_context(path.open("wb" if overwrite else "xb", buffering=0))
+            self._file = undo.enter_context(path.open("wb" if path.is_char_device() else "xb", buffering=0))
+            hold_open_file(self._file.fileno())
             library = f"liveoct {metadata.version('liveoct')}"
             self._append(layout.MAGIC + _bytes_of(records.Header(profile=layout.PROFILE, library=library)))
             self._index: IO[bytes] | None = None
@@ -74,8 +76,7 @@ class ChunkFile:
 
     def write(self, *messages: tuple[Topic, list[Any], int]) -> None:
         """All of them or none. Each is its topic, its parts and its sequence number."""
-        if self._deleted:
-            raise OSError(errno.ENOENT, "the file was deleted")
+        self._check_not_deleted()
         if error := self._sync_error:
             self._sync_error = None
             raise error
@@ -126,9 +127,14 @@ class ChunkFile:
 
     def close(self) -> None:
         with self._resources:
-            os.fsync(self._file.fileno())
+            self._sync_now()
+        self._check_not_deleted()
         if self._sync_error:
             raise self._sync_error
+
+    def _check_not_deleted(self) -> None:
+        if self._deleted:
+            raise OSError(errno.ENOENT, "the file was deleted")
 
     def _add_to_index(self, record: bytes) -> None:
         index, self._index = self._index, None
@@ -174,7 +180,10 @@ class ChunkFile:
     def _sync(self) -> None:
         while not self._closing.wait(SYNC_PERIOD_S):
             try:
-                os.fsync(self._file.fileno())
-                self._deleted = not os.fstat(self._file.fileno()).st_nlink
+                self._sync_now()
             except OSError as error:
                 self._sync_error = error
+
+    def _sync_now(self) -> None:
+        os.fsync(self._file.fileno())
+        self._deleted = not os.fstat(self._file.fileno()).st_nlink

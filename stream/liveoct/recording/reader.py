@@ -39,10 +39,15 @@ class Recording:
         first = next(self._descriptions(self._of(Topic.DESCRIPTION)), None)
         if first is None:
             raise InputError(f"{path} is cut before its first frame, or is not a liveoct recording; copy it again")
-        self.description, self._first_seq = first
-        self.first, self.last = (self._header_from(order) or Header() for order in (self._frames, self._frames[::-1]))
-        """The headers of the frames at its ends."""
+        self._first_seq = first[1]
+        self.first, self.last = (self._bare_header_from(order) for order in (self._frames, self._frames[::-1]))
+        """The headers of the frames at its ends, without their arrays."""
         self.duration_s = (self.last.monotonic_ns - self.first.monotonic_ns) / 1e9
+
+    @property
+    def description(self) -> Description:
+        """The first. It is read each time, since a case has many recordings, and a calibration may be large."""
+        return next(self._descriptions(self._of(Topic.DESCRIPTION)))[0]
 
     def __iter__(self) -> Iterator[Description | Frame | Gap]:
         return self.items()
@@ -132,6 +137,11 @@ class Recording:
     def _header_from(self, places: np.ndarray) -> Header | None:
         """Of the first frame among them that is not damaged."""
         return next((message["header"] for message, _ in self._messages(places) if "header" in message), None)
+
+    def _bare_header_from(self, places: np.ndarray) -> Header:
+        """A header's arrays would keep its whole frame in memory."""
+        header = self._header_from(places) or Header()
+        return header._replace(line_positions_mm=None, line_flags=None, reference=None)
 
     def _bisect(self, value: float, key: Callable[[Header], int]) -> int:
         def key_at(index: int) -> float:

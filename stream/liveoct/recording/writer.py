@@ -1,13 +1,15 @@
 """Writing a recording, so that whatever has been written can be read after a crash."""
 
 from collections import deque
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from liveoct import wire
 from liveoct.description import Description
+from liveoct.drafts import Draft
 from liveoct.frame import Event, Frame, Gap
+from liveoct.outputs import unused_path
 from liveoct.recording import layout
 from liveoct.recording.chunks import ChunkFile
 from liveoct.recording.layout import Topic
@@ -16,10 +18,25 @@ MAX_WAITING = 10_000
 
 
 class RecordingWriter:
-    """A frame that the disk refuses becomes a gap. Gaps, events and descriptions wait until it has room again."""
+    """A frame that the disk refuses becomes a gap. Gaps, events and descriptions wait until it has room again.
 
-    def __init__(self, path: Path, *, overwrite: bool = False) -> None:
-        self._file = ChunkFile(path, overwrite)
+    A `live` recording can be read as it grows, and after a crash. To `overwrite` a file, it grows beside that one, as
+    NAME.unfinished.mcap, and takes its place at the end. Any other is hidden until it is whole.
+    """
+
+    def __init__(self, path: Path, *, overwrite: bool = False, live: bool = True) -> None:
+        with ExitStack() as undo:
+            self._draft = undo.enter_context(Draft(path, overwrite))
+            self._live = live and not self._draft.is_device
+            self.is_beside_an_older_file = self._live and path.exists()
+            self.path = self._draft.path
+            """Where the frames are going."""
+            if self.is_beside_an_older_file:
+                self.path = unused_path(self._draft.place.parent, path.suffix, f"{path.stem}.unfinished")
+            elif self._live:
+                self.path = self._draft.place
+            self._file = ChunkFile(self.path)
+            undo.pop_all()
         self._description: Description | None = None
         self._first_seq: int | None = None
         self._is_full = False
@@ -62,23 +79,40 @@ class RecordingWriter:
             self._waiting.append((Topic.EVENT, message))
             self._try_writing()
 
-    def close(self, complete: bool = True) -> None:
-        """Without `complete`, the file stays unfinished, and says so when it is opened."""
-        try:
-            self._file.use_reserve()
-            if self._first_seq is None:
-                self._describe_from(0)
-            if complete:
-                self._waiting.append((Topic.EVENT, {"event": "end"}))
+    def close(self, complete: bool = True, *, replace: bool = True) -> None:
+        """Without `complete`, a live file stays unfinished, and says so when it is opened.
+
+        An older file stays unless it is `complete`, and is to `replace` it.
+        """
+        with self._draft:
             try:
-                self._catch_up()
-            except OSError:  # descriptions are large, and no frame follows these
-                self._waiting = deque(item for item in self._waiting if item[0] != Topic.DESCRIPTION)
-                self._catch_up()
-            if complete:
-                self._file.finish()
-        finally:
-            self._file.close()
+                self._end(complete)
+            finally:
+                self._file.close()
+            if complete and replace and (self.is_beside_an_older_file or not self._live):
+                self._draft.commit(self.path)
+
+    def discard(self) -> None:
+        """In place of `close`: leave no file."""
+        with self._draft:
+            with suppress(OSError):
+                self._file.close()
+            if self._live:
+                self.path.unlink(missing_ok=True)
+
+    def _end(self, complete: bool) -> None:
+        self._file.use_reserve()
+        if self._first_seq is None:
+            self._describe_from(0)
+        if complete:
+            self._waiting.append((Topic.EVENT, {"event": "end"}))
+        try:
+            self._catch_up()
+        except OSError:  # descriptions are large, and no frame follows these
+            self._waiting = deque(item for item in self._waiting if item[0] != Topic.DESCRIPTION)
+            self._catch_up()
+        if complete:
+            self._file.finish()
 
     def _describe_from(self, seq: int) -> None:
         self._first_seq = seq if self._first_seq is None else self._first_seq

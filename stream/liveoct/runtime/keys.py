@@ -1,6 +1,5 @@
 """The CURVE keys that let a scanner's computer, and no other, use a worker's host."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,8 +7,9 @@ import platformdirs
 import zmq
 from pydantic import BaseModel, Field
 
+from liveoct.drafts import whole_files
 from liveoct.errors import InputError
-from liveoct.outputs import check_output
+from liveoct.file_use import tracks_files
 from liveoct.settings import read_toml, validate
 
 Role = Literal["scanner", "worker"]
@@ -30,24 +30,29 @@ def default_path(role: Role) -> Path:
     return platformdirs.user_config_path("liveoct") / f"{role}.key"
 
 
+@tracks_files
 def make_keys(folder: Path | None = None, force: bool = False) -> list[Path]:
     """Write scanner.key and worker.key, which only this user may read."""
     folder = folder or default_path("scanner").parent
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     pairs = {role: [key.decode() for key in zmq.curve_keypair()] for role in ("scanner", "worker")}
-    paths = [check_output(folder / f"{role}.key", force) for role in pairs]
-    for path, role, other in zip(paths, pairs, reversed(pairs), strict=True):
-        values = {"role": role, "public": pairs[role][0], "secret": pairs[role][1], "other": pairs[other][0]}
-        path.unlink(missing_ok=True)
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            file.write("version = 1\n" + "".join(f"{key} = '{value}'\n" for key, value in values.items()))
+    paths = [folder / f"{role}.key" for role in pairs]
+    with whole_files(paths, force) as drafts:
+        for draft, role, other in zip(drafts, pairs, reversed(pairs), strict=True):
+            values = {"role": role, "public": pairs[role][0], "secret": pairs[role][1], "other": pairs[other][0]}
+            draft.path.touch(mode=0o600)
+            draft.write_text("version = 1\n" + "".join(f"{key} = '{value}'\n" for key, value in values.items()))
     return paths
 
 
-def load_keys(role: Role, path: Path | None) -> Keys:
+def key_file(role: Role, path: Path | None) -> Path:
     """`path` is the file, or the folder that it is in."""
     path = path or default_path(role)
-    path = path / f"{role}.key" if path.is_dir() else path
+    return path / f"{role}.key" if path.is_dir() else path
+
+
+def load_keys(role: Role, path: Path | None) -> Keys:
+    path = key_file(role, path)
     if not path.is_file():
         raise InputError(
             f"{path}: no such file, and a link to another computer needs keys; make them with liveoct keys, "

@@ -4,7 +4,7 @@ import logging
 import time
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from liveoct.description import ArraySpec, uncorrected_in
 from liveoct.errors import RunError
@@ -31,6 +31,14 @@ class _Alarm:
     """The step's count at its last fault. The alarm ends only when that has risen."""
 
 
+class _Loss(NamedTuple):
+    """A recorder's counts when it was last seen to have missed a frame."""
+
+    missed: int
+    processed: int
+    at_ns: int
+
+
 class Monitor:
     """Written by the hub's thread. Any may read the report."""
 
@@ -52,6 +60,7 @@ class Monitor:
         self.notice = ""
         """An alarm that is no step's fault."""
         self._alarms: dict[str, _Alarm] = {}
+        self._losses: dict[Link, _Loss] = {}
         self._history: deque[tuple[int, int]] = deque(maxlen=64)
 
     @property
@@ -142,12 +151,15 @@ class Monitor:
         stages = [self._tallies[name] for route in routes if not route.worker.is_sink for name in route.link.names]
         facts = {key: value for route in routes for key, value in self.facts.get(route.link, {}).items()}
         recorders = [route.link for route in routes if route.worker.records]
+        self._losses = {link: self._latest_loss(link, now_ns) for link in recorders if link.missed}
         recording = "on" if recorders and not (self.source_ended and self.ended_ns) else None
+        if any(self._is_losing(link, now_ns) for link in self._losses):
+            recording = "failed"
         return facts | {
             "lines_per_s": (self.lines - then_lines) * 1e9 / max(now_ns - then_ns, 1),
             "skipped": max((tally.skipped for tally in stages), default=0),
             "lost": self.lost_at_source + self._missed(),
-            "recording": "failed" if any(link.missed for link in recorders) else recording,
+            "recording": recording,
             "run": self.run_id,
             "failing": [name for name in self._alarms if name in self._config.record],
             "ended": self.source_ended,
@@ -155,6 +167,17 @@ class Monitor:
             "locked": self.locked,
             "alarms": self._alarm_texts(facts.get("disk_minutes_left"), now_ns),
         }
+
+    def _latest_loss(self, recorder: Link, now_ns: int) -> _Loss:
+        known = self._losses.get(recorder)
+        if known and known.missed == recorder.missed:
+            return known
+        return _Loss(recorder.missed, self._tallies[recorder.worker.name].processed, now_ns)
+
+    def _is_losing(self, recorder: Link, now_ns: int) -> bool:
+        """Until it has written again, and has missed nothing for as long as an alarm stays."""
+        loss, tally = self._losses[recorder], self._tallies[recorder.worker.name]
+        return tally.processed == loss.processed or now_ns - loss.at_ns <= ALARM_NS
 
     def _alarm_texts(self, disk_minutes_left: object, now_ns: int) -> list[str]:
         texts = [alarm.text for alarm in self._alarms.values()] + [self.notice] * bool(self.notice)
@@ -165,7 +188,7 @@ class Monitor:
                 texts.append(f"{name}: too slow for the live view, which is shown without it")
             if route.worker.records and link.missed:
                 texts.append(self._missing(name))
-            elif route.worker.records and link.queue and not self._schedule.lossless:
+            if route.worker.records and link.queue and not self._schedule.lossless:
                 behind_s = (now_ns - next(iter(link.queue.values())).ready_ns) // _SECOND_NS
                 texts += [f"{name}: the disk is {behind_s} s behind"] * (behind_s > 0)
         if isinstance(disk_minutes_left, float) and disk_minutes_left < LOW_DISK_MINUTES:
@@ -183,4 +206,6 @@ class Monitor:
         return sum(tally.skipped + tally.failed for tally in self._recorders())
 
     def _missing(self, name: str) -> str:
-        return f"{name}: {self._missed()} frames are missing from the recording; use a faster disk with more room"
+        """Frames that the disk has refused have an alarm of their own, with their remedy."""
+        text = f"{name}: {self._missed()} frames are missing from the recording"
+        return f"{text}; use a faster disk" if self._tallies[name].skipped else text

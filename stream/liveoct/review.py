@@ -1,20 +1,19 @@
 """Bookmarks and labels for a recording, kept in a file beside it. The recording itself is only read."""
 
-import csv
-import io
 import secrets
-from collections.abc import Mapping
-from itertools import combinations
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
 
-from liveoct import InputError
-from liveoct_plugins.export.partial import whole_file
+from liveoct.drafts import Draft
+from liveoct.errors import InputError
 
 MAX_MARKS = 2000
 MAX_FILE_BYTES = 20_000_000
+_OTHER_WRITER_S = 5.0
 _RECORDED = "recorded-"
 _RANGE = ("first_frame", "last_frame", "first_line", "last_line")
 
@@ -78,17 +77,8 @@ class Review:
 
     def __init__(self, timeline: Mapping[str, Any]) -> None:
         self._timeline, self.source = timeline, Path(timeline["path"])
-        self._path = self.source.with_name(f"{self.source.name}.review.json")
-        self._file = _File()
-        if self._path.exists():
-            if self._path.stat().st_size > MAX_FILE_BYTES:
-                raise InputError(f"{self._path} is over {MAX_FILE_BYTES // 10**6} MB; move it away")
-            try:
-                self._file = _File.model_validate_json(self._path.read_text("utf-8-sig", errors="replace"))
-            except ValidationError as error:
-                raise InputError(f"{self._path}: {explained(error)}; mend it, or move it away") from None
-            if not set(self._file.identity) <= set(timeline["identity"]):
-                raise InputError(f"{self._path} is of other frames than {self.source.name} has now; move it away")
+        self._path = review_path_of(self.source)
+        self._file = self._read()
 
     @property
     def subject(self) -> str:
@@ -100,8 +90,9 @@ class Review:
     @property
     def marks(self) -> list[Mark]:
         bookmarks = [event for event in self._timeline["events"] if event["kind"] == "bookmark"]
-        marks = {mark.id: mark for mark in (*map(_recorded, bookmarks), *self._file.marks)}
-        return sorted(marks.values(), key=lambda mark: (mark.first_frame, mark.first_line or 0))
+        edited = {mark.id for mark in self._file.marks}
+        unedited = [mark for mark in map(_recorded, bookmarks) if mark.id not in edited]
+        return sorted([*unedited, *self._file.marks], key=lambda mark: (mark.first_frame, mark.first_line or 0))
 
     def facts(self) -> dict[str, Any]:
         marks = [m.model_dump() | {"title": m.title, "recorded": m.id.startswith(_RECORDED)} for m in self.marks]
@@ -110,43 +101,54 @@ class Review:
 
     def save(self, changes: Mapping[str, Any]) -> None:
         """Of the mark with their `id`, only the fields given change, so another page's edits stay."""
-        old = next((dict(mark) for mark in self.marks if mark.id == changes.get("id")), {})
-        mark, first, last = Mark(**old | dict(changes)), self._timeline["first"], self._timeline["last"]
-        if mark.label and not first <= mark.first_frame <= mark.last_frame <= last:
-            raise InputError(f"{mark.title} is outside the file, which has frames {first} to {last}")
-        self._write(marks=[*(other for other in self._file.marks if other.id != mark.id), mark])
+        with self._editing() as file:
+            old = next((dict(mark) for mark in self.marks if mark.id == changes.get("id")), {})
+            mark, first, last = Mark(**old | dict(changes)), self._timeline["first"], self._timeline["last"]
+            if mark.label and not first <= mark.first_frame <= mark.last_frame <= last:
+                raise InputError(f"{mark.title} is outside the file, which has frames {first} to {last}")
+            file.marks = [*(other for other in file.marks if other.id != mark.id), mark]
 
     def delete(self, mark_id: str) -> None:
-        self._write(marks=[mark for mark in self._file.marks if mark.id != mark_id])
+        with self._editing() as file:
+            file.marks = [mark for mark in file.marks if mark.id != mark_id]
 
     def set_subject(self, subject: str) -> None:
-        self._write(subject=subject)
+        with self._editing() as file:
+            file.subject = subject
 
-    def labels_csv(self) -> bytes:
-        """With a byte order mark, for Excel."""
-        if not (labelled := [mark for mark in self.marks if mark.label]):
-            raise InputError("no mark has a class yet; give one to a site or a range")
-        for one, other in combinations(labelled, 2):
-            if one.overlaps(other):
-                raise InputError(f"'{one.title}' and '{other.title}' overlap; change a range, or clear a class")
-        name, text = self.source.name, io.StringIO()
-        table = csv.writer(text)
-        table.writerow(("file", "subject", "label", *_RANGE))
-        for mark in labelled:
-            file = name if name[0].isalnum() else f"./{name}"
-            table.writerow((file, self.subject, mark.label, *(getattr(mark, key) for key in _RANGE)))
-        return text.getvalue().encode("utf-8-sig", errors="replace")
+    @staticmethod
+    def explained(error: ValidationError) -> str:
+        """What is wrong with a mark, or with any other request of a page, in one line."""
+        fault = error.errors()[0]
+        key = next((part for part in reversed(fault["loc"]) if isinstance(part, str) and part != "mark"), "")
+        return f"{key.replace('_', ' ')}: " * bool(key) + fault["msg"].removeprefix("Value error, ")
 
-    def _write(self, **changes: Any) -> None:
-        self._file = _File(**dict(self._file) | changes | {"identity": self._timeline["identity"]})
-        with whole_file(self._path, overwrite=True) as partial:
-            partial.write_text(self._file.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    def _read(self) -> _File:
+        if not self._path.is_file():
+            return _File()
+        if self._path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{self._path} is over {MAX_FILE_BYTES // 10**6} MB; move it away")
+        try:
+            file = _File.model_validate_json(self._path.read_text("utf-8-sig", errors="replace"))
+        except ValidationError as error:
+            raise InputError(f"{self._path}: {self.explained(error)}; mend it, or move it away") from None
+        if not set(file.identity) <= set(self._timeline["identity"]):
+            raise InputError(f"{self._path} is of other frames than {self.source.name} has now; move it away")
+        return file
+
+    @contextmanager
+    def _editing(self) -> Iterator[_File]:
+        """It is read anew once it is ours, so that an edit from another run is kept."""
+        with Draft(self._path, overwrite=True, wait_s=_OTHER_WRITER_S) as draft:
+            self._file = self._read()
+            yield self._file
+            self._file.identity = self._timeline["identity"]
+            draft.write_text(self._file.model_dump_json(indent=2) + "\n")
+            draft.commit()
 
 
-def explained(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    key = next((part for part in reversed(fault["loc"]) if isinstance(part, str) and part != "mark"), "")
-    return f"{key.replace('_', ' ')}: " * bool(key) + fault["msg"].removeprefix("Value error, ")
+def review_path_of(source: Path) -> Path:
+    return source.with_name(f"{source.name}.review.json")
 
 
 def _recorded(event: Mapping[str, Any]) -> Mark:
