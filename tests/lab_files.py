@@ -8,8 +8,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 import tifffile
+from pydicom import Dataset, FileMetaDataset
+from pydicom.uid import ExplicitVRLittleEndian
+
+import liveoct
 
 ELECTRONS = 50.0
+IN_DB = {"content": "db", "db_per_count": 0.25}
 
 
 def fringes(depth_px, frames=3, lines=20, samples=256, k=None, phase=0.0):
@@ -115,10 +120,29 @@ def vortex_hdf5(path, stack, frames=None, matlab=False):
 
 
 def mat73(path, **variables):
+    """A dict is a struct, and a list is a cell array."""
+
+    def add(group, name, value):
+        if isinstance(value, dict):
+            item, kind = group.create_group(name), "struct"
+            for field in value.items():
+                add(item, *field)
+        elif isinstance(value, list):
+            store = file.require_group("#refs#")
+            references = [[add(store, f"r{len(store)}", own).ref] for own in value]
+            item, kind = group.create_dataset(name, data=references, dtype=h5py.ref_dtype), "cell"
+        else:
+            stored = np.ascontiguousarray(np.atleast_2d(value).T)
+            if stored.dtype.kind == "c":
+                stored = stored.view([("real", value.real.dtype), ("imag", value.real.dtype)])
+            item = group.create_dataset(name, data=stored, compression="gzip")
+            kind = "char" if name == "note" else value.real.dtype.name
+        item.attrs["MATLAB_class"] = np.bytes_(kind)
+        return item
+
     with h5py.File(path, "w", userblock_size=512) as file:
-        for name, array in variables.items():
-            dataset = file.create_dataset(name, data=np.atleast_2d(array).T, compression="gzip")
-            dataset.attrs["MATLAB_class"] = np.bytes_("char" if name == "note" else array.dtype.name)
+        for variable in variables.items():
+            add(file, *variable)
     with Path(path).open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
     return Path(path)
@@ -131,3 +155,37 @@ def myoct(path, db, **axes):
     header = json.dumps({"metadata": axes, "clim": [high, low], "version": 3})
     tifffile.imwrite(path, counts, software=header, compression="packbits", photometric="minisblack", metadata=None)
     return Path(path)
+
+
+def tissue(surface_px=20, depths=96, lines=32, seed=0):
+    """(depth, line) uint8: a logarithmic image with speckle, at 0.25 dB a count."""
+    below = np.arange(depths)[:, None] - surface_px
+    power = 10 + np.where(below >= 0, 3e4 * np.exp(-0.06 * np.maximum(below, 0)), 0)
+    speckle = np.random.default_rng(seed).exponential(size=(depths, lines))
+    return np.clip(40 * np.log10(power * speckle), 0, 255).astype(np.uint8)
+
+
+def dicom(path, pixels, photometric="MONOCHROME2", syntax=ExplicitVRLittleEndian, **elements):
+    dataset = Dataset()
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    dataset.SOPClassUID, dataset.SOPInstanceUID, dataset.SeriesInstanceUID = "1.2.840.10008.5.1.4.1.1.7", "1.2", "1.3"
+    dataset.set_pixel_data(pixels, photometric, 8 * pixels.itemsize, generate_instance_uid=False)
+    dataset.update(elements)
+    if syntax.is_compressed:
+        dataset.compress(syntax, generate_instance_uid=False)
+    dataset.file_meta.TransferSyntaxUID = syntax
+    dataset.save_as(path, enforce_file_format=True)
+    return Path(path)
+
+
+def counts_in(source, system=IN_DB, **settings):
+    """(frame, depth, line): the counts of a logarithmic image, from the power that liveoct gives."""
+    with liveoct.open(source, system, {f"source.{key}": value for key, value in settings.items()}) as feed:
+        power = np.array([frame["intensity"].T for frame in feed])
+        return (10 * np.log10(power) / feed.description.system.db_per_count).round(2)
+
+
+def description_of(source, system=IN_DB, **settings):
+    with liveoct.open(source, system, {f"source.{key}": value for key, value in settings.items()}) as feed:
+        return feed.description

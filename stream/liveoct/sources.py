@@ -1,13 +1,16 @@
 """From what a user names as a source to an opened one."""
 
 import logging
+import math
+import os
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
-from liveoct import discovery, loading
+from liveoct import discovery, loading, stored
 from liveoct.description import Description
 from liveoct.errors import InputError, one_line, suggest
 from liveoct.feed import Feed, check_frame_size
@@ -19,11 +22,13 @@ from liveoct.system import System
 
 log = logging.getLogger(__name__)
 
+_ARRAY = "the array"
+
 
 def frames_shape(shape: tuple[int, ...], dtype: np.dtype, name: str) -> tuple[int, int, int]:
     """An array's shape as (frames, lines, samples), or an error."""
-    if dtype.kind not in "iuf":
-        raise InputError(f"{name} holds {dtype} values; give integer or floating-point samples")
+    if dtype.kind not in "iufc":
+        raise InputError(f"{name} holds {dtype} values; give integer, floating-point or complex samples")
     if not 1 <= len(shape) <= 3 or min(shape) < 1:
         raise InputError(f"{name} has the shape {shape}; give (frames, lines, samples) or (lines, samples)")
     frames, lines, samples = (1, 1, *shape)[-3:]
@@ -33,34 +38,60 @@ def frames_shape(shape: tuple[int, ...], dtype: np.dtype, name: str) -> tuple[in
 
 @source()
 class _InMemory:
-    def __init__(self, array: np.ndarray) -> None:
-        self._frames = array.reshape(frames_shape(array.shape, array.dtype, "the array"))
+    """An array, with the axes that a `.npy` file of it would have."""
+
+    def __init__(self, *, axes: stored.axes.AxesSetting = None, channel: stored.axes.ChannelSetting = None) -> None:
+        self._axes, self._channel = axes, channel
+
+    def take(self, array: np.ndarray) -> None:
+        if self._axes:
+            names = stored.axes.typed_axes(self._axes, array.shape, _ARRAY)
+        else:
+            names = stored.axes.usual_axes(array.shape, _ARRAY)
+        ordered = stored.axes.in_order(array, names)
+        volumes, bscans, channels, lines, samples = ordered.shape
+        self._shape = frames_shape((volumes * bscans, lines, samples), array.dtype, _ARRAY)
+        stored.axes.check_channel(self._channel, channels, _ARRAY)
+        self._volumes = ordered[:, :, self._channel or 0]
+        self._has_volumes = "volume" in names
 
     def open(self, system: System) -> Description:
-        frames, lines, samples = self._frames.shape
-        return Description(frames=frames, lines=lines, samples=samples, dtype=self._frames.dtype.name)
+        frames, lines, samples = self._shape
+        description = Description(frames=frames, lines=lines, samples=samples, dtype=self._volumes.dtype.name)
+        if not self._has_volumes:
+            return description
+        bscans = math.ceil(self._volumes.shape[1] / system.scan.repeats)
+        return description.changed(system=System.from_values({"scan": {"frames_per_volume": bscans}}, _ARRAY))
 
     def frames(self) -> Iterator[np.ndarray]:
-        return iter(self._frames)
+        return chain.from_iterable(self._volumes)
 
 
 @tracks_files
 def open_source(
-    source: Any, system: str | Path | System | None = None, settings: Mapping[str, Any] | None = None
+    source: Any,
+    system: str | Path | System | Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Feed:
     """Open a driver by name, a file or folder of scans, an array, or an instance of a source class.
 
-    `settings` are named `source.KEY` and `system.KEY`, as with `--set`.
+    `system` is a system file, or its keys. `settings` are named `source.KEY` and `system.KEY`, as with `--set`.
     """
-    given = System.load(system) if isinstance(system, str | Path) else system or System()
     overrides = system_overrides(settings or {})
-    given = given.overridden_by(overrides)
+    given = _as_system(system).overridden_by(overrides)
 
     if isinstance(source, np.ndarray):
-        return Feed("the array", plugin_of(_InMemory, "source", ""), _InMemory(source), given)
+        plugin = plugin_of(_InMemory, "source", _ARRAY)
+        in_memory = _InMemory(**dict(validate(plugin.settings, overrides.source, _ARRAY)))
+        in_memory.take(source)
+        return Feed(_ARRAY, plugin, in_memory, given)
     if not isinstance(source, str | Path):
         name = type(source).__name__
-        return Feed(name, plugin_of(type(source), "source", name), source, given)
+        plugin = plugin_of(type(source), "source", name)
+        if overrides.source:
+            key = next(iter(overrides.source))
+            raise InputError(f"setting 'source.{key}': this {name} is already made; give {key} when you make it")
+        return Feed(name, plugin, source, given)
     name, path = str(source), Path(source)
     if name.lower() in loading.installed("sources") or ".py:" in name.lower():
         plugin = discovery.find(discovery.anchored(name, Path()), "source")
@@ -68,6 +99,18 @@ def open_source(
     plugin = _reader_for(path, given)
     # A system file's [source] table is for its driver, and may come along to replay that driver's files.
     return Feed(name, plugin, _made(plugin, overrides.source, name, path), given)
+
+
+def _as_system(system: object) -> System:
+    if system is None:
+        return System()
+    if isinstance(system, System):
+        return system
+    if isinstance(system, str | Path):
+        return System.load(system)
+    if isinstance(system, Mapping):
+        return System.from_values(system)
+    raise InputError(f"system is {system!r:.60}; give the path of a system file, a dict of its keys, or a System")
 
 
 def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -79,13 +122,22 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
 def system_overrides(settings: Mapping[str, Any], folder: Path = Path()) -> System:
     """From settings named `source.KEY` and `system.KEY`."""
     overrides: dict[str, Any] = {}
+    tables: dict[str, dict[str, Any]] = {}
     for dotted, value in settings.items():
         group, _, key = dotted.partition(".")
         if group.lower() not in ("source", "system"):
             raise InputError(f"setting '{dotted}': only source.KEY and system.KEY apply to a source")
-        *tables, key = key.split(".") if group.lower() == "system" else ("source", key)
-        (overrides.setdefault(tables[0], {}) if tables else overrides)[key] = value
-    return System.from_values(overrides, "--set system", folder)
+        if group.lower() == "source":
+            table = "source"
+        else:
+            table, _, key = key.rpartition(".")
+        if table:
+            tables.setdefault(table, {})[key] = value
+        else:
+            overrides[key] = value
+    if twice := overrides.keys() & tables.keys():
+        raise InputError(f"--set system: [{twice.pop()}] is given both whole and by its keys; keep one")
+    return System.from_values(overrides | tables, "--set system", folder)
 
 
 def _made(plugin: Plugin, settings: Mapping[str, Any], where: str, *path: Path) -> Source:
@@ -97,22 +149,14 @@ def _made(plugin: Plugin, settings: Mapping[str, Any], where: str, *path: Path) 
 
 
 def is_recording(path: Path) -> bool:
-    return path.exists() and _reader_for(path, System()) is discovery.find("mcap", "reader")
+    return os.path.lexists(path) and _reader_for(path, System()) is discovery.find("mcap", "reader")
 
 
 def _reader_for(path: Path, system: System) -> Plugin:
-    if not path.exists():
-        if path.suffix or len(path.parts) > 1:
-            raise InputError(f"{path}: no such file or folder; check the path")
-        raise InputError(f"{path}: no such file, folder or driver; {suggest(str(path), loading.installed('sources'))}")
-    head = b""
-    if not path.is_dir():
-        with path.open("rb") as file:
-            head = file.read(512)
-        if not head:
-            raise InputError(f"{path} is empty; copy or record it again")
+    head = _head_of(path)
     readers = loading.installed("readers")
-    for name in readers:
+    # Text comes last, since many formats that have readers of their own are rows of numbers too.
+    for name in sorted(readers, key=lambda name: name == "text"):
         try:
             plugin = discovery.find(name, "reader")
             if isinstance(plugin, discovery.Foreign):
@@ -122,9 +166,29 @@ def _reader_for(path: Path, system: System) -> Plugin:
                 return plugin
         except InputError as error:
             log.warning("%s", one_line(error))
-    if system.dtype and not path.is_dir():
+    if head and (system.dtype or system.packing):
         return discovery.find("binary", "reader")
     raise InputError(
         f"{path} is cut, or in no format that liveoct knows; it reads {', '.join(sorted(readers))}. "
-        "For a file with no header, give dtype, samples and lines in a system file"
+        "Text must be UTF-8. For a file with no header, give dtype, samples and lines in a system file"
     )
+
+
+def _head_of(path: Path) -> bytes:
+    """What readers know a file by. A folder has none."""
+    if not os.path.lexists(path):
+        if path.suffix or len(path.parts) > 1:
+            raise InputError(f"{path!s:.300}: no such file or folder; check the path")
+        remedy = suggest(str(path), loading.installed("sources"))
+        raise InputError(f"{path!s:.300}: no such file, folder or driver; {remedy}")
+    if path.is_dir():
+        with stored.reported_as_damage(path):
+            for pipe in filter(Path.is_fifo, path.glob("[!.]*")):  # whichever reader takes it would wait there
+                stored.check_regular(pipe)
+        return b""
+    stored.check_regular(path)
+    with stored.reported_as_damage(path), path.open("rb") as file:
+        head = file.read(512)
+    if not head:
+        raise InputError(f"{path} is empty; copy or record it again")
+    return head

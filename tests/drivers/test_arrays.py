@@ -11,6 +11,7 @@ import pytest
 import tifffile
 from PIL import Image
 from scipy.io import savemat
+from scipy.sparse import csc_matrix
 
 import liveoct
 from lab_files import fringes, mat73, myoct, vortex_hdf5, vortex_mat, vortex_npy
@@ -169,9 +170,9 @@ def test_a_folders_numbers_give_order_gaps_and_repeats_and_a_stranger_is_named()
 
 
 def test_a_table_beside_scans_that_cannot_be_read_is_not_taken_for_them():
-    for scans in ({"raw": COUNTS}, COUNTS * 1j):
+    for scans in (COUNTS > 1000, csc_matrix(COUNTS[0].astype(float))):
         mat5("scan.mat", scans=scans, nm=np.linspace(800, 900, 256))
-        with pytest.raises(InputError, match="'scans', is no array of real numbers"):
+        with pytest.raises(InputError, match="'scans', is no array of numbers"):
             liveoct.open("scan.mat")
 
 

@@ -55,7 +55,7 @@ def test_a_long_npy_file_is_not_loaded_whole():
         (np.ones((2, 2, 2, 32)), "has the shape"),
         (np.ones((0, 32)), "has the shape"),
         (np.ones((32, 3)), "3 samples a line"),
-        (np.ones((2, 32), complex), "complex128 values"),
+        (np.ones((2, 32), bool), "bool values"),
         (np.array([[{}]], object), "object values"),
     ],
 )
@@ -80,5 +80,6 @@ def test_a_folder_is_a_volume_in_the_order_of_its_numbers():
 
 @pytest.mark.parametrize(("content", "image"), [("intensity", 100), ("amplitude", 10), ("db", 40)])
 def test_images_enter_as_linear_power(content, image):
-    results = liveoct.process(np.full((4, 32), image), system=system(content=content, db_per_count=0.5))
+    scale = {"db_per_count": 0.5} if content == "db" else {}
+    results = liveoct.process(np.full((4, 32), image), system=system(content=content, **scale))
     np.testing.assert_allclose(results["intensity"], np.full((1, 4, 32), 100), rtol=1e-5)

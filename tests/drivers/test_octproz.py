@@ -103,3 +103,12 @@ def test_its_settings_become_a_system_file():
     assert ran.returncode == 0, ran.stderr
     check_sharp(liveoct.process(mirror(), system="scanner.toml", settings={"system.band_nm": [1260, 1360]}))
     assert "exists" in cli("import-octproz", "scan_meta.txt", "--out", "scanner.toml").stderr
+
+
+def test_a_sinusoidal_scan_gets_evenly_spaced_lines_after_its_flip():
+    lines = 200
+    along = (1 - np.cos(np.pi * np.arange(lines) / lines)) / 2
+    counts = np.rint(1000 * np.stack([along[::-1], along])[..., None] + np.zeros(64)).astype("<u2")
+    path = octproz("scan", counts, flip_bscans=True, sinusoidal_scan_correction=True)
+    places = liveoct.open(path, {"check_plausibility": False})[:, :, 0] / 1000
+    assert np.abs(places - np.arange(lines) / lines).max() < np.pi / 4 / lines + 1e-3

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import liveoct
+from lab_files import counts_in
 from support import system
 
 AXSUN = {"dtype": "uint8", "samples": 1024, "content": "db", "db_per_count": 0.215, "depth_pitch_um": 5.75}
@@ -58,3 +60,56 @@ def test_the_two_axsun_phantom_frames_decay_alike_once_the_ghost_is_named(data):
     slope_per_mm = -np.polyfit(np.arange(180) * 5.75e-3 / 1.36, np.log(np.mean(10 ** (db / 10), axis=0)), 1)[0] / 2
     print(one, other, slope_per_mm)
     assert one == pytest.approx(other, rel=0.03) and one == pytest.approx(slope_per_mm, rel=0.3)
+
+
+def picture(path):
+    with Image.open(path) as image:
+        return np.asarray(image)
+
+
+@pytest.mark.parametrize(
+    ("name", "frames", "last"),
+    [
+        ("finger", 12, lambda folder: picture(folder / "1012.png")),
+        ("retina", 31, lambda folder: picture(folder / "NORMAL/NORMAL-9053621-1.jpeg")),
+        ("kidney", 4, lambda folder: picture(folder / "181.jpg")),
+        ("hanging-drop", 1, lambda folder: np.loadtxt(folder / "day1_100.dat", delimiter=",")),
+        ("brain-patches", 16, lambda folder: tifffile.imread(folder / "patches.tif")[-1]),
+        ("coronary", 5, lambda folder: picture(folder / "034_077.tif")),
+        ("needle", 256, lambda folder: np.load(folder / "1565135886.0144687.npz")["data"][..., -1]),
+    ],
+)
+def test_other_labs_folders_are_read_as_they_are(data, name, frames, last):
+    counts, expected = counts_in(data / name, data / name / "system.toml"), last(data / name)
+    assert len(counts) == frames and np.isnan(counts[-1, :, expected.shape[1] :]).all()
+    np.testing.assert_allclose(counts[-1, :, : expected.shape[1]], expected, atol=0.011)
+
+
+@pytest.mark.parametrize(
+    ("case", "keys", "volumes"),
+    [
+        ("packed-12", {"packing": "Mono12p"}, [0, 1, 2, 3]),
+        ("labview-header-each-frame", {"header_bytes": 0, "frame_header_bytes": 8}, [0, 1, 2, 3]),
+        ("mat-complex", {"depth_pitch_um": 8.56}, [0]),
+        ("tiff-thumbnail", {}, [0]),
+        ("tiff-palette", {}, [0]),
+        ("tiff-grey-as-rgb", {}, [0]),
+        ("tiff-own-pixel-size", {}, [0] * 5),
+        ("hyperstack-volumes", {}, [0] * 4 + [1] * 4 + [2] * 4),
+        ("folder-hyphen-cjk", {}, [0] * 12),
+        ("folder-dotted", {}, [0] * 12),
+    ],
+)
+def test_awkward_files_give_their_truth(data, case, keys, volumes):
+    folder, settings = data / "lab-files" / case, {f"system.{key}": value for key, value in keys.items()}
+    results = liveoct.process(next(folder.glob("[ad]*")), "attenuation", system=folder / "s.toml", settings=settings)
+    surfaces = range(40, 100, 5) if case.startswith("folder") else [70] * len(volumes)
+    assert np.nanmedian(results["surface"], axis=1) == pytest.approx(surfaces, abs=1)
+    assert np.nanmedian(results["attenuation_mean"][:, 8:, 100:120]) == pytest.approx(4, rel=0.1)
+    assert results["volume"].tolist() == volumes
+
+
+def test_a_header_before_each_frame_is_named_as_the_cause(data):
+    folder = data / "lab-files/labview-header-each-frame"
+    with pytest.raises(liveoct.InputError, match="would fit with frame_header_bytes = 8 and header_bytes = 0"):
+        liveoct.open(folder / "a.bin", folder / "s.toml")

@@ -40,9 +40,13 @@ class Encoding:
     def dtype(self) -> str:
         return "uint8" if self.word_bits == 8 else "uint16"
 
+    @property
+    def stored_bits(self) -> int:
+        """The room that a sample takes."""
+        return {"none": self.word_bits, "lsb": self.bits, "gige": 12}[self.packing]
+
     def nbytes(self, lines: int, samples: int) -> int:
-        bits = {"none": self.word_bits, "lsb": self.bits, "gige": 12}[self.packing]
-        return -(-lines * (self.skip + samples) * self.channels * bits // 8)
+        return -(-lines * (self.skip + samples) * self.channels * self.stored_bits // 8)
 
     def decode(self, data: Any, lines: int, samples: int, channel: int = 0) -> np.ndarray:
         """(line, sample), as a copy: the device may have its buffer back at once."""

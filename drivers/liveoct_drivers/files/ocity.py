@@ -1,10 +1,9 @@
 """The reader of Thorlabs' `.oct` files."""
 
-import logging
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 from xml.etree.ElementTree import Element
@@ -13,17 +12,18 @@ import numpy as np
 from pydantic import Field
 
 from liveoct import ArraySpec, Description, Gap, InputError, SourceItem, System, frames_shape, reader
+from liveoct.stored import reported_as_damage
+from liveoct_drivers.files.base import FileReader
+from liveoct_drivers.files.notices import log
 from liveoct_drivers.files.ocity_archive import HEADER, MAX_ENTRIES, Archive, key_of
 from liveoct_drivers.files.thorlabs import Layout
-
-log = logging.getLogger(__name__)
 
 
 def is_ocity(path: Path, head: bytes) -> bool:
     if path.is_dir():
         return any(child.name.lower() == HEADER for child in path.iterdir())
     if head.startswith(b"PK\3\4"):
-        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        with suppress(InputError), reported_as_damage(path), zipfile.ZipFile(path) as archive:
             return HEADER in map(key_of, archive.namelist())
         return b"Header.xml" in head or b".data" in head  # so that a cut one is called cut
     return path.name.lower() == HEADER and b"<Ocity" in head
@@ -43,7 +43,7 @@ def _is_all_reference(listed: Element) -> bool:
 
 
 @reader(recognises=is_ocity)
-class Ocity:
+class Ocity(FileReader):
     """Its raw frames with their chirp and reference lines or, if it has none, the vendor's image."""
 
     def __init__(
@@ -53,41 +53,34 @@ class Ocity:
         processed: Annotated[bool, Field(description="The vendor's image, although there are raw frames.")] = False,
         camera: Annotated[int, Field(ge=0, le=1, description="Of a system for polarisation.")] = 0,
     ) -> None:
-        self._path = path.parent if path.name.lower() == HEADER else path
-        self._processed, self._camera, self.complete = processed, "_cam1" * camera, True
+        super().__init__(path.parent if path.name.lower() == HEADER else path)
+        self._processed, self._camera = processed, "_cam1" if camera else ""
+        self._resources = ExitStack()
 
-    def open(self, system: System) -> Description:
-        self._archive = archive = Archive(self._path)
+    def _open(self, system: System) -> Description:
+        self._archive = archive = self._resources.enter_context(closing(Archive(self._path)))
         pattern = re.compile(rf"spectral(\d+|float){self._camera}\.data")
         raw = {match[1]: key for key in (*archive.listed, *archive) if (match := pattern.fullmatch(key))}
-        try:
-            with archive.translated():
-                has_raw = any(key in archive for key in raw.values()) and not self._processed
-                described, carried = self._open_raw(raw) if has_raw else self._open_image()
-                return self._with_geometry(described, carried, system)
-        except InputError:
-            self.close()
-            raise
+        has_raw = any(key in archive for key in raw.values()) and not self._processed
+        described, carried = self._open_raw(raw) if has_raw else self._open_image()
+        return self._with_geometry(described, carried, system)
 
     def close(self) -> None:
-        self._archive.close()
+        self._resources.close()
 
-    def frames(self) -> Iterator[SourceItem]:
-        return self.frames_from(0)
-
-    def frames_from(self, first: int) -> Iterator[SourceItem]:
+    def _frames_from(self, first: int) -> Iterator[SourceItem]:
         for key, frames, shape, layout in self._entries:
             numbers, first = range(max(first, 0), frames), first - frames
             if numbers and key not in self._archive:
                 yield Gap(len(numbers), "missing from the file")
             elif numbers:
                 for block in self._archive.blocks(key, shape, self._dtype, numbers):
-                    yield layout.frame(block) if layout else np.abs(block) ** 2 if block.dtype.kind == "c" else block
+                    yield layout.frame(block) if layout else block
 
     def _open_raw(self, keys: dict[str, str]) -> tuple[Description, dict[str, Any]]:
         archive, numbers = self._archive, sorted(int(number) for number in keys if number != "float")
         if numbers and numbers[-1] > MAX_ENTRIES:
-            raise InputError(f"{self._path} numbers its frames up to {numbers[-1]}, over {MAX_ENTRIES:,}")
+            raise InputError(f"{self._path} numbers its frames up to {numbers[-1]!s:.20}, over {MAX_ENTRIES:,}")
         names = (
             [f"spectral{number}{self._camera}.data" for number in range(numbers[0], numbers[-1] + 1)]
             if numbers
@@ -145,7 +138,7 @@ class Ocity:
         return _Entry(key, frames, (lines, samples), layout)
 
     def _open_image(self) -> tuple[Description, dict[str, Any]]:
-        archive, kinds = self._archive, {"intensity": ("<f4", "db"), "complex": ("<c8", "intensity")}
+        archive, kinds = self._archive, {"intensity": ("<f4", "db"), "complex": ("<c8", "amplitude")}
         for name, (dtype, content) in kinds.items():
             if (key := f"{name}{self._camera}.data") in archive and key in archive.listed:
                 depths, lines = (max(int(archive.listed[key].get(f"Size{axis}", 1)), 1) for axis in "ZX")
@@ -155,7 +148,7 @@ class Ocity:
                     raise InputError(f"{self._path}: {key} holds no whole frames of {lines} by {depths}; copy it again")
                 frames_shape((lines, depths), np.dtype("f4"), f"{self._path}, {key}")
                 self._entries = [_Entry(key, frames, (lines, depths), None)]
-                return Description(lines=lines, samples=depths, dtype="float32"), {"content": content}
+                return Description(lines=lines, samples=depths, dtype=self._dtype.name), {"content": content}
         raise InputError(
             f"{self._path} has no {'image' if self._processed else 'raw frames and no image'} of this camera"
         )

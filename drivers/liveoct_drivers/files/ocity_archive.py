@@ -1,10 +1,9 @@
 """A Thorlabs `.oct` file, zipped or as a folder: its entries and its header."""
 
-import logging
+import math
 import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 from xml.etree import ElementTree
@@ -13,9 +12,9 @@ import numpy as np
 
 import liveoct
 from liveoct import InputError, note_input
+from liveoct.stored import check_regular, reported_as_damage
+from liveoct_drivers.files.notices import log
 from liveoct_drivers.files.thorlabs import Layout
-
-log = logging.getLogger(__name__)
 
 HEADER = "header.xml"
 MAX_HEADER_BYTES = 32_000_000
@@ -34,7 +33,7 @@ class Archive:
         self._zip: zipfile.ZipFile | None = None
         self._entries: dict[str, Path | zipfile.ZipInfo] = {}
         try:
-            with self.translated():
+            with reported_as_damage(self.path):
                 self._list()
                 if HEADER not in self._entries:
                     raise InputError(f"{path} is a zip file with no Header.xml, and so is no Thorlabs file")
@@ -63,7 +62,12 @@ class Archive:
 
     def size(self, key: str) -> int:
         entry = self._entries[key]
-        return entry.stat().st_size if isinstance(entry, Path) else entry.file_size
+        if isinstance(entry, Path):
+            check_regular(entry)
+            return entry.stat().st_size
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others inflate with no limit
+            raise InputError(f"{self.path}: its {key} is compressed in an unusual way; unzip it, and name the folder")
+        return entry.file_size
 
     def open(self, key: str) -> IO[bytes]:
         entry = self._entries[key]
@@ -80,7 +84,7 @@ class Archive:
 
     def blocks(self, key: str, shape: tuple[int, int], dtype: np.dtype, numbers: range) -> Iterator[np.ndarray]:
         """Of an entry that holds several of that shape."""
-        with self.translated(), self.open(key) as file:
+        with reported_as_damage(self.path), self.open(key) as file:
             file.seek(numbers.start * shape[0] * shape[1] * dtype.itemsize)
             for _ in numbers:
                 block = liveoct.empty(shape, dtype)
@@ -89,7 +93,11 @@ class Archive:
 
     def number(self, place: str) -> float:
         """Zero if the header lacks it."""
-        return float((self.header.findtext(place) or "0").replace(",", "."))
+        text = (self.header.findtext(place) or "").strip() or "0"
+        with suppress(ValueError):
+            if math.isfinite(value := float(text.replace(",", "."))):
+                return value
+        raise InputError(f"{self.path}: {place} in its header is '{text:.40}', and no finite number; save it again")
 
     def layout(self, entry: ElementTree.Element, lines: int) -> Layout:
         """With no scan region, the lines after the reference are the image, if there are any."""
@@ -127,10 +135,3 @@ class Archive:
     def close(self) -> None:
         if self._zip:
             self._zip.close()
-
-    @contextmanager
-    def translated(self) -> Iterator[None]:
-        try:
-            yield
-        except (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, ValueError, EOFError, RuntimeError) as error:
-            raise InputError(f"{self.path} is cut or damaged ({error!s:.200}); copy it again") from None

@@ -1,5 +1,6 @@
 """OCTproZ's recordings, which have no header but a settings file beside them."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +19,17 @@ BITSHIFT = 4
 def _beside(path: Path, ending: str) -> Path | None:
     """The file of the same recording with that ending."""
     match = _NAME.fullmatch(path.name)
-    return own if match and (own := path.with_name(f"{match[1]}_{ending}")).is_file() else None
+    own = path.with_name(f"{match[1]}_{ending}") if match else None
+    return own if own and os.path.isfile(own) else None  # noqa: PTH113  (the name may be too long for Path's)
+
+
+def even_lines(lines: int) -> np.ndarray:
+    """For each of N evenly spaced columns k, the line of a sinusoidal sweep at N / pi * arccos(1 - 2 k / N).
+
+    OCTproZ mixes the images of the two lines around that place. Mixed fringes would cancel, so this takes the nearer.
+    """
+    places = lines / np.pi * np.arccos(1 - 2 * np.arange(lines) / lines)
+    return np.asarray(np.minimum(np.rint(places), lines - 1), np.intp)
 
 
 @reader(recognises=lambda path, head: _beside(path, "meta.txt") is not None)
@@ -33,7 +44,7 @@ class OctProZ(Binary):
         super().__init__(data, cut=cut)
         self._is_raw = data.name.lower().endswith("_raw.raw")
 
-    def open(self, system: System) -> Description:
+    def _open(self, system: System) -> Description:
         settings, is_raw = self._settings, self._is_raw
         width = settings.acquired("width")
         lines, samples = (
@@ -52,10 +63,14 @@ class OctProZ(Binary):
         if not (system.dtype or is_float or bits <= 16 or 24 < bits <= 32):
             raise InputError(f"{settings.path} has {bits} bits, which OCTproZ writes and reads differently; give dtype")
         dtype = np.dtype(system.dtype or ("<f4" if is_float else f"<u{-(-bits // 8)}"))
-        self._lay_out(system.header_bytes, lines, samples, dtype)
+        self._lay_out(system, lines, samples, dtype)
         self._per_buffer = settings.acquired("depth")
         self._shift = BITSHIFT * (is_raw and settings.is_on("bitshift") and dtype.kind == "u" and dtype.itemsize < 4)
         self._flips = is_raw and settings.is_on("flip_bscans")
+        # A processed file is corrected already, and a scan that the user describes is corrected by its pattern.
+        is_uneven = is_raw and settings.is_on("sinusoidal_scan_correction")
+        is_described = system.scan.resonant or system.scan.positions is not None
+        self._even_lines = even_lines(lines) if is_uneven and not is_described else slice(None)
         carried = {
             "scan": volume_of(max(self._per_buffer * max(settings.acquired("buffers_per_volume"), 1), 1), system)
         }
@@ -66,14 +81,15 @@ class OctProZ(Binary):
         known_bits = {"bits": min(bits, 8 * dtype.itemsize - self._shift)}
         return self._stack.describe(system, {**carried, **known_bits, **settings.calibration(samples, system)})
 
-    def frames_from(self, first: int) -> Iterator[np.ndarray]:
-        for number, frame in enumerate(super().frames_from(first), first):
+    def _frames_from(self, first: int) -> Iterator[np.ndarray]:
+        for number, frame in enumerate(super()._frames_from(first), first):
             if not self._is_raw:
                 yield (frame * np.float32(self._scale[0]) + np.float32(self._scale[1])).astype(np.float32)
                 continue
             frame = frame >> self._shift if self._shift else frame
             is_even = number % (self._per_buffer or 2) % 2 == 0  # it counts within each buffer
-            yield frame[::-1] if self._flips and is_even else frame
+            frame = frame[::-1] if self._flips and is_even else frame
+            yield frame[self._even_lines]
 
     def _image_scale(self, dtype: np.dtype) -> tuple[float, float]:
         """The factor and the offset that undo v = coeff * ((x - min) / (max - min) + addend)."""

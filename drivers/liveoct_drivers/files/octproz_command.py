@@ -8,6 +8,7 @@ import tomli_w
 import typer
 
 from liveoct import InputError, System, check_output, tracks_files, whole_files
+from liveoct_drivers.files.notices import log
 from liveoct_drivers.files.octproz_settings import Settings
 
 
@@ -33,4 +34,6 @@ def import_octproz(
     tables = {key: value.tolist() for key in values if isinstance(value := getattr(system, key), np.ndarray)}
     with whole_files([out], force) as (draft,):
         draft.write_text(tomli_w.dumps(values | tables))
+    if read.is_on("sinusoidal_scan_correction"):
+        log.warning("a sinusoidal scan is corrected only in recordings that have their _meta.txt beside them")
     print(f"Wrote {out}, with {', '.join(sorted(values.keys() - {'version'}))}")

@@ -1,7 +1,7 @@
 """OCTproZ's settings file, and the calibration that its coefficients and curves amount to."""
 
 import configparser
-import logging
+import os
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import unquote
@@ -9,8 +9,6 @@ from urllib.parse import unquote
 import numpy as np
 
 from liveoct import InputError, System, read_text
-
-log = logging.getLogger(__name__)
 
 MAX_BYTES = 4_000_000
 
@@ -21,7 +19,7 @@ class Settings:
         parser = configparser.ConfigParser(interpolation=None, strict=False, delimiters=("=",), allow_no_value=True)
         try:
             parser.read_string("[]]\n" + "\n".join(map(str.strip, read_text(path, MAX_BYTES).splitlines())))
-        except configparser.Error as error:
+        except (configparser.Error, AttributeError) as error:
             raise InputError(f"{path} is not OCTproZ's settings file ({error!s:.200}); name that") from None
         self._sections = {unquote(name).strip().lower(): dict(parser[name]) for name in parser.sections()}
         if "processing" not in self._sections:
@@ -64,15 +62,13 @@ class Settings:
             )
         if self.is_on("fixed_pattern_removal"):
             values["background"] = "frame-mean"
-        if self.is_on("sinusoidal_scan_correction"):
-            log.warning("%s: its sinusoidal scan is not corrected, so lines lie closer at the ends", self.path)
         return values
 
     def _curve(self) -> Path:
         """Its path is from the computer that recorded, so a copy beside the settings comes first."""
         named = self.text("processing", "custom_resampling_filepath")
         for path in (self.path.with_name(PureWindowsPath(named).name or "_"), Path(named)):
-            if path.is_file():
+            if os.path.isfile(path):  # noqa: PTH113  (a name may be too long for Path's)
                 return path.absolute()
         raise InputError(
             f"{self.path} resamples by the curve '{named:.200}'; put that file beside it, or give it as raw_positions"

@@ -1,31 +1,16 @@
 """What all readers of one big array share: from its axes to frames of (line, sample)."""
 
-import logging
 import math
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Protocol
 
 import numpy as np
-from pydantic import Field
 
 from liveoct import Description, InputError, Scan, System, frames_shape
-from liveoct_drivers.files.axes import NAMES, Names
-
-log = logging.getLogger(__name__)
+from liveoct.stored import Stored
+from liveoct.stored.axes import NAMES, Names, check_channel, in_order
 
 GATHERED_BYTES = 1 << 27
-Channel = Annotated[Annotated[int, Field(ge=0)] | None, Field(description="From 0, where there are several.")]
-Variable = Annotated[str | None, Field(description="The array's name, where there are several.")]
-
-
-class Stored(Protocol):
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    @property
-    def dtype(self) -> np.dtype: ...
-
-    def __getitem__(self, leading: tuple[int, ...]) -> np.ndarray: ...
+MAX_SLAB_SAMPLES = 64_000_000
 
 
 class Stack:
@@ -43,6 +28,10 @@ class Stack:
         self._is_spread = any(sizes[name] > 1 for name in names[self._leading :] if name in ("volume", "frame"))
         if self._is_spread and self._leading:
             raise InputError(f"{where} has frames and volumes at opposite ends of its axes; save them side by side")
+        if self._is_spread and math.prod(array.shape[1:]) > MAX_SLAB_SAMPLES:
+            raise InputError(
+                f"{where} is too long to read with frames as its fastest axis; save it with samples as that"
+            )
 
     def describe(self, system: System, carried: Mapping[str, object] | None = None) -> Description:
         frames, lines, samples = self.shape
@@ -60,7 +49,7 @@ class Stack:
             place = dict(zip(NAMES, (*divmod(number, self._sizes["frame"]), self._channel), strict=False))
             block = self._array[tuple(place[name] for name in self._names[: self._leading])]
             inner = self._names[self._leading :]
-            yield self._in_order(block, inner)[0, 0, self._channel * ("channel" in inner)]
+            yield _in_order(block, inner)[0, 0, self._channel if "channel" in inner else 0]
 
     def _gathered(self, numbers: range) -> Iterator[np.ndarray]:
         """Each frame is spread over the whole file, so many are gathered in each pass."""
@@ -71,62 +60,16 @@ class Stack:
             group = np.empty((len(frames), *self.shape[1:]), dtype)
             along_first = np.moveaxis(group, 1 if self._names[0] == "line" else 2, 0)
             for index, target in enumerate(along_first):
-                slab = self._in_order(self._array[index,], self._names[1:])
+                slab = _in_order(self._array[index,], self._names[1:])
                 target[:] = slab[volumes, frames, self._channel].reshape(target.shape)
             yield from (frame.copy() for frame in group)
 
-    @staticmethod
-    def _in_order(block: np.ndarray, names: Names) -> np.ndarray:
-        """With all five axes, in this machine's byte order."""
-        missing = [name for name in NAMES if name not in names]
-        block = block.reshape(*block.shape, *[1] * len(missing)).astype(block.dtype.newbyteorder("="), copy=False)
-        return block.transpose([[*names, *missing].index(name) for name in NAMES])
 
-
-class StackReader:
-    """For readers whose `open` sets `_stack`."""
-
-    _stack: Stack
-    complete = True
-
-    def frames(self) -> Iterator[np.ndarray]:
-        return self.frames_from(0)
-
-    def frames_from(self, first: int) -> Iterator[np.ndarray]:
-        return self._stack.frames_from(first)
-
-    def _note_unfinished(self, where: object, frames: int) -> None:
-        self.complete = False
-        log.warning("%s is unfinished; its %d whole frames are read", where, frames)
-
-
-def check_channel(channel: int | None, channels: int, where: str) -> None:
-    if (channel is None and channels != 1) or (channel or 0) >= channels:
-        raise InputError(f"{where} has {channels} channels; choose one, counting from 0, with --set source.channel=N")
+def _in_order(block: np.ndarray, names: Names) -> np.ndarray:
+    """With all five axes, in this machine's byte order."""
+    return in_order(block.astype(block.dtype.newbyteorder("="), copy=False), names)
 
 
 def volume_of(frames: int, system: System) -> Scan:
     """The scan in which so many frames, repeats included, make one volume."""
     return Scan(frames_per_volume=min(-(-frames // system.scan.repeats), Scan.MAX_FRAMES_PER_VOLUME))
-
-
-def chosen_variable(shapes: Mapping[str, tuple[int, ...]], asked: str | None, where: str, largest: str = "") -> str:
-    """The one that was asked for, or else the only one that could hold frames. `largest` is of any kind."""
-    if largest and largest not in shapes and not asked:
-        raise InputError(
-            f"{where}: its largest variable, {largest!r:.60}, is no array of real numbers; "
-            "save the scans as one, in no struct, or name another with --set source.variable=NAME"
-        )
-    if asked and (
-        found := [n for n in shapes if n == asked.strip("/")] or [n for n in shapes if n.lower() == asked.lower()]
-    ):
-        return found[0]
-    long = [name for name, shape in shapes.items() if max(shape, default=0) >= 16]
-    likely = [name for name in long if sum(size != 1 for size in shapes[name]) > 1] or long
-    if len(likely) == 1 and not asked:
-        return likely[0]
-    if not likely:
-        raise InputError(f"{where} holds no array of real numbers that could be scans; save them as one, in no struct")
-    choices = ", ".join(f"{name!r:.60} {shapes[name]}" for name in likely[:20])
-    fault = f"has no array '{asked}'" if asked else "holds several arrays"
-    raise InputError(f"{where} {fault}; choose with --set source.variable=NAME from {choices}")

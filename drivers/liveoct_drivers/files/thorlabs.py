@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from liveoct import Description, Frame, Header, InputError, System, frames_shape, reader
-from liveoct_drivers.files.blocks import read_block
+from liveoct.stored import OnDisk
+from liveoct_drivers.files.base import FileReader
 
 MAX_HEADER_BYTES = 4_000_000
 
@@ -47,16 +48,16 @@ def is_srr(path: Path, head: bytes) -> bool:
 
 
 @reader(recognises=is_srr)
-class Srr:
+class Srr(FileReader):
     """The raw export of Thorlabs' SDK. It has no chirp, so that comes from a system file."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def open(self, system: System) -> Description:
+    def _open(self, system: System) -> Description:
         try:
             with self._path.open("rb") as file:
-                text = file.read(min(int(file.readline(40).partition(b"=")[2]), MAX_HEADER_BYTES)).decode("ascii")
+                header_bytes = int(file.readline(40).partition(b"=")[2])
+                if not 0 <= header_bytes <= MAX_HEADER_BYTES:
+                    raise ValueError(f"headersize must be from 0 to {MAX_HEADER_BYTES:,}")
+                text = file.read(header_bytes).decode("ascii")
                 self._offset = file.tell()
             keys = dict(line.strip().split("=", 1) for line in text.splitlines() if "=" in line)
             samples, lines, self._frames = (int(keys[f"size{axis}"]) for axis in (1, 2, 3))
@@ -64,7 +65,9 @@ class Srr:
             ends = ([int(end) for end in keys[f"{kind}regions"].split(",")[1:] if end] for kind in ("apo", "scan"))
             regions = [range(*own) if own else range(0) for own in ends]
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self._path} has a header that can't be read ({error!r}); export it again") from None
+            raise InputError(
+                f"{self._path} has a header that can't be read ({error!r:.100}); export it again"
+            ) from None
         self._layout, self._shape = Layout(str(self._path), regions[0], regions[1]), (lines, samples)
         self._layout.check(self._shape)
         expected, size = self._offset + self._frames * lines * samples * self._dtype.itemsize, self._path.stat().st_size
@@ -75,12 +78,8 @@ class Srr:
         facts = {"frames": self._frames, "lines": len(self._layout.scan), "samples": samples}
         return Description(dtype=self._dtype.name, reference_lines=reference, **facts)  # type: ignore[arg-type]
 
-    def frames(self) -> Iterator[Frame]:
-        return self.frames_from(0)
-
-    def frames_from(self, first: int) -> Iterator[Frame]:
+    def _frames_from(self, first: int) -> Iterator[Frame]:
         return (self._layout.frame(self._lines_of(index)) for index in range(first, self._frames))
 
     def _lines_of(self, index: int) -> np.ndarray:
-        offset = self._offset + index * self._shape[0] * self._shape[1] * self._dtype.itemsize
-        return read_block(self._path, offset, self._shape, self._dtype)
+        return OnDisk(self._path, self._offset, (self._frames, *self._shape), self._dtype)[index,]

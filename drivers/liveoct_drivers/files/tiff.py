@@ -2,24 +2,25 @@
 
 import logging
 import math
-import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from liveoct import Description, InputError, System, frames_shape, reader
-from liveoct_drivers.files import myoct
-from liveoct_drivers.files.axes import AxesSetting, fitting_axes, typed_axes
-from liveoct_drivers.files.blocks import OnDisk
-from liveoct_drivers.files.stack import Channel, check_channel, volume_of
+from liveoct.stored.axes import AxesSetting, ChannelSetting, check_channel
+from liveoct_drivers.files import myoct, pixels, scales, tiff_tags
+from liveoct_drivers.files.base import FileReader
+from liveoct_drivers.files.notices import log
+from liveoct_drivers.files.own_exports import IMAGE, Export
+from liveoct_drivers.files.stack import MAX_SLAB_SAMPLES, volume_of
+from liveoct_drivers.files.tiff_pages import Pages
 
-log = logging.getLogger(__name__)
-
-_SOFTWARE = 305
-_ROWS_ARE_LINES, _ROWS_ARE_DEPTHS = ("line", "sample"), ("sample", "line")
+_SOFTWARE, _ORIENTATION = 305, 274
+_MIN_IS_WHITE, _MIN_IS_BLACK, _RGB, _PALETTE, _YCBCR = 0, 1, 2, 3, 6
+_JPEG_COMPRESSIONS = (6, 7)
+_ALPHA = (1, 2)
 
 
 def is_tiff(path: Path, head: bytes) -> bool:
@@ -27,91 +28,139 @@ def is_tiff(path: Path, head: bytes) -> bool:
 
 
 @reader(recognises=is_tiff)
-class Tiff:
+class Tiff(FileReader):
     """Each page is a frame. A row of spectra is a line, and a row of an image is a depth."""
 
-    def __init__(self, path: Path, *, axes: AxesSetting = None, channel: Channel = None) -> None:
-        self._path, self._axes, self._channel, self.complete = path, axes, channel, True
+    def __init__(self, path: Path, *, axes: AxesSetting = None, channel: ChannelSetting = None) -> None:
+        super().__init__(path)
+        self._axes, self._channel = axes, channel
 
-    def open(self, system: System) -> Description:
+    def _open(self, system: System) -> Description:
         with self._opened() as file:
-            first = self._check(file.pages.first)
-            self._find_pages(file)
+            self._check(file.pages.first)
+            self._pages, self._is_imagej = Pages(file, self._path), file.is_imagej
+            self.complete = self._pages.complete
+            export = Export.described_by(tiff_tags.ome_annotation(file, "provenance"))
+            if export and self._channel is None and IMAGE in export.arrays:
+                self._channel = export.arrays.index(IMAGE)
+            self._choose_pages()
+            first = self._check(file.pages[0 if self._pages.stacked else int(self._numbers[0])].aspage())
             self._myoct = myoct.header(first.tags.valueof(_SOFTWARE), self._path)
-        scale = (system.content, system.db_per_count)
-        if self._myoct and system.model_fields_set & {"content", "db_per_count"} and scale != ("db", 1):
-            raise InputError(f"{self._path} is myOCT's, and has its own scale; leave out content and db_per_count")
-        self._is_turned = self._page_axes(first.shape, system) == _ROWS_ARE_DEPTHS
-        (lines, samples), frames = first.shape[:: -1 if self._is_turned else 1], len(self._pages)
-        carried = self._myoct.calibration if self._myoct else {}
-        is_volume = system.frame_pitch_um or carried.get("frame_pitch_um")
-        own = System.from_values({"scan": volume_of(frames if is_volume else 1, system), **carried}, str(self._path))
-        dtype_name = "float32" if self._myoct else first.dtype.name
-        return Description(frames=frames, lines=lines, samples=samples, dtype=dtype_name, system=own)
+            carried = self._own_calibration(export, system)
+            is_picture = first.photometric in (_RGB, _YCBCR) or self._has_palette(first)
+            self._content = carried.get("content") or (scales.picture_content(system) if is_picture else system.content)
+            self._orientation = first.tags.valueof(_ORIENTATION, 1) if self._content != "spectra" else 1
+            shape = pixels.upright_pair((first.imagelength, first.imagewidth), self._orientation)
+            axes = self._axes or ("sample,line" if "content" in carried else None)
+            self._is_turned = pixels.rows_are_depths(axes, shape, system, self._content, str(self._path))
+            if self._content != "spectra" and "content" not in carried:
+                carried |= self._pitches_um(tiff_tags.spacing_of(file, first))
+            dtype = "float32" if self._myoct else self._values_dtype(first).name
+        lines, samples = shape[::-1] if self._is_turned else shape
+        frames, is_volume = len(self._numbers), system.frame_pitch_um or carried.get("frame_pitch_um")
+        scan = volume_of(self._pages.frames_per_volume or (frames if is_volume else 1), system)
+        own = System.from_values({"scan": scan} | carried, str(self._path))
+        description = Description(frames=frames, lines=lines, samples=samples, dtype=dtype, system=own)
+        if export:
+            return description.changed(has_scale=export.has_scale)
+        if is_picture:
+            return scales.as_picture(description, system, lambda: next(self._frames_from(0)))
+        return description
 
-    def frames(self) -> Iterator[np.ndarray]:
-        return self.frames_from(0)
-
-    def frames_from(self, first: int) -> Iterator[np.ndarray]:
+    def _frames_from(self, first: int) -> Iterator[np.ndarray]:
         with self._opened() as file:
-            for index in map(int, self._pages[first:]):
-                page = self._stacked[index,] if self._stacked else self._check(file.pages[index]).asarray(maxworkers=1)
-                page = self._myoct.decibels(page) if self._myoct else page
-                yield page.T if self._is_turned else page
+            for number in map(int, self._numbers[first:]):
+                stacked = self._pages.stacked
+                page = self._check(file.pages[0 if stacked else number])
+                values = self._values(page, stacked[number,] if stacked else page.asarray(maxworkers=1))
+                values = pixels.upright(values, self._orientation)
+                yield values.T if self._is_turned else values
 
-    def _find_pages(self, file: Any) -> None:
-        """Pages that lie in one piece need only the first's description, and ImageJ writes no other past 4 GB."""
-        first, count, self._stacked = file.pages.first, len(file.pages), None
-        series = file.series[0] if file.is_imagej or file.is_ome or (file.is_shaped and count == 1) else None
-        told = math.prod(series.shape[:-2]) if series else count
-        if count == 1 < told and first.is_contiguous:
-            dtype = first.dtype.newbyteorder(file.byteorder)
-            self._stacked = OnDisk(self._path, first.dataoffsets[0], (told, *first.shape), dtype)
-            count = min(told, (file.filehandle.size - first.dataoffsets[0]) // first.nbytes)
-        file.filehandle.seek(file.pages.next_page_offset)
-        if count < told or (not self._stacked and any(file.filehandle.read(file.tiff.offsetsize))):
-            self.complete = False
-            log.warning("%s is cut; its %d whole pages are read", self._path, count)
-        self._pages, channels = np.arange(count), series.sizes.get("channel", 1) if series else 1
-        if channels == told > 1 and file.is_imagej and self._channel is None:
+    def _choose_pages(self) -> None:
+        """The setting `channel` chooses among pages, or else among the values of each pixel."""
+        channels, where = self._pages.size("C"), str(self._path)
+        self._channel_in_pixel = self._channel if channels == 1 else None
+        if channels == math.prod(self._pages.shape) > 1 and self._is_imagej and self._channel is None:
             # Writers call a plain stack that, unless they are told better.
-            log.warning("%s: its %d channels are taken as frames; to read one, give source.channel", self._path, told)
-            return
-        check_channel(self._channel, channels, str(self._path))
-        if series and channels > 1:
-            own = self._pages // math.prod(series.shape[series.axes.index("C") + 1 : -2])
-            self._pages = self._pages[own % channels == self._channel]
+            log.warning("%s: its %d channels are taken as frames; to read one, give source.channel", where, channels)
+        elif channels > 1:
+            check_channel(self._channel, channels, where)
+        self._numbers = self._pages.numbers(self._channel if channels > 1 else None)
+        if not len(self._numbers):
+            raise InputError(f"{where} is cut before its first frame; copy it again")
 
-    def _page_axes(self, shape: tuple[int, ...], system: System) -> tuple[str, ...]:
-        if self._axes:
-            names = typed_axes(
-                self._axes, shape if "frame" not in str(self._axes).lower() else (1, *shape), str(self._path)
-            )
-            if set(names[-2:]) != set(_ROWS_ARE_LINES):
-                raise InputError(
-                    f"{self._path}: each page must be a frame, so give the axes line,sample or sample,line"
-                )
-            return names[-2:]
-        if self._myoct or system.content == "spectra":
-            return _ROWS_ARE_DEPTHS if self._myoct else _ROWS_ARE_LINES
-        if len(fitting := fitting_axes(shape, system)) == 1:
-            return fitting[0]
-        log.warning("a TIFF image's rows are taken as depths; to say so or not, give samples in the system file")
-        return _ROWS_ARE_DEPTHS
+    def _own_calibration(self, export: Export | None, system: System) -> dict[str, Any]:
+        """Of a file by myOCT or by liveoct, which know their scale."""
+        if self._myoct:
+            scales.check_no_other_scale(system, "db", f"{self._path} is myOCT's")
+            return dict(self._myoct.calibration)
+        if export and export.arrays[self._channel or 0] == IMAGE:
+            scales.check_no_other_scale(system, "intensity", f"{self._path} is liveoct's")
+            return export.calibration | {"content": "intensity"}
+        return export.mark if export else {}
+
+    def _pitches_um(self, spacing: tiff_tags.Spacing) -> dict[str, float]:
+        row_um, column_um = pixels.upright_pair((spacing.row_um, spacing.column_um), self._orientation)
+        pitches_um = pixels.pitches_um(row_um, column_um, self._is_turned)
+        # Times have no distance between them, whatever the file says of slices.
+        is_in_time = self._pages.size("T") > 1 and self._pages.size("Z") == 1
+        return pitches_um if is_in_time else pitches_um | pixels.frame_pitch_um(spacing.page_um)
+
+    def _has_palette(self, page: Any) -> bool:
+        """ImageJ's is only a way of showing the values."""
+        return bool(page.photometric == _PALETTE and not self._is_imagej)
+
+    def _values_dtype(self, page: Any) -> np.dtype:
+        return np.dtype(np.uint8 if page.bitspersample <= 8 and page.dtype.kind != "i" else page.dtype)
+
+    def _values(self, page: Any, stored: np.ndarray) -> np.ndarray:
+        """(row, column), as the page's tags say."""
+        where = str(self._path)
+        if self._myoct:
+            return self._myoct.decibels(stored)
+        if "S" in page.axes:
+            stored = np.moveaxis(stored, page.axes.index("S"), -1)
+        if self._has_palette(page):
+            return pixels.grey_of(self._palette(page)[stored.astype(np.intp)], self._channel_in_pixel, where)
+        has_alpha = page.samplesperpixel in (2, 4) and page.extrasamples[-1:] in zip(_ALPHA)
+        if page.photometric in (_RGB, _YCBCR):
+            return pixels.grey_of(stored if has_alpha else stored[..., :3], self._channel_in_pixel, where)
+        if page.photometric == _MIN_IS_WHITE and self._content != "spectra":
+            stored = self._inverted(page, stored, has_alpha)
+        if has_alpha and page.samplesperpixel == 2:
+            return pixels.grey_of(stored, self._channel_in_pixel, where)
+        check_channel(self._channel_in_pixel, page.samplesperpixel, where)
+        return np.atleast_3d(stored)[..., self._channel_in_pixel or 0]
+
+    def _palette(self, page: Any) -> np.ndarray:
+        """(index, colour). Its entries have 16 bits, but an image of 8 bits has 8, and some writers store those."""
+        entries = page.colormap.T
+        if page.bitspersample > 8:
+            return np.asarray(entries)
+        return np.asarray(entries >> 8 if entries.max() > 255 else entries, np.uint8)
+
+    def _inverted(self, page: Any, stored: np.ndarray, has_alpha: bool) -> np.ndarray:
+        if self._is_imagej or stored.dtype.kind != "u":
+            log.warning("%s is shown with its lowest value as white; its values are read as they are", self._path)
+            return stored
+        inverted = stored ^ stored.dtype.type(2**page.bitspersample - 1)
+        if has_alpha:
+            inverted[..., -1] = stored[..., -1]
+        return np.asarray(inverted)
 
     def _check(self, page: Any) -> Any:
-        if len(page.shape) != 2 or page.dtype is None:
-            raise InputError(f"{self._path} has pages of {page.shape}; give grey ones")
-        frames_shape(page.shape, page.dtype, str(self._path))
+        is_known = page.photometric in (_MIN_IS_WHITE, _MIN_IS_BLACK, _RGB, _PALETTE) or (
+            page.photometric == _YCBCR and page.compression in _JPEG_COMPRESSIONS  # which decodes to RGB
+        )
+        if page.axes.replace("S", "") != "YX" or page.dtype is None or not is_known:
+            raise InputError(f"{self._path} has pages of {page.shape} that are neither grey nor RGB; give grey ones")
+        frames_shape((page.imagelength, page.imagewidth), page.dtype, str(self._path))
+        if max(page.size, math.prod(page.chunks)) > 4 * MAX_SLAB_SAMPLES:
+            raise InputError(f"{self._path} has tiles or channels over the limit of 256 million values; save it again")
         return page
 
-    @contextmanager
-    def _opened(self) -> Iterator[Any]:
+    def _opened(self) -> Any:
         import tifffile  # every reader is asked about every file, and most are not TIFF
 
         logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-        try:
-            with tifffile.TiffFile(self._path) as file:
-                yield file
-        except (ValueError, IndexError, KeyError, EOFError, RuntimeError, TypeError, struct.error) as error:
-            raise InputError(f"{self._path} is cut, or can't be decoded ({error!s:.200}); save it again") from None
+        return tifffile.TiffFile(self._path, _multifile=False)  # OME's header may name any other file

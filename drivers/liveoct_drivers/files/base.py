@@ -1,0 +1,46 @@
+"""What all readers of one file have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+from liveoct import Description, SourceItem, System
+from liveoct.stored import reported_as_damage
+from liveoct_drivers.files.notices import log
+
+
+class FileReader(ABC):
+    """Whatever goes wrong while the file is decoded comes out as an `InputError`."""
+
+    complete = True
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @abstractmethod
+    def _open(self, system: System) -> Description: ...
+
+    @abstractmethod
+    def _frames_from(self, first: int) -> Iterator[SourceItem]: ...
+
+    def open(self, system: System) -> Description:
+        try:
+            with reported_as_damage(self._path):
+                return self._open(system)
+        except BaseException:
+            self.close()
+            raise
+
+    def frames(self) -> Iterator[SourceItem]:
+        return self.frames_from(0)
+
+    def frames_from(self, first: int) -> Iterator[SourceItem]:
+        with reported_as_damage(self._path):
+            yield from self._frames_from(first)
+
+    def close(self) -> None:  # noqa: B027
+        """Most hold nothing between two passes."""
+
+    def _note_unfinished(self, frames: int) -> None:
+        self.complete = False
+        log.warning("%s is unfinished; its %d whole frames are read", self._path, frames)

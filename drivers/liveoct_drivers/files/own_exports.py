@@ -1,0 +1,52 @@
+"""What liveoct's own exports say about their image, so that it reads back as it was."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+IMAGE = "intensity"
+_KEYS_OF_AN_IMAGE = (
+    "name", "calibrated_at", "line_pitch_um", "frame_pitch_um", "noise_db", "ignore_depths_px", "rolloff_w",
+    "rolloff_db", "focus_mm", "rayleigh_mm", "na", "multiple_scattering", "refractive_index", "medium_index",
+)  # fmt: skip
+_KEYS_OF_A_SCAN = ("frames_per_volume", "repeats", "compounded")
+
+
+@dataclass(frozen=True)
+class Export:
+    provenance: dict[str, Any]
+
+    @classmethod
+    def described_by(cls, text: object) -> "Export | None":
+        """None for any other text."""
+        if not (isinstance(text, str) and text.startswith('{"format": ') and '"liveoct": ' in text[:100]):
+            return None
+        return cls(json.loads(text))
+
+    @property
+    def arrays(self) -> list[str]:
+        return list(self.provenance["arrays"])
+
+    @property
+    def has_scale(self) -> bool:
+        """False if the image was made from a picture, at a guessed scale."""
+        return bool(self.provenance.get("has_scale", True))
+
+    @property
+    def mark(self) -> dict[str, Any]:
+        """The key of a system file that holds for all of its arrays."""
+        return {"simulated": self.provenance["simulated"]}
+
+    @property
+    def calibration(self) -> dict[str, Any]:
+        """The keys of a system file that hold for its image. Those of raw spectra have had their effect."""
+        stored = self.provenance["calibration"]
+        keys = {key: stored[key] for key in _KEYS_OF_AN_IMAGE if key in stored}
+        depth = self.provenance["arrays"][IMAGE]["axes"][1]
+        if depth["unit"] == "mm":
+            keys["depth_pitch_um"] = 1000 * depth["step"]
+        if "seq" in self.provenance:  # a format of volumes, where each repeat is another time
+            keys["scan"] = {"frames_per_volume": len(self.provenance["seq"][0])}
+        else:
+            keys["scan"] = {key: stored["scan"][key] for key in _KEYS_OF_A_SCAN if key in stored["scan"]}
+        return keys | self.mark
