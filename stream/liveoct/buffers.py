@@ -1,19 +1,25 @@
 """Frame-sized arrays from a pool. Fresh memory costs a page fault per 4 kB, more than most stages do."""
 
 import math
+import mmap
+import sys
+import time
 import weakref
 from collections import deque
+from contextlib import suppress
 
 import numpy as np
 import numpy.typing as npt
 
-ALIGNMENT_BYTES = 4096  # whole pages, so that a block can be pinned by itself
+MAX_IDLE_S = 20.0
+"""Then a block goes back to the system, or memory would stay at the height of the worst stall."""
 _MIN_POOLED_BYTES = 1 << 16
 _MAX_POOLED_BYTES = 1 << 25
 _MAX_IDLE_BYTES_PER_SIZE = 1 << 28
+_MIN_HUGE_BYTES = 1 << 22
 
 # By power of two, so that changing frame sizes can't grow the pool. Pages that nobody touches cost nothing.
-_idle: dict[int, deque[np.ndarray]] = {}
+_idle: dict[int, deque[tuple[np.ndarray, float]]] = {}
 
 
 class _Block(np.ndarray):
@@ -29,14 +35,29 @@ def empty(shape: int | tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> np
     size = 1 << (count * dtype.itemsize - 1).bit_length()
     idle = _idle.setdefault(size, deque(maxlen=_MAX_IDLE_BYTES_PER_SIZE // size))
     try:
-        block = idle.pop()
+        block, _ = idle.pop()
     except IndexError:
-        block = np.empty(size + ALIGNMENT_BYTES, np.uint8).view(_Block)
-        block = block[-block.ctypes.data % ALIGNMENT_BYTES :][:size]
+        block = _new_block(size)
     # Through a memoryview, so that NumPy makes `owner`, and not `block`, the base of every later view.
     owner = np.frombuffer(block.data, dtype, count)
-    weakref.finalize(owner, idle.append, block).atexit = False
+    weakref.finalize(owner, _give_back, idle, block).atexit = False
     return owner.reshape(shape)
+
+
+def _new_block(size: int) -> np.ndarray:
+    """Whole pages of its own: they can be pinned by themselves, and leave no hole in the heap when they go."""
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    if sys.platform == "linux" and size >= _MIN_HUGE_BYTES:
+        with suppress(OSError):  # the kernel has no huge pages
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8).view(_Block)
+
+
+def _give_back(idle: deque[tuple[np.ndarray, float]], block: np.ndarray) -> None:
+    idle.append((block, now_s := time.monotonic()))
+    with suppress(IndexError):  # another thread has taken the last
+        if now_s - idle[0][1] > MAX_IDLE_S:
+            idle.popleft()
 
 
 def block_of(array: np.ndarray) -> np.ndarray | None:

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import threading
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import numpy as np
 import pytest
 
 import liveoct
-from liveoct import Pipeline, outbox
+from liveoct import Pipeline, buffers, outbox
 from support import COMMAND, Witness, counts, numbered, recorded_seqs, scripted, write
 
 NOISY = """
@@ -52,7 +53,7 @@ def test_a_run_whose_output_nobody_reads_loses_nothing_and_ends(stalled):
     if stalled == "terminal":
         termios = pytest.importorskip("termios")
         termios.tcflow(writing, termios.TCOOFF)  # as Ctrl-S does
-    arguments = "run a.npy --pipeline p.toml --headless --record r.mcap --report r.json".split()
+    arguments = ["run", "a.npy", "--pipeline", "p.toml", "--headless", "--record", "r.mcap", "--report", "r.json"]
     try:
         done = subprocess.run([*COMMAND, *arguments], stdout=writing, stderr=writing, timeout=60)
     finally:
@@ -181,3 +182,14 @@ def test_process_takes_every_frame_of_a_device_that_is_faster_than_its_stages():
 
     results = liveoct.process(scripted(device, self_paced=True), Pipeline().with_stage(late))
     assert results["first"].ravel().tolist() == list(range(32)) and results.report["lost"] == 0
+
+
+def test_memory_that_a_stall_has_needed_goes_back(monkeypatch):
+    backlog = [liveoct.empty(5_000_001, np.uint8) for _ in range(10)]
+    blocks = [weakref.ref(buffers.block_of(liveoct.read_only(array))) for array in backlog]
+    backlog.clear()
+    assert all(block() is not None for block in blocks)
+    monkeypatch.setattr(buffers, "MAX_IDLE_S", -1)
+    for _ in range(50):
+        liveoct.empty(5_000_001, np.uint8)
+    assert all(block() is None for block in blocks)
