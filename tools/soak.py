@@ -1,4 +1,7 @@
-"""Run for a long time with a slow stage, swaps, recordings and a viewer that comes and goes.
+"""Run for a long time with all that disturbs a run.
+
+A slow stage prints to a terminal that nobody reads. Stages are swapped, workers are killed, recordings follow each
+other, and a viewer and an OpenIGTLink client come and go.
 
 It fails if memory or the picture's age grows, if a frame is missing from a recording, or if the counts don't add up.
 """
@@ -7,11 +10,15 @@ import argparse
 import asyncio
 import itertools
 import json
+import os
+import socket
+import struct
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
@@ -23,7 +30,10 @@ import liveoct
 
 LINES = 512
 SWAP_PERIOD_S, RECORDING_S, VIEWING_S, AWAY_S = 2, 10, 4, 2
-MAX_GROWTH = 1.15
+KILL_PERIOD_S = 18
+"""So that the console, which gets every other, has worked long enough to be restarted again."""
+IGTL_HEADER_BYTES = 58
+MAX_GROWTH = 1.1
 MAX_ADDED_AGE_MS = 30
 
 SLOW = """
@@ -32,6 +42,7 @@ import liveoct
 
 @liveoct.stage(gives="slow")
 def slow(surface, *, seconds: float):
+    print("chatter " * 20)
     time.sleep(seconds)
     return surface + {}
 """
@@ -39,29 +50,56 @@ PIPELINE = "extends = 'attenuation'\n[stages.slow]\nuse = 'slow.py:slow'\nsettin
 
 
 class Soak:
-    def __init__(self, folder: Path, process: subprocess.Popen[str]) -> None:
-        self.folder, self.process = folder, psutil.Process(process.pid)
-        assert process.stdout
-        self.address, self.run = process.stdout.readline().split()[-1], liveoct.connect(process.pid)
+    def __init__(self, folder: Path, process: subprocess.Popen[bytes]) -> None:
+        self.folder, self.process, self.run = folder, psutil.Process(process.pid), connected(process)
+        self.address = self.run.status()["console"]
+        self.igtl_ages_ms: list[tuple[float, float]] = []
         self.ages_ms: list[tuple[float, float]] = []
         self.calm_ages_ms: list[tuple[float, float]] = []
         self.disturbances = 0
         self.memory_mb: list[tuple[float, float]] = []
-        self.swaps = self.checked_frames = 0
+        self.swaps = self.kills = self.checked_frames = 0
 
     async def view(self) -> None:
         while True:
-            url, until_s = self.address.replace("/?", "/pictures?"), time.monotonic() + VIEWING_S
-            async with aiohttp.ClientSession() as session, session.ws_connect(url) as link:
-                while (asked_s := time.monotonic()) < until_s:
-                    await link.send_str("{}")
-                    data = await link.receive_bytes()
-                    if picture := json.loads(data[4 : 4 + int.from_bytes(data[:4], "little")])["picture"]:
-                        age_ms = 1000 * (time.monotonic() - asked_s) - picture["acquired_at_ms"]
-                        self.ages_ms.append((asked_s, age_ms))
-                        if not self.disturbances:
-                            self.calm_ages_ms.append((asked_s, age_ms))
+            with suppress(aiohttp.ClientError, aiohttp.WSMessageTypeError):  # the console has been killed
+                await self.view_for_a_while()
             await asyncio.sleep(AWAY_S)
+
+    async def view_for_a_while(self) -> None:
+        url, until_s = self.address.replace("/?", "/pictures?"), time.monotonic() + VIEWING_S
+        async with aiohttp.ClientSession() as session, session.ws_connect(url) as link:
+            while (asked_s := time.monotonic()) < until_s:
+                await link.send_str("{}")
+                data = await link.receive_bytes()
+                if picture := json.loads(data[4 : 4 + int.from_bytes(data[:4], "little")])["picture"]:
+                    age_ms = 1000 * (time.monotonic() - asked_s) - picture["acquired_at_ms"]
+                    self.ages_ms.append((asked_s, age_ms))
+                    if not self.disturbances:
+                        self.calm_ages_ms.append((asked_s, age_ms))
+
+    async def navigate(self) -> None:
+        await asyncio.sleep(AWAY_S)
+        port = self.run.status()["igtl_port"]
+        while True:
+            await asyncio.to_thread(self.navigate_for_a_while, port)
+            await asyncio.sleep(AWAY_S)
+
+    def navigate_for_a_while(self, port: int) -> None:
+        until_s = time.monotonic() + VIEWING_S
+        with socket.create_connection(("127.0.0.1", port), 30) as link, link.makefile("rb") as stream:
+            while time.monotonic() < until_s:
+                name, seconds, fraction, size = struct.unpack(">14x20s2IQ8x", stream.read(IGTL_HEADER_BYTES))
+                stream.read(size)
+                if name.startswith(b"SIM_bscan"):
+                    self.igtl_ages_ms.append((time.monotonic(), 1000 * (time.time() - seconds - fraction / 2**32)))
+
+    def kill(self) -> None:
+        """The console's process and the slow stage's in turn."""
+        workers = [child for child in self.process.children() if "child_main" in " ".join(child.cmdline())]
+        worker = max(workers, key=lambda child: (bool(child.net_connections()) == self.kills % 2, child.create_time()))
+        worker.kill()
+        self.kills += 1
 
     async def disturb(self, job: Callable[..., object], *arguments: object) -> None:
         """Starting a process or reading a file back takes a core. How many pictures meet that is chance, not growth."""
@@ -70,6 +108,7 @@ class Soak:
         self.disturbances -= 1
 
     async def swap(self) -> None:
+        start_s = time.monotonic() - KILL_PERIOD_S / 2
         while True:
             await asyncio.sleep(SWAP_PERIOD_S)
             family = [self.process, *self.process.children(recursive=True)]
@@ -81,6 +120,9 @@ class Soak:
                 (self.folder / "slow.py").write_text(SLOW.format(self.swaps))
                 await self.disturb(self.run.reload)
             self.swaps += 1
+            if time.monotonic() - start_s > (self.kills + 1) * KILL_PERIOD_S:
+                with suppress(psutil.NoSuchProcess):  # one that has just been replaced
+                    self.kill()
 
     async def record(self) -> None:
         """Each file is checked and deleted when the next is under way, so that any disk will do."""
@@ -102,9 +144,17 @@ class Soak:
         path.unlink()
 
     async def go_on(self, seconds: float) -> None:
-        tasks = [asyncio.create_task(job()) for job in (self.view, self.swap, self.record)]
+        tasks = [asyncio.create_task(job()) for job in (self.view, self.navigate, self.swap, self.record)]
         for failed in (await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_EXCEPTION))[0]:
             failed.result()
+
+
+def connected(process: subprocess.Popen[bytes]) -> liveoct.Remote:
+    while process.poll() is None:
+        with suppress(liveoct.InputError):
+            return liveoct.connect(process.pid)
+        time.sleep(0.2)
+    raise SystemExit("the run didn't start")
 
 
 def by_fifth(samples: list[tuple[float, float]]) -> list[np.ndarray]:
@@ -114,7 +164,7 @@ def by_fifth(samples: list[tuple[float, float]]) -> list[np.ndarray]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--minutes", type=float, default=60)
     parser.add_argument("--line-rate", type=float, default=50_000)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -124,27 +174,33 @@ def main() -> None:
         command = (
             f"-m liveoct run simulator --pipeline soak.toml --case case --report report.json --set source.lines={LINES}"
         )
-        arguments = [sys.executable, *command.split(), "--line-rate", str(options.line_rate)]
-        with subprocess.Popen(arguments, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        arguments = [sys.executable, *command.split(), "--igtl", "0", "--line-rate", str(options.line_rate)]
+        _, terminal = os.openpty()
+        with subprocess.Popen(arguments, cwd=folder, stdout=terminal, stderr=terminal) as process:
             try:
                 soak = Soak(folder, process)
                 asyncio.run(soak.go_on(60 * options.minutes))
             finally:
                 process.terminate()
-                process.communicate()
         for path in sorted(folder.glob("case/*.mcap")):
             soak.check(path)
         report = json.loads((folder / "report.json").read_text())
 
     memory, ages, calm_ages = map(by_fifth, (soak.memory_mb, soak.ages_ms, soak.calm_ages_ms))
-    print(f"{report['acquired']:,} frames, {soak.checked_frames:,} read back, {soak.swaps} swaps, by fifth of the run:")
+    print(f"{report['acquired']:,} frames, {soak.checked_frames:,} read back, {soak.swaps} swaps, {soak.kills} kills")
+    print("By fifth of the run:")
     print("  memory of all processes, median MB:", *(f"{median(part):.0f}" for part in memory))
     for title, percent in (("median", 50), ("p99", 99), ("max", 100)):
         print(f"  age at the viewer, {title} ms:", *(f"{np.percentile(part, percent):.0f}" for part in ages))
     print("  the same between reloads and read-backs, median ms:", *(f"{median(part):.0f}" for part in calm_ages))
-    print("  skipped:", ", ".join(f"{name} {counts['skipped']:,}" for name, counts in report["stages"].items()))
-    totals = {sum(counts[key] for key in ("processed", "skipped", "failed")) for counts in report["stages"].values()}
-    assert process.returncode == 0 and not report["faults"], report["faults"]
+    print(
+        "  age at the OpenIGTLink client, median ms:", *(f"{median(part):.0f}" for part in by_fifth(soak.igtl_ages_ms))
+    )
+    steps = report["stages"] | report["sinks"]
+    for key in ("skipped", "failed", "restarts"):
+        print(f"{key}:", ", ".join(f"{name} {counts[key]:,}" for name, counts in steps.items() if counts[key]))
+    totals = {sum(counts[key] for key in ("processed", "skipped", "failed")) for counts in steps.values()}
+    assert process.returncode == 0 and all("signal 9" in fault for fault in report["faults"]), report["faults"]
     assert totals == {soak.checked_frames} == {report["acquired"]}, "the counts don't add up"
     # The first fifth is left out: the pools fill then.
     assert median(memory[-1]) <= MAX_GROWTH * median(memory[1]), "memory grows"
