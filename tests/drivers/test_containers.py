@@ -132,9 +132,10 @@ def rows(separator, cell="{}", decimal="."):
         ["," + ",".join(map(str, range(32))), *(f"{n},{row}" for n, row in enumerate(rows(",")))],
         [",".join(map(str, range(32))), *rows(",")],
         ["mm," + ",".join(f"x{n}" for n in range(32)), *(f"{n / 200},{row}" for n, row in enumerate(rows(",")))],
+        ["depth," + ",".join(map(str, range(32))), *(f"{n},{row}" for n, row in enumerate(rows(",")))],
         [",".join(map(str, line)) for line in DB.T],
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_delimited_text_reads_the_same_however_it_was_saved(lines):
     assert_allclose(counts_in(write("a.dat", "\n".join(lines)), {"content": "db"}), [DB], atol=0.011)
@@ -172,6 +173,12 @@ def test_an_array_in_memory_takes_axes_and_channel_and_no_other_key():
         liveoct.open(two, settings=settings)
     with pytest.raises(InputError, match="unknown key 'variable'"):
         liveoct.open(COUNTS, settings={"source.variable": "a"})
+
+
+def test_the_keys_of_a_file_with_no_header_are_refused_for_one_that_has_its_own():
+    np.save("a.npy", COUNTS)
+    with pytest.raises(InputError, match="packing can't apply"):
+        liveoct.open("a.npy", {"packing": "Mono12p"})
 
 
 def test_a_source_that_is_already_made_takes_no_settings():

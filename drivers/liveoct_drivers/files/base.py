@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 
-from liveoct import Description, SourceItem, System
+from liveoct import Description, InputError, SourceItem, System
 from liveoct.stored import reported_as_damage
 from liveoct_drivers.files.notices import log
 
@@ -13,6 +13,8 @@ class FileReader(ABC):
     """Whatever goes wrong while the file is decoded comes out as an `InputError`."""
 
     complete = True
+    has_header = True
+    """The file gives its own layout, so the system file's keys for that can do nothing."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -26,6 +28,8 @@ class FileReader(ABC):
     def open(self, system: System) -> Description:
         try:
             with reported_as_damage(self._path):
+                if self.has_header:
+                    self._check_no_layout(system)
                 return self._open(system)
         except BaseException:
             self.close()
@@ -40,6 +44,14 @@ class FileReader(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Most hold nothing between two passes."""
+
+    def _check_no_layout(self, system: System) -> None:
+        """One system file may serve a scanner's dumps and its other files, so only what would mislead is refused."""
+        for key in ("packing", "frame_header_bytes"):
+            if getattr(system, key):
+                raise InputError(f"{self._path} gives its own layout, so {key} can't apply to it; leave that key out")
+        if system.header_bytes:
+            log.warning("%s gives its own layout, so header_bytes is not used", self._path)
 
     def _note_unfinished(self, frames: int) -> None:
         self.complete = False

@@ -58,6 +58,8 @@ class _Frames:
 class Binary(FileReader):
     """Takes a file that no other reader knows, by `dtype` or `packing`. Without `lines`, it is one frame."""
 
+    has_header = False
+
     def __init__(self, path: Path, *, cut: Cut = False) -> None:
         super().__init__(path)
         self._cut = cut

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from liveoct import Description, InputError, System, frames_shape, reader
 from liveoct.stored.axes import AxesSetting, ChannelSetting
 from liveoct_drivers.files import pixels, scales
 from liveoct_drivers.files.base import FileReader
-from liveoct_drivers.files.dicom_header import DicomHeader, quietly, volume_layout
+from liveoct_drivers.files.dicom_header import BoundedFile, DicomHeader, quietly, volume_layout
 from liveoct_drivers.files.own_exports import IMAGE
 from liveoct_drivers.files.stack import volume_of
 
@@ -59,14 +59,14 @@ class Dicom(FileReader):
         if not numbers:
             return  # pydicom takes none for all
         # Given no numbers, it reads on from frame to frame, and need not search for each.
-        stored: Any = iter_pixels(self._path, indices=None if numbers == range(self._header.frames) else numbers)
-        with closing(stored):
+        indices = None if numbers == range(self._header.frames) else numbers
+        with BoundedFile(self._path) as file, closing(cast(Any, iter_pixels(file, indices=indices))) as stored:
             for number in numbers:
                 with quietly():
                     frame = next(stored, None)
-                if frame is None:
-                    raise InputError(f"{self._path} is cut before its frame {number}; copy it again")
-                values = self._values(frame, number)
+                    if frame is None:
+                        raise InputError(f"{self._path} is cut before its frame {number}; copy it again")
+                    values = self._values(frame, number)
                 yield values.T if self._is_turned else values
 
     def _values(self, stored: np.ndarray, number: int) -> np.ndarray:

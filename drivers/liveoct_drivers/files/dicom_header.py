@@ -1,5 +1,6 @@
 """What a DICOM file says of its frames: their values, their size and their places."""
 
+import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,18 @@ from liveoct_drivers.files.own_exports import Export
 
 _PRIVATE_GROUP, _PRIVATE_CREATOR, _PROVENANCE = 0x0011, "liveoct", 0x01
 _SAME_PLACE_UM = 0.01
-_MAX_HEADER_VALUE_BYTES = 64_000_000
+_META_GROUP = 2
+
+
+class BoundedFile(io.BufferedReader):
+    """pydicom asks for as many bytes as a damaged length says, and Python would set that much memory aside."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self._nbytes = path.stat().st_size
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, self._nbytes))
 
 
 @contextmanager
@@ -75,7 +87,8 @@ class DicomHeader:
 
     def _value(self, group: str, keyword: str, frame: int = 0) -> Any:
         """The frame's own, else that which all frames share, else that of an older kind of file."""
-        own = self.dataset.get("PerFrameFunctionalGroupsSequence") or []
+        # Ours has only places there, and parsing them would take memory for each frame.
+        own = [] if self.export else self.dataset.get("PerFrameFunctionalGroupsSequence") or []
         shared = self.dataset.get("SharedFunctionalGroupsSequence") or []
         for groups in ([own[frame]] if frame < len(own) else []) + list(shared):
             for item in groups.get(f"{group}Sequence") or []:
@@ -107,10 +120,14 @@ def _read(path: Path) -> Any:
     from pydicom import dcmread, filereader  # slow to import, and most files are not DICOM
     from pydicom.pixels.decoders.base import get_decoder
 
-    syntax = filereader.read_file_meta_info(path).TransferSyntaxUID
-    if syntax.is_deflated:  # pydicom would inflate all of it at once, with no limit
-        raise InputError(f"{path} is deflated as a whole; save it with another transfer syntax, as dcmconv +te does")
-    dataset = dcmread(path, stop_before_pixels=True, defer_size=_MAX_HEADER_VALUE_BYTES)
+    with BoundedFile(path) as file:
+        filereader.read_preamble(file, force=False)
+        meta = filereader.read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != _META_GROUP)
+        syntax = meta.TransferSyntaxUID
+        if syntax.is_deflated:  # pydicom would inflate all of it at once, with no limit
+            raise InputError(f"{path} is deflated as a whole; save it with another transfer syntax")
+        file.seek(0)
+        dataset = dcmread(file, stop_before_pixels=True)
     if "Rows" not in dataset or "Columns" not in dataset:
         raise InputError(f"{path} is cut, or is DICOM with no image in it; name a file or a folder of images")
     decoder = get_decoder(syntax)

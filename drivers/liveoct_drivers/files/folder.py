@@ -57,6 +57,8 @@ class _File(NamedTuple):
 class Folder(FileReader):
     """Its files of one kind, in the order of the numbers in their names. With none, those of the folders in it."""
 
+    has_header = False  # each of its files answers for itself
+
     def __init__(
         self,
         path: Path,

@@ -157,6 +157,8 @@ class Tiff(FileReader):
         frames_shape((page.imagelength, page.imagewidth), page.dtype, str(self._path))
         if max(page.size, math.prod(page.chunks)) > 4 * MAX_SLAB_SAMPLES:
             raise InputError(f"{self._path} has tiles or channels over the limit of 256 million values; save it again")
+        if max(page.databytecounts, default=0) > max(page.parent.filehandle.size, page.nbytes):
+            raise InputError(f"{self._path} is cut or damaged: a page has more bytes than the file; copy it again")
         return page
 
     def _opened(self) -> Any:

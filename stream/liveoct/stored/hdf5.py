@@ -85,11 +85,13 @@ class Hdf5Variables(Variables):
 
     def _add_group(self, group: Any, name: str, nesting: int) -> None:
         is_struct = _matlab_class(group) == "struct"
-        for key in group:
+        for stored_key in group.id:
             # A link may lead to any other file. Under #refs#, MATLAB keeps what its cells refer to.
-            if key.startswith("#") or not isinstance(group.get(key, getlink=True), self._h5py.HardLink):
+            is_hard_link = group.id.links.get_info(stored_key).type == self._h5py.h5l.TYPE_HARD
+            key = stored_key.decode("utf-8", "replace")
+            if key.startswith("#") or not is_hard_link:
                 continue
-            item = group[key]
+            item = group[stored_key]
             if not is_struct:
                 self._add(item, f"{name}/{key}".lstrip("/"), nesting + 1)
             elif isinstance(item, self._h5py.Dataset) and not _matlab_class(item) and item.dtype.kind == "O":

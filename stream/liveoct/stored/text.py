@@ -16,6 +16,7 @@ MAX_ROWS = 1_000_000
 _COMMENT = re.compile(r"#(?![A-Z/0]{1,9}[!?]|N/A)")  # a spreadsheet's #DIV/0! is none
 _NO_VALUE = re.compile(r"nan|inf(?:inity)?", re.IGNORECASE)
 _NUMBERS = re.compile(r"[-+\d.,;|eE\s]*\d\.?")
+_QUOTED_COMMA = r'"[-+]?[\d.]{0,30},\d[\d.,eE+-]{0,30}"'
 _PADDING = " \t,;|"
 
 
@@ -63,7 +64,7 @@ def _cleaned_rows(text: str) -> list[_Row]:
     """Those that hold anything, without quotes, comments and empty cells at their ends."""
     text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     lines = text.splitlines()
-    if re.search(r'"[-+]?[\d.]{0,30},\d[\d.,eE+-]{0,30}"', text):
+    if re.search(f"{_QUOTED_COMMA},|, ?{_QUOTED_COMMA}", text):
         lines = [_with_semicolons(line) for line in lines]
     stripped = (_COMMENT.split(line.replace('"', ""), maxsplit=1)[0].strip(_PADDING) for line in lines)
     return [_Row(number, line) for number, line in enumerate(stripped, 1) if line]
@@ -95,6 +96,8 @@ def _is_damaged_row(row: str, numbers: str) -> bool:
     """As many cells as a row of numbers, and a number among them: no heading looks like that."""
     separator = next((mark for mark in ";|\t," if mark in numbers), None)
     cells = [cell.strip() for cell in row.split(separator)]
+    if _is_axis(cells[1:]):  # after a corner such as "depth"
+        return False
     has_number = any(re.fullmatch(r"[-+]?(\d[\d.,e-]*|nan|inf)", cell.lower()) for cell in cells)
     return has_number and len(cells) == len(numbers.split(separator))
 
@@ -103,8 +106,13 @@ def _is_heading_without_corner(rows: list[str], separator: str | None) -> bool:
     """As pandas writes it: the columns' rising numbers, and nothing above those of the rows."""
     if len(rows) < 3 or len(rows[0].split(separator)) + 1 != len(rows[1].split(separator)):
         return False
-    heading = _parsed(rows[:1], separator)
-    return heading is not None and heading.size >= 16 and bool((heading[0, 1:] > heading[0, :-1]).all())
+    return _is_axis(rows[0].split(separator))
+
+
+def _is_axis(cells: list[str]) -> bool:
+    """Many numbers that only rise."""
+    values = _parsed([";".join(cells)], ";") if len(cells) >= 16 else None
+    return values is not None and bool((values[0, 1:] > values[0, :-1]).all())
 
 
 def _notation(rows: list[str], pairs: bool) -> tuple[str | None, bool]:
