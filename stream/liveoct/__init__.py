@@ -1,6 +1,6 @@
 """liveoct: a streaming plugin framework for optical coherence tomography.
 
-Plugins and drivers use only the names exported here.
+Plugins and drivers use only the names exported here. Readers of files also have `liveoct.stored`.
 """
 
 from liveoct.api import info, process, run

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat
 
 import liveoct
-from lab_files import counts_in, description_of, dicom, fringes, mat73, raw_entry, thorlabs, tissue
+from lab_files import IN_DB, counts_in, description_of, dicom, fringes, mat73, raw_entry, thorlabs, tissue
 from liveoct import InputError
 from support import write
 
@@ -161,6 +161,12 @@ def test_spectra_as_text_may_be_rows_or_columns(turn):
 def test_text_that_could_be_misread_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         liveoct.open(write("a.csv", text))
+
+
+@pytest.mark.parametrize("counts", [np.full_like(IMAGE, ord("2")), np.maximum(IMAGE, 28)])
+def test_samples_that_happen_to_be_letters_are_no_text(counts):
+    counts.T.tofile("a.dat")
+    assert_array_equal(counts_in("a.dat", IN_DB | {"dtype": "uint8", "samples": 96}), [counts])
 
 
 def test_an_array_in_memory_takes_axes_and_channel_and_no_other_key():

@@ -46,6 +46,7 @@ def test_a_folder_of_any_kind_among_its_strays(suffix, save):
     for name in ("Thumbs.db", ".DS_Store", f"._scan_9.{suffix}", "system.toml", "notes.txt", "LICENSE"):
         write(f"d/{name}", "no frame")
     write("d/wavelengths.txt", "800\n801\n802\n")
+    Image.new("RGB", (9, 9), "red").save("d/photo.jpg")
     for number, image in zip((9, 10, 11), STACK, strict=False):
         save(f"d/scan_{number}.{suffix}", image)
         Image.fromarray(image > 99).save(f"d/scan_{number}_mask.png")

@@ -1,6 +1,7 @@
 """A folder of files as one scan."""
 
 import inspect
+import math
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -44,6 +45,12 @@ def _recognises(path: Path, head: bytes) -> bool:
         return False
     is_case = any(recording.stem.isdecimal() for recording in path.glob("*.mcap"))
     return not is_case or any(path.glob("*.npy"))
+
+
+def _agree(one: object, other: object) -> bool:
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, rel_tol=1e-3)
+    return one == other
 
 
 class _File(NamedTuple):
@@ -192,7 +199,8 @@ class Folder(FileReader):
             )
         for key in _SHARED_KEYS:
             values = [getattr(one.system, key) for one in (own, first)]
-            if values[0] != values[1] and (key == "simulated" or key not in self._system.model_fields_set):
+            is_overridden = key != "simulated" and key in self._system.model_fields_set
+            if not (is_overridden or _agree(*values)):
                 raise InputError(f"{path} has {key} = {values[0]}, but {self._first_name} has {values[1]}; {CHOOSE}")
         if own.system.db_per_count < first.system.db_per_count:  # a guessed scale must hold the brightest picture
             first = first.changed(system=first.system.model_copy(update={"db_per_count": own.system.db_per_count}))

@@ -16,7 +16,7 @@ from liveoct_drivers.files.dicom import Dicom, is_dicom
 from liveoct_drivers.files.notices import log
 from liveoct_drivers.files.npy import NpyFile, is_npy
 from liveoct_drivers.files.numbering import CHOOSE, form_of
-from liveoct_drivers.files.picture import Picture, is_picture
+from liveoct_drivers.files.picture import Picture, picture_format
 from liveoct_drivers.files.thorlabs import Srr, is_srr
 from liveoct_drivers.files.tiff import Tiff, is_tiff
 
@@ -41,9 +41,12 @@ KINDS = (
     Kind("MAT", Mat, lambda path, head: container_format(path) == "mat", holds_volumes=True),
     Kind("HDF5", Hdf5, lambda path, head: container_format(path) == "hdf5", holds_volumes=True),
     Kind(".npz", Npz, lambda path, head: container_format(path) == "npz", holds_volumes=True),
-    Kind("PNG, JPEG or BMP", Picture, is_picture),
+    Kind("PNG", Picture, lambda path, head: picture_format(head) == "PNG"),
+    Kind("BMP", Picture, lambda path, head: picture_format(head) == "BMP"),
+    Kind("JPEG", Picture, lambda path, head: picture_format(head) == "JPEG"),
     TEXT,
 )
+_MOST_MASKS_OF_A_SCAN = 8
 _STRAY_NAMES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "dicomdir", "__macosx", "icon\r")
 _DOCUMENTS = re.compile(r"\.(txt|csv|md|log|toml|json|xml|ya?ml|ini|cfg|pdf|docx?|xlsx?|zip|mcap|mp4|avi|m|py)")
 _NO_SCAN = re.compile(r"(?<![a-z])(masks?|labels?|seg|segmentations?|gt|thumbs?|thumbnails?|previews?)(?![a-z])")
@@ -58,11 +61,10 @@ def entries_of(folder: Path, pattern: str = "*") -> list[Path]:
 def frames_in(folder: Path, pattern: str, system: System) -> tuple[Kind, list[Path]] | None:
     """The files of the kind that it has most of. None if it has none that can be read."""
     paths = [path for path in entries_of(folder, pattern) if not path.is_dir()]
-    kinds = {path: _kind_of(path, system) for path in paths}
-    readable = without_masks([path for path in paths if kinds[path]])
+    kinds = {path: kind for path in paths if (kind := _kind_of(path, system))}
     by_kind: dict[Kind, list[Path]] = defaultdict(list)
-    for path in readable:
-        by_kind[kinds[path]].append(path)  # type: ignore[index]
+    for path in without_masks(list(kinds)):
+        by_kind[kinds[path]].append(path)
     if not by_kind:
         return None
     kind = max(by_kind, key=lambda kind: (len(by_kind[kind]), -KINDS.index(kind) if kind in KINDS else 0))
@@ -81,18 +83,20 @@ def frames_in(folder: Path, pattern: str, system: System) -> tuple[Kind, list[Pa
     for path in paths:
         suffix = path.suffix.lower()
         is_telling = suffix and not _DOCUMENTS.fullmatch(suffix) and not _NO_SCAN.search(path.stem.lower())
-        if not kinds[path] and suffix in suffixes and (is_telling or belongs_to_series(path)):
+        if path not in kinds and suffix in suffixes and (is_telling or belongs_to_series(path)):
             frames.append(path)
     return kind, frames
 
 
 def without_masks(paths: list[Path]) -> list[Path]:
-    """By their names, unless there is nothing else."""
+    """By their names, unless nearly all are named so, as label_free_001 is."""
     scans = [path for path in paths if not _NO_SCAN.search(path.stem.lower())]
-    if 0 < len(scans) < len(paths):
+    if len(paths) - len(scans) > _MOST_MASKS_OF_A_SCAN * len(scans):
+        return paths
+    if len(scans) < len(paths):
         mask = min(set(paths) - set(scans))
         log.warning("%s: masks and previews, such as %s, are left out", mask.parent, mask.name)
-    return scans or paths
+    return scans
 
 
 def _kind_of(path: Path, system: System) -> Kind | None:

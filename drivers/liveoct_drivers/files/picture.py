@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,19 +12,21 @@ from liveoct_drivers.files.base import FileReader
 from liveoct_drivers.files.pixels import grey_of, rows_are_depths, upright, upright_pair
 from liveoct_drivers.files.scales import as_picture, picture_content
 
-_PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
 _BMP_HEADER_BYTES = (12, 40, 52, 56, 64, 108, 124)
 _PNG_BITS_AT, _EXIF_ORIENTATION = 24, 274
 
 
-def is_picture(path: Path, head: bytes) -> bool:
-    # Two or three bytes could begin a file with no header, so more are looked at.
+def picture_format(head: bytes) -> Literal["PNG", "JPEG", "BMP"] | None:
+    """Two or three bytes could begin a file with no header, so more are looked at."""
+    if head.startswith(b"\x89PNG\r\n\x1a\n"):
+        return "PNG"
+    if head.startswith(b"\xff\xd8\xff") and b"\xc0" <= head[3:4] <= b"\xfe":
+        return "JPEG"
     is_bmp = head.startswith(b"BM") and int.from_bytes(head[14:18], "little") in _BMP_HEADER_BYTES
-    is_jpeg = head.startswith(_JPEG) and b"\xc0" <= head[3:4] <= b"\xfe"
-    return head.startswith(_PNG) or is_jpeg or is_bmp
+    return "BMP" if is_bmp else None
 
 
-@reader(recognises=is_picture)
+@reader(recognises=lambda path, head: picture_format(head) is not None)
 class Picture(FileReader):
     """A grey PNG, JPEG or BMP. Unless the system file says otherwise, it is an image on a logarithmic scale."""
 
@@ -35,15 +37,16 @@ class Picture(FileReader):
     def _open(self, system: System) -> Description:
         where = str(self._path)
         with self._path.open("rb") as file:
-            self._head = file.read(32)
-        if not is_picture(self._path, self._head):
+            head = file.read(32)
+        self._format = picture_format(head)
+        if not self._format:
             raise InputError(f"{where} is cut, or is no PNG, JPEG or BMP; copy it again")
-        self._is_deep = self._head.startswith(_PNG) and self._head[_PNG_BITS_AT] == 16
+        self._is_deep = self._format == "PNG" and head[_PNG_BITS_AT] == 16
         dtype = np.dtype(np.uint16 if self._is_deep else np.uint8)
         with self._image() as image:
-            if image.format == "PNG" and image.n_frames > 1:
+            if self._format == "PNG" and image.n_frames > 1:
                 raise InputError(f"{where} is an animation; save its frames as a TIFF stack, or in a folder")
-            self._orientation = image.getexif().get(_EXIF_ORIENTATION, 1) if image.format == "JPEG" else 1
+            self._orientation = image.getexif().get(_EXIF_ORIENTATION, 1) if self._format == "JPEG" else 1
             shape = upright_pair((image.height, image.width), self._orientation)
         self._is_turned = rows_are_depths(self._axes, shape, system, picture_content(system), where)
         _, lines, samples = frames_shape(shape[::-1] if self._is_turned else shape, dtype, where)
@@ -58,7 +61,7 @@ class Picture(FileReader):
         return grey.T if self._is_turned else grey
 
     def _pixels(self) -> np.ndarray:
-        if self._head.startswith(_PNG):
+        if self._format == "PNG":
             with self._image() as image:
                 image.verify()  # loading passes over the checksums of the pixels
         with self._image() as image:
@@ -74,8 +77,8 @@ class Picture(FileReader):
         """Not by `Image.open`, whose own limit of size comes as a warning."""
         from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin
 
-        if self._head.startswith(_PNG):
+        if self._format == "PNG":
             return PngImagePlugin.PngImageFile(self._path)
-        if self._head.startswith(_JPEG):
+        if self._format == "JPEG":
             return JpegImagePlugin.JpegImageFile(self._path)
         return BmpImagePlugin.BmpImageFile(self._path)

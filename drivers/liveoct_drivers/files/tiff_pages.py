@@ -64,7 +64,7 @@ class Pages:
         if axis not in self.axes:
             return np.zeros_like(places)
         stride: int = math.prod(self.shape[self.axes.index(axis) + 1 :])
-        return places // stride % self.size(axis)
+        return np.asarray(places // stride % self.size(axis))
 
 
 def _declared_axes(file: Any) -> tuple[str, tuple[int, ...]]:

@@ -47,7 +47,8 @@ def read_numbers(path: Path, *, pairs: bool = False) -> np.ndarray:
 
 def widest_row(head: bytes) -> int:
     """About how many numbers a row has, at most, in the start of a file. Zero if that is no text."""
-    if re.search(rb"[\0-\x08\x0e-\x1a]", head):
+    # Samples of 8 bits may happen to be letters and digits, but not with the separators of text.
+    if re.search(rb"[\0-\x08\x0b\x0e-\x1f]", head) or not re.search(rb'\d"?[\s,;|]', head):
         return 0
     rows = _cleaned_rows(head.decode("utf-8-sig", "replace"))
     # The last row may be cut within a number.
