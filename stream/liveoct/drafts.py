@@ -12,7 +12,7 @@ from typing import Self
 from liveoct.errors import InputError
 from liveoct.file_use import FileUse
 from liveoct.locks import WORK_FOLDERS, FolderLock, work_folder_of
-from liveoct.outputs import BEING_WRITTEN, check_replaceable, disk_errors, put_in_place
+from liveoct.outputs import BEING_WRITTEN, check_replaceable, disk_errors, is_device, put_in_place
 
 _CLEARING_S = 0.2
 """Long enough for another run, which only looks for leftovers, to let go."""
@@ -34,8 +34,8 @@ class Draft:
                 use.writes([self.target])
                 undo.callback(use.outputs.remove, self.target)
             check_replaceable(self.target, overwrite)
-            self.is_device = self.target.is_char_device()
-            if self.is_device:  # such as /dev/null, which a file must not replace
+            self.is_device = is_device(self.target)
+            if self.is_device:
                 self.path = self.target
             else:
                 self.path = self._claim(wait_s, undo)

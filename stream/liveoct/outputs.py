@@ -54,7 +54,7 @@ def check_replaceable(path: Path, force: bool) -> None:
         return
     if path.is_dir() and not is_zarr(path):
         raise InputError(f"{path} is a folder; name a file")
-    if not (path.is_dir() or path.is_file() or path.is_char_device()):
+    if not (path.is_dir() or path.is_file() or is_device(path)):
         raise InputError(f"{path} is a pipe, a socket or a disk; name a file")
     if is_held_open(path):
         raise InputError(BEING_WRITTEN.format(path))
@@ -62,6 +62,11 @@ def check_replaceable(path: Path, force: bool) -> None:
         raise InputError(f"{path} exists; choose another name, or overwrite it with --force")
     if not os.access(path, os.W_OK) or not path.stat().st_mode & 0o222:
         raise InputError(f"{path} is read-only; choose another name, or allow writing to it")
+
+
+def is_device(path: Path) -> bool:
+    """Such as /dev/null or /dev/stdout, which is written as it is. A named pipe might wait for a reader for ever."""
+    return path.is_char_device() or (path.is_fifo() and path.is_relative_to("/dev"))
 
 
 def is_zarr(path: Path) -> bool:

@@ -12,6 +12,7 @@ from liveoct.timeline import timeline_of
 from liveoct_plugins.classification.model import DEMO_FOLDER
 from liveoct_plugins.console.labels import labels_csv
 from liveoct_plugins.training.api import score, train
+from liveoct_plugins.training.identity import signs_of
 from liveoct_plugins.training.labels import read_labels
 from support import numbered, source_settings, write
 
@@ -69,7 +70,15 @@ def test_one_recording_under_two_subjects_is_refused(scan):
     Path("hard.mcap").hardlink_to(scan)
     liveoct.process(scan, Pipeline(), frames=2, out="shorter.mcap")
     np.save("converted.npy", liveoct.open(scan)[:])
-    for other in (scan, f"case/../{scan}", "hard.mcap", "copy.mcap", "case", "shorter.mcap", "converted.npy"):
+    liveoct.process("simulator", Pipeline(), settings=source_settings(lines=64, bscans=3), out="other.mcap")
+
+    def signs(path):
+        with liveoct.open(path) as feed:
+            return set(signs_of(feed))
+
+    assert all(signs(scan) & signs(same) for same in ("hard.mcap", "case", "shorter.mcap", "converted.npy"))
+    assert not signs(scan) & signs("other.mcap")
+    for other in (f"case/../{scan}", "copy.mcap"):
         with pytest.raises(InputError, match=r"row 4: .* of 'Q' is the recording that row 2 has as .* of 'P'"):
             train("fourier", two_subjects(scan, other), "own.model")
     assert not list(Path().glob("*own.model*"))

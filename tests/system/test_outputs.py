@@ -4,6 +4,7 @@ import csv
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -156,6 +157,11 @@ def test_files_that_a_reader_finds_beside_its_own_are_inputs():
     lab_files.octproz(Path("scan"), numbered(2))
     for source, other in (("scan_raw.raw", "scan_meta.txt"), ("scan_meta.txt", "scan_raw.raw")):
         refused("another input", liveoct.run, source, NOTHING, record=other, force=True, headless=True)
+    lab_files.thorlabs(Path("scan.oct"), {"Spectral0": lab_files.raw_entry(numbered(2)[1], numbered(2)[1, 0])})
+    shutil.unpack_archive("scan.oct", "unpacked", "zip")
+    Path("unpacked/data").mkdir()
+    data = next(Path("unpacked").glob("*Spectral0*")).rename("unpacked/data/Spectral0.data")
+    refused("another input", liveoct.run, "unpacked/Header.xml", NOTHING, record=data, force=True, headless=True)
     refused("also the source", import_octproz, Path("scan_meta.txt"), Path("scan_meta.txt"), force=True)
 
 

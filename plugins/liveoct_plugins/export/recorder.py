@@ -94,7 +94,7 @@ class Recorder:
             writer.discard()
             return
         try:
-            writer.close(complete, replace=not self._has_failed)
+            writer.close(complete, replace=not (self._live and self._has_failed))
         except OSError as error:
             raise RunError(self._explained(error)) from error
         finally:

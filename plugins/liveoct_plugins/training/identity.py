@@ -3,14 +3,11 @@
 import hashlib
 from collections.abc import Hashable, Iterable
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from liveoct import Feed, Frame, InputError
-
-if TYPE_CHECKING:
-    from liveoct_plugins.training.labels import Row
+from liveoct_plugins.training.labels import Row
 
 
 class Owners:
@@ -19,7 +16,7 @@ class Owners:
     def __init__(self) -> None:
         self._rows: dict[Hashable, Row] = {}
 
-    def claim(self, signs: Iterable[Hashable], row: "Row") -> None:
+    def claim(self, signs: Iterable[Hashable], row: Row) -> None:
         for sign in signs:
             other = self._rows.setdefault(sign, row)
             if other.subject != row.subject:

@@ -12,7 +12,6 @@ from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from liveoct import InputError, beside, note_input, read_text
-from liveoct_plugins.training.identity import Owners
 
 log = logging.getLogger(__name__)
 
@@ -75,9 +74,6 @@ def read_labels(path: Path) -> list[Row]:
         raise InputError(f"{path} has no row below its heading; label some scans")
     rows = _located(rows, path)
     note_input(*{row.file for row in rows})
-    owners = Owners()
-    for row in rows:
-        owners.claim([row.file], row)
     _check_apart(rows)
     return rows
 

@@ -35,12 +35,14 @@ def run_through(
 ) -> None:
     """`settings` are named as with `--set`."""
     by_file: dict[Path, list[Row]] = defaultdict(list)
+    owners = Owners()
     for row in rows:
+        owners.claim([row.file], row)
         by_file[row.file].append(row)
     of_source, of_stages = liveoct.split_settings(settings)
     pipeline = pipeline.with_settings(of_stages)
     liveoct.note_input(*pipeline.files_read())
-    pipeline, owners = pipeline.pruned_to(taker.arrays), Owners()
+    pipeline = pipeline.pruned_to(taker.arrays)
     # Each file is a run of its own, and starting a process would take longer than most do.
     steps = {name: replace(s, run_in="thread") if s.plugin.built_in else s for name, s in pipeline.steps.items()}
     for done, (file, own) in enumerate(by_file.items()):

@@ -20,6 +20,7 @@ from mcap.opcode import Opcode
 from zlib_ng import zlib_ng
 
 from liveoct.locks import hold_open_file
+from liveoct.outputs import is_device
 from liveoct.recording import layout
 from liveoct.recording.layout import Topic
 
@@ -56,7 +57,7 @@ class ChunkFile:
         self._closing, self._deleted = threading.Event(), False
         self._sync_error: OSError | None = None
         with ExitStack() as undo:
-            self._file = undo.enter_context(path.open("wb" if path.is_char_device() else "xb", buffering=0))
+            self._file = undo.enter_context(path.open("wb" if is_device(path) else "xb", buffering=0))
             hold_open_file(self._file.fileno())
             library = f"liveoct {metadata.version('liveoct')}"
             self._append(layout.MAGIC + _bytes_of(records.Header(profile=layout.PROFILE, library=library)))
