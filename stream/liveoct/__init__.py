@@ -8,6 +8,7 @@ from liveoct.archive.api import process_all
 from liveoct.assembly import SYNC
 from liveoct.buffers import empty
 from liveoct.control.client import Remote, connect
+from liveoct.decoding import ASSUMED_RANGE_DB
 from liveoct.deferred import Deferred
 from liveoct.description import UNCORRECTED, ArraySpec, Axis, Description
 from liveoct.drafts import Draft, commit_all, whole_files
@@ -34,7 +35,8 @@ from liveoct.threads import thread_budget
 from liveoct.wire import decode as decode_message
 
 __all__ = [
-    "SEEK", "SYNC", "UNCORRECTED", "ArraySpec", "Axis", "Deferred", "Description", "Draft", "Event", "Feed", "Frame",
+    "ASSUMED_RANGE_DB", "SEEK", "SYNC", "UNCORRECTED",
+    "ArraySpec", "Axis", "Deferred", "Description", "Draft", "Event", "Feed", "Frame",
     "FrameError", "Gap", "Header", "InputError", "Layer", "LineFlag", "LiveOCTError", "Mark", "Pattern", "Pipeline",
     "Place", "Recording", "RecordingWriter", "Remote", "Results", "Review", "Run", "RunError", "Scan", "Sink", "Source",
     "SourceItem", "Stacker", "System", "Wishes", "as_cell", "beside", "check_output", "commit_all", "connect",

@@ -11,6 +11,8 @@ from liveoct.frame import Frame, Header, read_only
 from liveoct.plugin import SourceItem
 from liveoct.system import Scan, System
 
+ASSUMED_RANGE_DB = 50.0
+"""From black to white, as scanners usually show their images."""
 _KEYS_OF_A_PATTERN = ("flyback_lines", "lag_lines", "width_mm", "height_mm", "resonant", "positions", "sync")
 
 
@@ -19,7 +21,14 @@ def is_field(description: Description) -> bool:
     return not description.decoded and np.dtype(description.dtype).kind == "c"
 
 
-def check_keys_apply(system: System, user_system: System, source: Description) -> None:
+def lacks_scale(source: Description, user_system: System) -> bool:
+    """Whole counts of a logarithm, whose size nobody has given."""
+    system = source.system.overridden_by(user_system)
+    are_counts = system.content == "db" and np.dtype(source.dtype).kind in "iu" and not source.decoded
+    return are_counts and "db_per_count" not in system.model_fields_set
+
+
+def check_keys_apply(system: System, user_system: System, source: Description, is_file: bool) -> None:
     """A key that would do nothing is refused, since whoever gave it believes that it has."""
 
     def refuse(key: str, fault: str) -> InputError:
@@ -39,6 +48,9 @@ def check_keys_apply(system: System, user_system: System, source: Description) -
         if getattr(user_system, key) != System.model_fields[key].default and system.content not in contents:
             remedy = f"give content as {' or '.join(contents)}, or leave the key out"
             raise refuse(key, f"{key} does nothing to {system.content}; {remedy}")
+    for key in () if is_file else ("packing", "frame_header_bytes"):
+        if getattr(user_system, key):
+            raise refuse(key, f"{key} is for files with no header; leave it out")
     if system.alternating_sweeps and source.lines % 2:
         raise refuse("alternating_sweeps", f"alternating_sweeps needs an even number of lines, not {source.lines}")
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from liveoct.assembly import Assembler, assembled_description
 from liveoct.buffers import copy_of
-from liveoct.decoding import check_keys_apply, decoded, is_field, with_sweeps_turned
+from liveoct.decoding import ASSUMED_RANGE_DB, check_keys_apply, decoded, is_field, lacks_scale, with_sweeps_turned
 from liveoct.description import STANDARD_ARRAYS, Axis, Description
 from liveoct.errors import InputError
 from liveoct.frame import Event, Frame, Gap, Header, Place, read_only
@@ -44,7 +44,7 @@ class Feed:
         try:
             merged = self._system_of(self._opened)
             if not self._opened.decoded:
-                check_keys_apply(merged, system, self._opened)
+                check_keys_apply(merged, system, self._opened, is_file=plugin.kind == "reader")
             self._turns_sweeps = merged.alternating_sweeps and not self._opened.decoded
             self._raw_name = self._opened.changed(system=merged).raw_name
             is_lines = (merged.scan.pattern or merged.scan.lines) and not self._opened.decoded
@@ -193,6 +193,8 @@ class Feed:
         system = carried.system.overridden_by(self.user_system)
         if carried.decoded:
             return system.model_copy(update={"content": carried.system.content})
+        if lacks_scale(carried, self.user_system) and carried.dtype == "uint8":
+            return system.model_copy(update={"db_per_count": ASSUMED_RANGE_DB / 255})
         return system.model_copy(update={"content": "amplitude"}) if is_field(carried) else system
 
     def _describe(self, carried: Description, version: int) -> Description:
@@ -218,8 +220,8 @@ class Feed:
         description = description.changed(carried_system=carried.system, config_version=0)
         if carried.reference_lines is not None:
             description = description.changed(reference_lines=read_only(carried.reference_lines))
-        if system.content == "db" and np.dtype(carried.dtype).kind in "iu" and not carried.decoded:
-            description = description.changed(has_scale=carried.has_scale and "db_per_count" in system.model_fields_set)
+        if lacks_scale(carried, self.user_system):
+            description = description.changed(has_scale=False)
         raw = STANDARD_ARRAYS[description.raw_name]
         given = carried.arrays.get(description.raw_name, raw)
         own = {"dtype": raw.dtype or carried.dtype, "attrs": given.attrs, "range": given.range}
@@ -242,11 +244,13 @@ class Feed:
         is_placed = carried.numbered or item.header.place != Place() or self.plugin.kind != "reader"
         place = item.header.place if is_placed and scan == carried.system.scan else place
         header = item.header._replace(place=place, utc_ns=item.header.utc_ns or time.time_ns(), gaps=())
-        for key in ("line_positions_mm", "line_flags", "reference"):
-            if (array := getattr(header, key)) is not None:
-                header = header._replace(**{key: read_only(copy_of(array) if self._must_copy else array)})
-        arrays = {name: copy_of(array) for name, array in item.arrays.items()} if self._must_copy else item.arrays
-        return Frame(header, {name: read_only(array) for name, array in arrays.items()})
+        beside = {key: value for key, value in zip(Header._fields, header, strict=True) if type(value) is np.ndarray}
+        if beside:
+            header = header._replace(**self._sealed(beside))
+        return Frame(header, self._sealed(item.arrays))
+
+    def _sealed(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        return {name: read_only(copy_of(array) if self._must_copy else array) for name, array in arrays.items()}
 
 
 def check_frame_size(lines: int, samples: int, name: str) -> None:

@@ -187,6 +187,7 @@ def test_a_recording_keeps_opening_with_what_it_was_made_with(spectra):
         ({"rolloff_db": [[0, 1], [1, 0.6], [2, 0.2]]}, "look like shares"),
         ({"dispersion_rad": [30_000]}, "dispersion_rad gives a mean slope"),
         ({"db_per_count": 0.2}, "db_per_count does nothing to spectra"),
+        ({"packing": "Mono12p"}, "packing is for files with no header"),
         ({"flip_depth": True}, "flip_depth does nothing to spectra"),
         ({"content": "db", "alternating_sweeps": True}, "alternating_sweeps does nothing to db"),
     ],

@@ -4,11 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from liveoct import Description, InputError, System
+from liveoct import ASSUMED_RANGE_DB, Description, InputError, System
 from liveoct_drivers.files.notices import log
-
-ASSUMED_RANGE_DB = 50.0
-"""From black to white, as scanners usually show their images."""
 
 
 def check_no_other_scale(system: System, content: str, whose: str) -> None:

@@ -1,5 +1,6 @@
 """Cutting a frame into the inputs that a model card asks for, and laying the outputs back."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from liveoct_plugins.classification.card import Card
 from liveoct_plugins.classification.patch_grid import MIN_USABLE_SHARE, PatchGrid, nearest_usable
 
 MAX_PIXELS = 64_000_000
-_SCALINGS = {
+_SCALINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "none": lambda values: values,
     "amplitude": lambda values: np.sqrt(np.maximum(values, 0)),
     "log": lambda values: np.log(np.maximum(values, np.float32(1e-30))),

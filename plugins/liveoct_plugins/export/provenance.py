@@ -27,6 +27,7 @@ def provenance(stacker: Stacker, parts: Iterable[Part] | None = None, **more: An
             "format": FORMAT_VERSION,
             "liveoct": metadata.version("liveoct"),
             "simulated": description.simulated,
+            "has_scale": description.has_scale,
             "uncorrected": description.uncorrected,
             "refractive_index": description.system.refractive_index,
             "calibration": calibration,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liveoct.description import Description
+from liveoct.system import System
 
 _MAX_LINES = 64
 _MIN_SAMPLES = 64
@@ -29,7 +29,9 @@ def _coarse_shape(raw: np.ndarray) -> str | None:
     shared, own = _shared_and_own(np.hstack([waves.real, waves.imag]))
     change = np.linalg.norm(own) / np.sqrt(len(own))
     is_continuous = np.mean(own[:_MAX_LINES] * own[_MAX_LINES:]) > 0.5 * np.mean(own**2)
-    if lines.min() < 0 or not is_continuous or change < max(0.2 * np.linalg.norm(shared), 0.01 * level * taper.sum()):
+    is_large = change > 0.2 * np.linalg.norm(shared) and change > 0.01 * level * taper.sum()
+    is_balanced = np.mean(lines < 0) > 0.05  # such spectra have no shape to compare with
+    if is_balanced or not (is_continuous and is_large):
         return None
     return f"the coarse shape of its lines wanders by {change / np.linalg.norm(shared):.0%}"
 
@@ -62,13 +64,12 @@ class _Region(NamedTuple):
     """The mean difference between neighbouring lines."""
 
 
-def of_image(raw: np.ndarray, description: Description) -> str | None:
+def of_image(raw: np.ndarray, system: System) -> str | None:
     """Speckle grows with the level in power and amplitude. In decibels it is the same everywhere."""
     dark, bright = _dark_and_bright(raw)
     contrast = bright.level - dark.level
     if not (dark.grain > 0 and contrast > 1.5 * bright.grain > 0):
         return None
-    system = description.system
     if system.content != "db":
         growth = bright.grain / dark.grain
         if growth > 1.6 or contrast > 40 * bright.grain or 0 < bright.level < 1.5 * max(growth, 1) * dark.level:
@@ -78,8 +79,7 @@ def of_image(raw: np.ndarray, description: Description) -> str | None:
             f"image and not in {system.content}; give content = 'db'"
         )
     grain_db, contrast_db = bright.grain * system.db_per_count, contrast * system.db_per_count
-    is_shown_as_it_is = not description.has_scale and raw.itemsize == 1
-    if grain_db > 2.5 * _SPECKLE_DB and not is_shown_as_it_is:
+    if grain_db > 2.5 * _SPECKLE_DB:
         return (
             f"neighbouring lines differ by {grain_db:.3g} dB, where speckle gives {_SPECKLE_DB:g} at most; "
             "check db_per_count, and that content is db"

@@ -10,6 +10,7 @@ from liveoct.description import Description
 from liveoct.errors import InputError
 from liveoct.plausibility import content, layout, sweeps
 from liveoct.plausibility.calibration import WAY_OUT
+from liveoct.system import System
 
 MIN_LINES = 16
 MAX_SAMPLES = 1 << 21
@@ -32,15 +33,14 @@ class FirstLines:
             return False
         lines = np.concatenate([frame[: max(MAX_SAMPLES // raw.shape[1], MIN_LINES)] for frame in frames])
         with np.errstate(all="ignore"):
-            doubt = _doubt(lines, self._description)
+            doubt = _doubt(lines, self._description.system)
         if doubt:
             raise InputError(f"{self._description.source}: {doubt}. {WAY_OUT}")
         return True
 
 
-def _doubt(raw: np.ndarray, description: Description) -> str | None:
+def _doubt(raw: np.ndarray, system: System) -> str | None:
     """From the bytes upward, since a fault in those upsets all that follows."""
-    system = description.system
     if doubt := layout.of_words(raw):
         return doubt
     if not np.isfinite(raw).all():
@@ -51,4 +51,4 @@ def _doubt(raw: np.ndarray, description: Description) -> str | None:
         return doubt
     if system.content == "spectra":
         return layout.of_axes(raw, is_image=False) or content.of_spectra(raw) or sweeps.of_direction(raw, system)
-    return layout.of_axes(raw, is_image=True) or content.of_image(raw, description)
+    return layout.of_axes(raw, is_image=True) or content.of_image(raw, system)
