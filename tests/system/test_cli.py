@@ -87,7 +87,7 @@ def test_after_a_kill_the_recording_opens_and_no_child_is_left():
         ("scan.npy --pipeline cycle.toml", ["cycle.toml", "in a cycle", "rename"]),
         ("scan.npy --pipeline attenuation", ["scan.npy", "no pixel size", "depth_pitch_um"]),
         ("scan.npy --set reconstruct.windw=hann", ["did you mean 'window'"]),
-        ("scan.npy --set reconstruct.window=0", ["window is 0", "'hann'"]),
+        ("scan.npy --set reconstruct.window=0", ["window is '0'", "'hann'"]),
         ("scan.npy --set window", ["STAGE.KEY=VALUE"]),
         ("simulator --set source.line=5", ["did you mean 'lines'"]),
         ("scan.npy --frames 0", ["frames is 0"]),

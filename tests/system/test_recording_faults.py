@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's s
 
 FRAMES_PER_S = 100
 SCANNER = """
-import itertools, sys
+import itertools, os, sys
 import liveoct
 import numpy as np
 
@@ -27,7 +27,7 @@ class Counting:
 
     def frames(self):
         for number in itertools.count():
-            print(number, flush=True)
+            os.write(1, b"%d\\n" % number)  # print would leave it to another thread
             yield np.full((256, 1024), number, np.uint16)
 
 if __name__ == "__main__":

@@ -30,10 +30,7 @@ class Dicom(OneFileEach):
     body_part: Annotated[str, Field(pattern=r"^[A-Z_ ]{0,16}$", description="A DICOM term, such as BRAIN.")] = ""
 
     def prepare(self, description: Description) -> None:
-        try:
-            self._objects = import_module("liveoct_plugins.export.dicom_objects")
-        except ImportError as error:
-            raise InputError(f"DICOM needs {error.name}; install liveoct's extra: pip install '.[dicom]'") from None
+        self._objects = import_module("liveoct_plugins.export.dicom_objects")  # pydicom is slow to import
         super().prepare(description)
         self._names = ["intensity", *(name for name in self._names if name != "intensity")]
         if other := next((name for name in self._names[1:] if description.arrays[name].unit != "1/mm"), None):

@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -86,7 +87,7 @@ def _located(rows: list[Row], labels: Path) -> list[Row]:
         file, written = beside(labels.parent, row.file), PureWindowsPath(row.file)
         if old_home and written.root and (moved := labels.parent.joinpath(*written.parts[len(old_home) :])).exists():
             file = moved
-        if not file.exists():
+        if not os.path.exists(file):  # noqa: PTH110 (Path's own raises for a name that is too long)
             raise InputError(f"{row.where}: there is no file {file}; give its path from the folder of {labels.name}")
         located.append(replace(row, file=file.resolve()))
     if old_home:

@@ -10,6 +10,8 @@ _MAX_LINES = 64
 _MIN_SAMPLES = 64
 _COARSE_CYCLES = 6
 _BOX = 8
+_MIN_CONTRAST = {"intensity": 1.3, "amplitude": 2.5}
+"""Amplitude is often of low contrast, and its dark parts averaged less."""
 _SPECKLE_DB = 6.0
 """The mean difference of two independent speckles."""
 
@@ -23,12 +25,16 @@ def of_spectra(raw: np.ndarray) -> str | None:
 def _coarse_shape(raw: np.ndarray) -> str | None:
     """That of spectra is the source's, in every line. An image's follows the tissue, from each line to the next."""
     firsts = np.linspace(0, len(raw) - 2, _MAX_LINES).astype(np.intp)
-    lines = raw[np.concatenate([firsts, firsts + 1])].astype(np.float32)
+    pairs = raw[np.stack([firsts, firsts + 1])].astype(np.float32)
+    is_clipped = ((pairs == pairs.max()).mean(axis=2) > 0.02).any(axis=0)  # as on steel, which bends the shape
+    if is_clipped.mean() > 0.75:
+        return None
+    lines = np.concatenate(pairs[:, ~is_clipped])
     level, taper = lines.mean(), np.hanning(raw.shape[1]).astype(np.float32)
     waves = np.fft.rfft((lines - lines.mean(axis=1, keepdims=True)) * taper)[:, 1 : _COARSE_CYCLES + 1]
     shared, own = _shared_and_own(np.hstack([waves.real, waves.imag]))
-    change = np.linalg.norm(own) / np.sqrt(len(own))
-    is_continuous = np.mean(own[:_MAX_LINES] * own[_MAX_LINES:]) > 0.5 * np.mean(own**2)
+    change = np.median(np.linalg.norm(own, axis=1))  # steel may cross zero delay in some lines
+    is_continuous = np.mean(np.multiply(*np.split(own, 2))) > 0.5 * np.mean(own**2)
     is_large = change > 0.2 * np.linalg.norm(shared) and change > 0.01 * level * taper.sum()
     is_balanced = np.mean(lines < 0) > 0.05  # such spectra have no shape to compare with
     if is_balanced or not (is_continuous and is_large):
@@ -72,7 +78,9 @@ def of_image(raw: np.ndarray, system: System) -> str | None:
         return None
     if system.content != "db":
         growth = bright.grain / dark.grain
-        if growth > 1.6 or contrast > 40 * bright.grain or 0 < bright.level < 1.5 * max(growth, 1) * dark.level:
+        is_faint = 0 < bright.level < _MIN_CONTRAST[system.content] * max(growth, 1) * dark.level
+        has_no_speckle = contrast > 40 * bright.grain
+        if growth > 1.6 or is_faint or has_no_speckle:
             return None
         return (
             f"its speckle is as strong at a level of {dark.level:.3g} as at {bright.level:.3g}, as in a logarithmic "

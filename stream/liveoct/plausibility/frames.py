@@ -33,13 +33,13 @@ class FirstLines:
             return False
         lines = np.concatenate([frame[: max(MAX_SAMPLES // raw.shape[1], MIN_LINES)] for frame in frames])
         with np.errstate(all="ignore"):
-            doubt = _doubt(lines, self._description.system)
+            doubt = _doubt(lines, self._description.system, self._description.live)
         if doubt:
             raise InputError(f"{self._description.source}: {doubt}. {WAY_OUT}")
         return True
 
 
-def _doubt(raw: np.ndarray, system: System) -> str | None:
+def _doubt(raw: np.ndarray, system: System, is_live: bool) -> str | None:
     """From the bytes upward, since a fault in those upsets all that follows."""
     if doubt := layout.of_words(raw):
         return doubt
@@ -49,6 +49,10 @@ def _doubt(raw: np.ndarray, system: System) -> str | None:
             return None
     if (system.dtype or system.packing) and (doubt := layout.of_line_length(raw)):
         return doubt
-    if system.content == "spectra":
-        return layout.of_axes(raw, is_image=False) or content.of_spectra(raw) or sweeps.of_direction(raw, system)
-    return layout.of_axes(raw, is_image=True) or content.of_image(raw, system)
+    is_image = system.content != "spectra"
+    # A scanner's driver knows its axes and its content. What lies under the beam must not put those in doubt.
+    if not is_live:
+        of_content = content.of_image(raw, system) if is_image else content.of_spectra(raw)
+        if doubt := layout.of_axes(raw, is_image) or of_content:
+            return doubt
+    return None if is_image else sweeps.of_direction(raw, system)
