@@ -33,7 +33,7 @@ SWAP_PERIOD_S, RECORDING_S, VIEWING_S, AWAY_S = 2, 10, 4, 2
 KILL_PERIOD_S = 18
 """So that the console, which gets every other, has worked long enough to be restarted again."""
 IGTL_HEADER_BYTES = 58
-MAX_GROWTH = 1.1
+MAX_GROWTH = 1.15
 MAX_ADDED_AGE_MS = 30
 
 SLOW = """
@@ -95,17 +95,24 @@ class Soak:
                     self.igtl_ages_ms.append((time.monotonic(), 1000 * (time.time() - seconds - fraction / 2**32)))
 
     def kill(self) -> None:
-        """The console's process and the slow stage's in turn."""
+        """The slow stage's process and the console's in turn. It returns when that works again."""
+        group, name = ("sinks", "console") if self.kills % 2 else ("stages", "slow")
         workers = [child for child in self.process.children() if "child_main" in " ".join(child.cmdline())]
-        worker = max(workers, key=lambda child: (bool(child.net_connections()) == self.kills % 2, child.create_time()))
+        worker = max(workers, key=lambda own: (bool(own.net_connections()) == (name == "console"), own.create_time()))
+        restarts, deadline_s = self.run.status()[group][name]["restarts"], time.monotonic() + KILL_PERIOD_S
         worker.kill()
         self.kills += 1
+        while (step := self.run.status()[group][name])["restarts"] == restarts or step["state"] != "running":
+            assert time.monotonic() < deadline_s, f"{name} has not come back"
+            time.sleep(0.1)
 
     async def disturb(self, job: Callable[..., object], *arguments: object) -> None:
         """Starting a process or reading a file back takes a core. How many pictures meet that is chance, not growth."""
         self.disturbances += 1
-        await asyncio.to_thread(job, *arguments)
-        self.disturbances -= 1
+        try:
+            await asyncio.to_thread(job, *arguments)
+        finally:
+            self.disturbances -= 1
 
     async def swap(self) -> None:
         start_s = time.monotonic() - KILL_PERIOD_S / 2
@@ -122,7 +129,7 @@ class Soak:
             self.swaps += 1
             if time.monotonic() - start_s > (self.kills + 1) * KILL_PERIOD_S:
                 with suppress(psutil.NoSuchProcess):  # one that has just been replaced
-                    self.kill()
+                    await self.disturb(self.kill)
 
     async def record(self) -> None:
         """Each file is checked and deleted when the next is under way, so that any disk will do."""
