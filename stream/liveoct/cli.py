@@ -1,5 +1,7 @@
 """The command line: a thin shell on `liveoct.api`."""
 
+import atexit
+import gc
 import json
 import logging
 import signal
@@ -44,6 +46,7 @@ app = typer.Typer(
 app.add_typer(ctl_cli.app, name="ctl")
 app.add_typer(plugins_cli.app, name="plugins")
 
+_OBJECTS_PER_COLLECTION = 10_000
 _DEMO = {"source.scene": "surgery", "source.repeats": 2}
 
 PipelineOption = Annotated[
@@ -326,6 +329,9 @@ def _add_other_commands(wanted: str) -> None:
 
 @terminal.attached()
 def main() -> None:
+    # Libraries leave few cycles but very many objects. Searching those takes a quarter of a short command's time.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
