@@ -18,7 +18,7 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from liveoct import api, loading, outbox, terminal
+from liveoct import api, loading, terminal
 from liveoct.archive.api import process_all
 from liveoct.authoring import cli as plugins_cli
 from liveoct.control import cli as ctl_cli
@@ -272,7 +272,7 @@ def _pipeline(reference: str, model: Path | None) -> Pipeline | str:
 
 def _attend(running: Run, save: Callable[[Any], object], stay: bool) -> None:
     """See a run through. With `stay`, its console remains until Ctrl-C."""
-    outbox.never_wait()
+    terminal.never_wait()
     try:
         with running, suppress(KeyboardInterrupt):
             if running.address:

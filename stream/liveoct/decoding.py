@@ -55,6 +55,19 @@ def check_keys_apply(system: System, user_system: System, source: Description, i
         raise refuse("alternating_sweeps", f"alternating_sweeps needs an even number of lines, not {source.lines}")
 
 
+def check_keys_are_as_recorded(user_system: System, recorded: System, name: str) -> None:
+    """These were applied before its frames were stored, and can't be again."""
+    scan_keys = ("pattern", "lines", "skip_lines", *_KEYS_OF_A_PATTERN)
+    own_keys = ("content", "db_per_count", "flip_depth", "alternating_sweeps", "packing", "frame_header_bytes")
+    for given, then, keys in ((user_system, recorded, own_keys), (user_system.scan, recorded.scan, scan_keys)):
+        for key in keys:
+            if key in given.model_fields_set and getattr(given, key) != getattr(then, key):
+                raise InputError(
+                    f"{name} was recorded with {key} = {getattr(then, key)!r:.40}, which a replay can't change; "
+                    "leave the key out, or give it with the original scans"
+                )
+
+
 def with_sweeps_turned(item: SourceItem) -> SourceItem:
     """The second, fourth and so on line of a frame or a device's buffer are reversed."""
     if isinstance(item, Frame):

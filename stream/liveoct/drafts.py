@@ -1,5 +1,6 @@
 """Outputs on their way: each is made in a hidden folder beside its place, and gets its name only when it is whole."""
 
+import logging
 import os
 import shutil
 import stat
@@ -12,7 +13,9 @@ from typing import Self
 from liveoct.errors import InputError
 from liveoct.file_use import FileUse
 from liveoct.locks import WORK_FOLDERS, FolderLock, work_folder_of
-from liveoct.outputs import BEING_WRITTEN, check_replaceable, disk_errors, is_device, put_in_place
+from liveoct.outputs import BEING_WRITTEN, check_replaceable, disk_errors, is_device, put_in_place, unfinished_beside
+
+log = logging.getLogger("liveoct")
 
 _CLEARING_S = 0.2
 """Long enough for another run, which only looks for leftovers, to let go."""
@@ -53,6 +56,12 @@ class Draft:
         """`made_at` is a file in the target's folder, to take in place of `path`."""
         self.path = made_at or self.path
         commit_all([self])
+
+    def spare_older_file(self) -> None:
+        """For a run that has failed: if the target exists, `commit` gives this another name."""
+        if self.place.exists() and not self.is_device:
+            self.place = unfinished_beside(self.place)
+            log.warning("%s stays as it was, and this run's frames are in %s", self.target, self.place.name)
 
     def close(self) -> None:
         """What has not been committed is thrown away."""

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
+from pathlib import Path
 from types import TracebackType
 from typing import Any
 from weakref import WeakSet
@@ -11,7 +12,15 @@ import numpy as np
 
 from liveoct.assembly import Assembler, assembled_description
 from liveoct.buffers import copy_of
-from liveoct.decoding import ASSUMED_RANGE_DB, check_keys_apply, decoded, is_field, lacks_scale, with_sweeps_turned
+from liveoct.decoding import (
+    ASSUMED_RANGE_DB,
+    check_keys_apply,
+    check_keys_are_as_recorded,
+    decoded,
+    is_field,
+    lacks_scale,
+    with_sweeps_turned,
+)
 from liveoct.description import STANDARD_ARRAYS, Axis, Description
 from liveoct.errors import InputError
 from liveoct.frame import Event, Frame, Gap, Header, Place, read_only
@@ -39,11 +48,14 @@ class Feed:
     def __init__(self, name: str, plugin: Plugin, source: Source, system: System) -> None:
         self.name, self.plugin, self.source, self.user_system = name, plugin, source, system
         self._passes: WeakSet[Generator[SourceItem, None, None]] = WeakSet()
+        self.input_files: frozenset[Path] = frozenset()
         self._spans: list[Span] | None = None
         self._opened = self._carried = source.open(system)
         try:
             merged = self._system_of(self._opened)
-            if not self._opened.decoded:
+            if self._opened.decoded:
+                check_keys_are_as_recorded(system, self._opened.system, name)
+            else:
                 check_keys_apply(merged, system, self._opened, is_file=plugin.kind == "reader")
             self._turns_sweeps = merged.alternating_sweeps and not self._opened.decoded
             self._raw_name = self._opened.changed(system=merged).raw_name

@@ -5,13 +5,12 @@ come in either order, and no command needs a list of its own.
 """
 
 import os
-import weakref
 from collections.abc import Callable, Iterable, Sequence, Set
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
-from typing import ParamSpec, Self, TypeVar
+from typing import ParamSpec, Protocol, Self, TypeVar, runtime_checkable
 
 from liveoct.errors import InputError
 
@@ -21,7 +20,6 @@ Identity = str | tuple[int, int]
 """A file's real path, or its device and inode, which its hard links share."""
 
 _current: ContextVar["FileUse | None"] = ContextVar("file_use", default=None)
-_inputs_by_object: dict[int, frozenset[Path]] = {}
 
 
 class FileUse:
@@ -75,26 +73,24 @@ def note_input(*paths: str | Path) -> None:
         use.reads(map(Path, paths))
 
 
-def note_inputs_of(*objects: object) -> None:
-    """Those that `tracks_files` has seen them made from, however long ago."""
-    for one in objects:
-        if paths := _inputs_by_object.get(id(one)):
-            note_input(*paths)
+@runtime_checkable
+class MadeFromFiles(Protocol):
+    """Such as a `System`. They stay inputs of whatever command it is given to, however much later."""
+
+    @property
+    def input_files(self) -> frozenset[Path]: ...
 
 
 def tracks_files(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Give each call a `FileUse`. An object that it returns, such as a `System`, brings its inputs to later calls."""
+    """Give each call a `FileUse`, which begins with the files that its arguments were made from."""
 
     @wraps(function)
     def tracked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
         with FileUse(FileUse.current()) as use:
-            note_inputs_of(*arguments, *options.values())
-            result = function(*arguments, **options)
-        with suppress(TypeError):  # plain data can't be referred to weakly
-            if use.inputs:
-                weakref.finalize(result, _inputs_by_object.pop, id(result), None)
-                _inputs_by_object[id(result)] = use.inputs
-        return result
+            for argument in (*arguments, *options.values()):
+                if isinstance(argument, MadeFromFiles):
+                    use.reads(argument.input_files)
+            return function(*arguments, **options)
 
     return tracked
 

@@ -49,6 +49,11 @@ class Event(NamedTuple):
     """The latest frame at that time."""
     utc_ns: int = 0
 
+    @property
+    def is_failure_of_the_source(self) -> bool:
+        """With no traceback among its keys, it is only an alarm of a scanner that may come back."""
+        return self.kind == "fault" and self.data.get("step") == "source" and "traceback" in self.data
+
 
 class Header(NamedTuple):
     """Everything about a frame but its arrays."""

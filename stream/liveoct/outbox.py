@@ -7,16 +7,16 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, NamedTuple
 
 MAX_WAITING_CHARACTERS = 4_000_000
 _CHARACTERS_PER_ENTRY = 50
 _CHARACTERS_PER_RECORD = 2000
 _MAX_LINE_CHARACTERS = 65_536
+_BATCH_CHARACTERS = 200_000
 _CHECK_S = 0.05
 
 StreamName = Literal["stdout", "stderr"]
@@ -25,19 +25,29 @@ _this_thread = threading.local()
 
 def never_wait() -> None:
     """From now on, what this thread prints or logs while output is `diverted` goes through an outbox."""
-    _this_thread.never_waits = True
+    _this_thread.is_diverted = True
 
 
-def _never_waits() -> bool:
-    return hasattr(_this_thread, "never_waits")
+def never_waits() -> bool:
+    return hasattr(_this_thread, "is_diverted")
+
+
+class _Entry(NamedTuple):
+    target: IO[Any] | logging.Handler
+    content: Any
+    """Text or bytes for a stream, or a record for a handler."""
+    characters: int
 
 
 class _Outbox:
-    """Of one stream. When it is full the oldest entries go, since the last ones say how a run has ended."""
+    """Of one stream. When it is full during a live run the oldest entries go, since the last say how that has ended.
+
+    At any other time, whoever fills it waits: what an offline run prints may be its results.
+    """
 
     def __init__(self, name: StreamName) -> None:
         self._name = name
-        self._entries: deque[tuple[Callable[[], object], int]] = deque()
+        self._entries: deque[_Entry] = deque()
         self._characters = self._dropped = 0
         self._has_failed = False
         self._changed = threading.Condition()
@@ -45,24 +55,20 @@ class _Outbox:
         self._busy_since_s: float | None = None
         """When the delivery that is under way began."""
 
-    def post(self, deliver: Callable[[], object], characters: int) -> None:
+    def post(self, target: IO[Any] | logging.Handler, content: Any, characters: int) -> None:
         with self._changed:
-            self._entries.append((deliver, characters + _CHARACTERS_PER_ENTRY))
-            self._characters += characters + _CHARACTERS_PER_ENTRY
-            while self._characters > MAX_WAITING_CHARACTERS and len(self._entries) > 1:
-                self._characters -= self._entries.popleft()[1]
-                self._dropped += 1
             if not (self._thread and self._thread.is_alive()):
                 self._thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
                 self._thread.start()
+            while self._characters > MAX_WAITING_CHARACTERS:
+                if _diversion.live_users:
+                    self._characters -= self._entries.popleft().characters
+                    self._dropped += 1
+                else:
+                    self._changed.wait(_CHECK_S)
+            self._entries.append(entry := _Entry(target, content, characters + _CHARACTERS_PER_ENTRY))
+            self._characters += entry.characters
             self._changed.notify_all()
-
-    def write(self, stream: IO[Any], text: str | bytes) -> None:
-        def deliver() -> None:
-            stream.write(text)
-            stream.flush()
-
-        self.post(deliver, len(text))
 
     def drain(self, patience_s: float) -> bool:
         """Wait until all is delivered. False if the reader has gone, or has taken nothing for `patience_s`."""
@@ -79,15 +85,33 @@ class _Outbox:
                 self._busy_since_s = None
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: self._entries)
-                deliver, characters = self._entries.popleft()
-                self._characters -= characters
+                batch = self._take_batch()
                 dropped, self._dropped, self._busy_since_s = self._dropped, 0, time.monotonic()
             try:
                 if dropped:
                     print(f"\n[liveoct left out {dropped:,} messages that nobody read]", file=getattr(sys, self._name))
-                deliver()
+                _deliver(batch)
             except Exception:  # of a stream that is closed, or of a user's handler: nobody is left to tell
                 self._has_failed = True
+
+    def _take_batch(self) -> list[_Entry]:
+        """For one target. One write for each entry could not keep up with a thread that prints."""
+        batch, target, characters = [], self._entries[0].target, 0
+        while self._entries and self._entries[0].target is target and characters < _BATCH_CHARACTERS:
+            batch.append(self._entries.popleft())
+            characters += batch[-1].characters
+        self._characters -= characters
+        return batch
+
+
+def _deliver(batch: list[_Entry]) -> None:
+    target, contents = batch[0].target, [entry.content for entry in batch]
+    if isinstance(target, logging.Handler):
+        for record in contents:
+            target.handle(record)
+    else:
+        target.write("".join(contents) if isinstance(contents[0], str) else b"".join(contents))
+        target.flush()
 
 
 _OUTBOXES: dict[StreamName, _Outbox] = {"stdout": _Outbox("stdout"), "stderr": _Outbox("stderr")}
@@ -117,9 +141,9 @@ class _DivertedStream:
         return _DivertedStream(self._stream.buffer, self._outbox)
 
     def write(self, text: str | bytes) -> int:
-        if not _never_waits():
+        if not never_waits():
             return int(self._stream.write(text) or 0)
-        self._outbox.write(self._stream, text)
+        self._outbox.post(self._stream, text, len(text))
         return len(text)
 
     def writelines(self, lines: Iterable[str | bytes]) -> None:
@@ -127,7 +151,7 @@ class _DivertedStream:
             self.write(line)
 
     def flush(self) -> None:
-        if not _never_waits():
+        if not never_waits():
             self._stream.flush()
 
 
@@ -138,9 +162,9 @@ class _Postponing:
     handler: logging.Handler
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if not _never_waits():
+        if not never_waits():
             return True
-        _OUTBOXES["stderr"].post(partial(self.handler.handle, record), _CHARACTERS_PER_RECORD)
+        _OUTBOXES["stderr"].post(self.handler, record, _CHARACTERS_PER_RECORD)
         return False
 
 
@@ -155,17 +179,20 @@ class _Diversion:
 
     def __init__(self) -> None:
         self._lock, self._users, self._undo = threading.Lock(), 0, ExitStack()
+        self.live_users = 0
 
     @contextmanager
-    def __call__(self) -> Iterator[None]:
+    def in_force(self, is_live: bool) -> Iterator[None]:
         with self._lock:
             self._users += 1
+            self.live_users += is_live
             self._divert()
         try:
             yield
         finally:
             with self._lock:
                 self._users -= 1
+                self.live_users -= is_live
                 if not self._users:
                     self._undo.close()
 
@@ -186,7 +213,8 @@ def _put_back(name: StreamName, stand_in: _DivertedStream, stream: IO[str]) -> N
         setattr(sys, name, stream)
 
 
-diverted = _Diversion()
+_diversion = _Diversion()
+diverted = _diversion.in_force
 
 
 @contextmanager
@@ -197,7 +225,7 @@ def pipe_to(name: StreamName) -> Iterator[tuple[int, threading.Thread]]:
     def forward() -> None:
         with os.fdopen(reading, encoding="utf-8", errors="replace") as pipe:
             while line := pipe.readline(_MAX_LINE_CHARACTERS):
-                _OUTBOXES[name].write(getattr(sys, name), line)
+                _OUTBOXES[name].post(getattr(sys, name), line, len(line))
 
     thread = threading.Thread(target=forward, name=f"pipe to {name}", daemon=True)
     try:

@@ -95,6 +95,12 @@ def unused_path(folder: Path, suffix: str, stem: str = "") -> Path:
     return next(path for name in names if not (path := folder / f"{name}{suffix}").exists())
 
 
+def unfinished_beside(path: Path) -> Path:
+    """For a run's frames, while or because they don't replace the older file."""
+    stem, suffix = split_name(path)
+    return unused_path(path.parent, suffix, f"{stem}.unfinished")
+
+
 def put_in_place(whole: Path, path: Path, aside: Path | None = None) -> None:
     """Give a finished file or folder its name. A folder that has it waits in `aside` until the new one is there."""
     if not path.is_dir():

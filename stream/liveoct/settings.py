@@ -81,6 +81,8 @@ def matched(model: type[BaseModel], values: Mapping[str, Any], where: str) -> di
             raise InputError(f"{where}: '{name}' is given twice; keep one")
         kind = model.model_fields[name].annotation
         value = as_type(value, kind)
+        if isinstance(value, int) and value.bit_length() > 64:
+            raise InputError(f"{where}: {name} is an integer of over 64 bits; give a smaller one")
         kind = get_args(kind)[0] if get_args(kind)[1:] == (type(None),) else kind
         if isinstance(value, Mapping) and isinstance(kind, type) and issubclass(kind, BaseModel):
             value = matched(kind, value, f"{where}, [{name}]")

@@ -14,7 +14,7 @@ from liveoct import discovery, loading, stored
 from liveoct.description import Description
 from liveoct.errors import InputError, one_line, suggest
 from liveoct.feed import Feed, check_frame_size
-from liveoct.file_use import note_input, tracks_files
+from liveoct.file_use import FileUse, note_input, tracks_files
 from liveoct.isolated_source import IsolatedSource
 from liveoct.plugin import Plugin, Source, plugin_of, source
 from liveoct.settings import validate
@@ -77,7 +77,15 @@ def open_source(
 
     `system` is a system file, or its keys. `settings` are named `source.KEY` and `system.KEY`, as with `--set`.
     """
-    overrides = system_overrides(settings or {})
+    feed = _opened(source, system, settings or {})
+    use = FileUse.current()
+    assert use
+    feed.input_files = use.inputs
+    return feed
+
+
+def _opened(source: Any, system: object, settings: Mapping[str, Any]) -> Feed:
+    overrides = system_overrides(settings)
     given = _as_system(system).overridden_by(overrides)
 
     if isinstance(source, np.ndarray):

@@ -11,7 +11,7 @@ from numpy.polynomial import Chebyshev
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, PositiveFloat
 
 from liveoct.errors import InputError
-from liveoct.file_use import tracks_files
+from liveoct.file_use import FileUse
 from liveoct.settings import beside, matched, read_toml, validate
 from liveoct.tables import read_table
 from liveoct.typed import as_type
@@ -215,17 +215,23 @@ class System(BaseModel):
     source: dict[str, Any] = Field(default_factory=dict)
     origins: dict[str, str] = Field(default_factory=dict, exclude=True)
     """The file that gave each key, for error messages."""
+    input_files: frozenset[Path] = Field(default=frozenset(), exclude=True)
+    """Its own and its tables', which no output may replace."""
 
     @classmethod
-    @tracks_files
     def load(cls, path: str | Path) -> "System":
-        return cls.from_values(read_toml(Path(path)), str(path), Path(path).parent)
+        system = cls.from_values(read_toml(Path(path)), str(path), Path(path).parent)
+        return system.model_copy(update={"input_files": system.input_files | {Path(path).absolute()}})
 
     @classmethod
-    @tracks_files
     def from_values(cls, values: Mapping[str, Any], where: str = "system", folder: Path = Path()) -> "System":
         """Check keys as a system file would give them. Tables may be file names, relative to `folder`."""
-        values = matched(cls, values, where)
+        with FileUse(FileUse.current()) as use:
+            system = cls._with_tables_read(matched(cls, values, where), where, folder)
+        return system.model_copy(update={"input_files": use.inputs})
+
+    @classmethod
+    def _with_tables_read(cls, values: dict[str, Any], where: str, folder: Path) -> "System":
         origins = dict.fromkeys(values, where)
         for key, value in values.items():
             if key == "scan" and isinstance(value, Mapping) and isinstance(value.get("positions"), str):
@@ -273,6 +279,7 @@ class System(BaseModel):
             update["scan"] = self.scan.model_copy(update=other.scan.model_dump(exclude_unset=True))
         update["source"] = self.source | other.source
         update["origins"] = self.origins | other.origins
+        update["input_files"] = self.input_files | other.input_files
         update["simulated"] = self.simulated or other.simulated
         return self.model_copy(update=update)
 

@@ -1,6 +1,7 @@
 """What the command line does with its terminal."""
 
 import logging
+import math
 import os
 import sys
 from collections import deque
@@ -13,6 +14,7 @@ PATIENCE_S = 3.0
 """How long a live run's last words wait for a reader."""
 _REPEAT_S = 1.0
 _LAST_WORDS_S = 0.2
+_until_exit = ExitStack()
 
 
 @contextmanager
@@ -24,12 +26,21 @@ def attached() -> Iterator[None]:
                 if getattr(sys, name):
                     undo.enter_context(_with_descriptor_piped(name))
             _log_each_message_once()
-            undo.enter_context(outbox.diverted())
+            undo.enter_context(outbox.diverted(is_live=False))
             yield
     except SystemExit as end:
-        if not outbox.drain(PATIENCE_S):
+        if not outbox.drain(PATIENCE_S if outbox.never_waits() else math.inf):
+            if outbox.never_waits():
+                logging.warning("the end of the output is left out, since nobody reads it")
+                outbox.drain(_LAST_WORDS_S)
             os._exit(int(end.code or 0))  # all files are closed, and Python would wait for the reader
         raise
+
+
+def never_wait() -> None:
+    """For the rest of a live command, which then ends whether its output is read or not."""
+    outbox.never_wait()
+    _until_exit.enter_context(outbox.diverted(is_live=True))
 
 
 @contextmanager

@@ -48,6 +48,12 @@ def test_joined_files_keep_their_paths_wherever_they_lie_and_when_all_is_moved()
         files_of("moved/P1/all.csv")
 
 
+def test_a_missing_scan_is_not_replaced_by_another_patients_of_the_same_name():
+    labelled_case("P2")
+    with pytest.raises(InputError, match="there is no file"):
+        files_of(write("P2/joined.csv", "file,subject,label\n/unplugged/P1/0001.mcap,P1,tumour\n"))
+
+
 def two_subjects(one, other):
     rows = [
         f"{file},{subject},{label},{frame},{frame},{first},{first + 30}"

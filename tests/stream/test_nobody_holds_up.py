@@ -111,13 +111,25 @@ def test_what_waits_for_a_reader_is_bounded_and_the_last_words_survive(monkeypat
 
     has_begun, may_write, stream = threading.Event(), threading.Event(), Stalled(["a list that is true"])
     monkeypatch.setattr(sys, "stdout", stream)
-    with outbox.diverted():
+    with outbox.diverted(is_live=True):
         (thread := threading.Thread(target=chatter)).start()
         thread.join()
         may_write.set()
         outbox.drain(30)
-    kept = [int(text) for text in stream if len(text) == 100_000]
-    assert kept == list(range(1000 - 39, 1000)) and f"left out {1000 - 39} messages" in stream[2]
+    kept = [int(word) for text in stream[4:] for word in text.split()]
+    assert kept == list(range(1000 - 40, 1000)) and f"left out {1000 - 40} messages" in stream[2]
+
+
+def test_what_an_offline_run_prints_is_whole_however_much_it_is(monkeypatch, capsys):
+    @liveoct.sink(takes="raw")
+    class Printer:
+        def write(self, frame):
+            for line in range(500):
+                print(frame.header.seq, line)
+
+    monkeypatch.setattr(outbox, "MAX_WAITING_CHARACTERS", 1000)
+    liveoct.process(numbered(10), Pipeline.load("structure").with_sink(Printer))
+    assert capsys.readouterr().out.splitlines() == [f"{seq} {line}" for seq in range(10) for line in range(500)]
 
 
 def test_a_name_that_the_terminal_cannot_show_is_escaped():

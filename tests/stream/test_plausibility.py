@@ -7,9 +7,11 @@ import pytest
 
 import liveoct
 from liveoct import InputError, LiveOCTError, System
-from support import scripted, system
+from support import scripted, source_settings, system
 
 AXSUN = {"dtype": "uint8", "samples": 1024, "content": "db", "db_per_count": 0.215}
+DECAY = np.where(np.arange(512) >= 70, np.exp(-0.02 * (np.arange(512) - 70)), 0)
+SPECKLE = (1 + 1000 * DECAY) * np.random.default_rng(0).exponential(size=(200, 512))
 
 
 @pytest.fixture
@@ -55,7 +57,7 @@ def mirror_width_px(feed):
         ("npy-transposed-no-table", r"source\.axes=sample,line"),
         ("tiff-image-as-spectra", "give content"),
         ("db-as-intensity", "content = 'db'"),
-        ("rolloff-as-loss", r"rolloff_db gives a change with depth of 15 dB, where -100 to 1\.5"),
+        ("rolloff-as-loss", r"rolloff_db gives a change with depth of 15 dB, where -100 to 2\.5"),
         ("rolloff-columns-swapped", "rolloff_db gives a first depth of 90 mm, where 0 to 5"),
         ("wavelengths-angstrom", "wavelengths_nm gives a centre of 8400 nm, where 350 to 4500"),
         ("positions-without-pattern", "no pattern, without which width_mm, positions"),
@@ -206,10 +208,41 @@ def test_real_images_are_no_spectra_and_linear_ones_are_no_decibels(data):
     image = first_frame(data / "coronary/001_093.tif", content="db", db_per_count=0.15)["intensity"]
     for stored, keys, told in (
         (image, {"content": "db"}, "check db_per_count"),
+        (SPECKLE, {"content": "db"}, "give content as intensity or amplitude"),
+        (10 * np.log10(SPECKLE) + 80, {"content": "intensity"}, "give content = 'db'"),
         (10 * np.log10(image), {}, "give content"),
     ):
         with pytest.raises(InputError, match=told):
             first_frame(stored, **keys)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+def test_a_mirror_passes_at_any_depth(dtype):
+    random, x = np.random.default_rng(0), np.linspace(0, 1, 1024, endpoint=False)
+    for depth_px in (*range(4, 512, 17), 128, 205, 256, 341, 511):
+        fringes = np.cos(2 * np.pi * (depth_px * x + random.uniform(size=(32, 1))))
+        shares = np.exp(-10 * (x - 0.5) ** 2) * (1 + 0.9 * fringes) / 2 + random.uniform(0, 0.005, fringes.shape)
+        (shares * (255 if dtype == "uint8" else 60_000)).astype(dtype).tofile("a.bin")
+        assert first_frame("a.bin", dtype=dtype, samples=1024)
+
+
+@pytest.mark.parametrize("content", ["intensity", "amplitude"])
+def test_a_decay_with_added_noise_passes(content):
+    assert first_frame(abs(DECAY + np.random.default_rng(0).normal(0, 0.05, (64, 512))), content=content)
+
+
+def test_a_reflector_at_zero_delay_passes():
+    settings = source_settings(scene="mirror", instrument="spectral-930", mirror_mm=0.02, bscans=1, lines=64)
+    assert next(iter(liveoct.open("simulator", settings=settings)))
+
+
+@pytest.mark.parametrize("keys", [{"flip_depth": True}, {"db_per_count": 0.5}, {"scan": {"skip_lines": 2}}])
+def test_a_replay_refuses_a_key_that_comes_too_late(keys):
+    recorded = {"content": "db", "db_per_count": 0.25}
+    liveoct.process(np.zeros((4, 32)), system=recorded, out="r.mcap")
+    assert first_frame("r.mcap", **recorded)
+    with pytest.raises(InputError, match="which a replay can't change"):
+        first_frame("r.mcap", **recorded | keys)
 
 
 def test_complex_values_are_the_field():

@@ -326,3 +326,27 @@ def test_a_deleted_recording_has_its_own_remedy():
     Path("c.mcap").unlink()
     with pytest.raises(RunError, match=r"was deleted after \d+ frames; write a new file"):
         running.close()
+
+
+@pytest.mark.parametrize("name", ["old.npz", "old.png"])
+def test_a_live_run_whose_source_fails_keeps_the_old_export_and_its_own(name):
+    def dying():
+        yield from numbered(2)
+        raise OSError("unplugged")
+
+    old = write(name, "the old export")
+    pipeline = liveoct.Pipeline.load("structure").with_sink(old.suffix[1:], settings={"path": old, "overwrite": True})
+    with (
+        pytest.raises(liveoct.RunError, match="unplugged"),
+        liveoct.run(scripted(dying), pipeline, headless=True) as run,
+    ):
+        run.wait()
+    assert old.read_text() == "the old export" and old.with_stem("old.unfinished").stat().st_size > 1000
+
+
+def test_a_copy_of_a_system_still_guards_its_tables():
+    table = write("k.csv", "\n".join(map(str, range(32))))
+    system = liveoct.System.from_values({"k_positions": "k.csv"})
+    for copy in (system.model_copy(update={"bits": 12}), liveoct.System().overridden_by(system)):
+        with pytest.raises(liveoct.InputError, match="another input"):
+            liveoct.process(numbered(1), system=copy, out=table, force=True)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from liveoct import Description, Draft, RunError, Stacker, commit_all, disk_errors
+from liveoct import Description, Draft, Event, RunError, Stacker, commit_all, disk_errors
 
 
 @dataclass(kw_only=True)
@@ -17,12 +17,16 @@ class FileSink(ABC):
 
     def __post_init__(self) -> None:
         self._stacker, self._has_frames = Stacker(), False
+        self._has_failed = False
         self._files, self._claims = ExitStack(), ExitStack()
         self._drafts: dict[Path, Draft] = {}
         self._draft = self._claim(self.path)
 
     def prepare(self, description: Description) -> None:
         self._stacker.describe(description)
+
+    def on_event(self, event: Event) -> None:
+        self._has_failed |= event.is_failure_of_the_source
 
     def close(self, complete: bool) -> None:
         with self._claims, disk_errors(self.path):
@@ -32,6 +36,9 @@ class FileSink(ABC):
                 if not self._has_frames:
                     raise RunError(f"{self.path}: no frame came, so there is nothing to write; check the ranges")
                 self._finish()
+            if self._has_failed:
+                for draft in self._drafts.values():
+                    draft.spare_older_file()
             commit_all(list(self._drafts.values()))
 
     @abstractmethod

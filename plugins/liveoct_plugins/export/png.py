@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from pydantic import Field
 
-from liveoct import ArraySpec, Axis, Description, Draft, Frame, InputError, RunError, disk_errors, sink
+from liveoct import ArraySpec, Axis, Description, Draft, Event, Frame, InputError, RunError, disk_errors, sink
 from liveoct_plugins import picture
 from liveoct_plugins.console import guidance
 from liveoct_plugins.console.stream import Stream
@@ -55,6 +55,10 @@ class Png:
         if self._chosen and self._chosen[0] is self._description:
             in_same_volume = frame.header.place.volume == self._chosen[1].header.place.volume
             self._last = frame if in_same_volume else self._last
+
+    def on_event(self, event: Event) -> None:
+        if event.is_failure_of_the_source:
+            self._draft.spare_older_file()
 
     def close(self, complete: bool) -> None:
         with self._draft, disk_errors(self._path):

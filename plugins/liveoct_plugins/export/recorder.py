@@ -70,8 +70,7 @@ class Recorder:
 
     def on_event(self, event: Event) -> None:
         assert self._writer
-        # Without the key, it is only an alarm of the scanner's, which fails no run.
-        if event.kind == "fault" and event.data.get("step") == "source" and "traceback" in event.data:
+        if event.is_failure_of_the_source:
             self._has_failed = True
         self._writer.add_event(event)
 

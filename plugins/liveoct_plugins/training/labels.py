@@ -85,9 +85,11 @@ def _located(rows: list[Row], labels: Path) -> list[Row]:
     located = []
     for row in rows:
         file, written = beside(labels.parent, row.file), PureWindowsPath(row.file)
-        if old_home and written.root and (moved := labels.parent.joinpath(*written.parts[len(old_home) :])).exists():
-            file = moved
-        if not os.path.exists(file):  # noqa: PTH110 (Path's own raises for a name that is too long)
+        if old_home and written.root:
+            moved = labels.parent.resolve().joinpath(*written.parts[len(old_home) :])
+            if moved.parent.name == written.parent.name:  # every case has a 0001.mcap, so only this says whose it is
+                file = moved
+        if not _exists(file):
             raise InputError(f"{row.where}: there is no file {file}; give its path from the folder of {labels.name}")
         located.append(replace(row, file=file.resolve()))
     if old_home:
@@ -95,10 +97,14 @@ def _located(rows: list[Row], labels: Path) -> list[Row]:
     return located
 
 
+def _exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 (Path's own raises for a name that is too long)
+
+
 def _old_home(names: set[str]) -> tuple[str, ...]:
     """The parts of the folder that all whole paths share, if none of them is left: it has moved, with the labels."""
     whole = [name for name in names if PureWindowsPath(name).root]
-    if not whole or any(beside(Path(), name).exists() for name in whole):
+    if not whole or any(_exists(beside(Path(), name)) for name in whole):
         return ()
     levels = zip(*(PureWindowsPath(name).parent.parts for name in whole), strict=False)
     return tuple(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))

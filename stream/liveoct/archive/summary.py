@@ -69,9 +69,9 @@ def write_table(rows: Sequence[Row], path: Path) -> None:
     with Draft(path, overwrite=True, wait_s=_OTHER_WRITER_S) as draft, disk_errors(path):
         if path.is_file() and is_table(path):
             with path.open(encoding="utf-8", errors="replace", newline="") as file:
-                rows = _merged(list(csv.DictReader(file, restkey="report", restval="")), rows)
+                rows = _merged(list(csv.DictReader(file, restval="")), rows)
         keys = dict.fromkeys((*_FIRST_COLUMNS, *(key for row in rows for key in row)))
-        columns = [key for key in keys if key != "report"]
+        columns = [key for key in keys if key not in ("report", None)]  # None has the cells beyond a heading
         with draft.path.open("w", encoding="utf-8", errors="replace", newline="") as file:
             table = csv.writer(file)
             table.writerow(map(as_cell, columns))

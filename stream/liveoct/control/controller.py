@@ -19,7 +19,7 @@ from liveoct.control.recorded import recorded_pipeline
 from liveoct.control.replay import ReplayControl
 from liveoct.errors import InputError, RunError, suggest
 from liveoct.feed import FIXED_KEYS, Feed, recalibrated
-from liveoct.file_use import FileUse, note_input, note_inputs_of
+from liveoct.file_use import FileUse, note_input
 from liveoct.frame import Event
 from liveoct.outputs import check_not_being_written, check_output, unused_path
 from liveoct.pipeline import Pipeline, Step, default_name
@@ -202,7 +202,7 @@ class Controller:
     def _load_system(self, folder: Path, system: str | Path | System) -> Reply:
         with self._unlocked():
             loaded = system if isinstance(system, System) else System.load(beside(folder, system))
-            note_inputs_of(loaded)
+            note_input(*loaded.input_files)
             name = loaded.name if isinstance(system, System) else system
             return self._apply(self.pipeline, self._fitting(loaded), f"load system {name}".strip())
 

@@ -55,8 +55,8 @@ def _quantities(system: System, samples: int) -> Iterator[_Quantity]:
 
 def _of_rolloff(mm: np.ndarray, db: np.ndarray) -> Iterator[_Quantity]:
     yield _Quantity("rolloff_db", "a first depth", mm[0], 0, 5, "mm", _ROLLOFF_COLUMNS)
-    yield _Quantity("rolloff_db", "a last depth", mm[-1], 0.05, 50, "mm", _ROLLOFF_COLUMNS)
-    yield _Quantity("rolloff_db", "a change with depth", db[-1] - db[0], -100, 1.5, "dB", _ROLLOFF_COLUMNS)
+    yield _Quantity("rolloff_db", "a last depth", mm[-1], 0.05, 100, "mm", _ROLLOFF_COLUMNS)
+    yield _Quantity("rolloff_db", "a change with depth", db[-1] - db[0], -100, 2.5, "dB", _ROLLOFF_COLUMNS)
     if db[0] in (1, 100) and db.min() > 0 and db[-1] < 0.6 * db[0]:
         remedy = "these look like shares of the first; give 10 log10 of them"
         yield _Quantity("rolloff_db", "a first value", db[0], -0.5, 0.5, "dB", remedy)

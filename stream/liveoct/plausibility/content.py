@@ -53,7 +53,8 @@ def _lopsided_grain(raw: np.ndarray) -> str | None:
     skew = np.median(skews)
     has_a_profile = shared.std() > 3 * own.std() / np.sqrt(len(own))
     is_grainy = own.std() > 0.1 * shared.std()
-    if not (has_a_profile and is_grainy and abs(skew) > 0.35 and np.mean(skews * skew > 0) > 0.75):
+    is_lopsided = not -0.35 < skew < 1.2  # a bright sample's own interference lifts fringes a little
+    if not (has_a_profile and is_grainy and is_lopsided and np.mean(skews * skew > 0) > 0.75):
         return None
     return f"its values scatter to one side, with a skewness of {skew:.1f}"
 
@@ -68,36 +69,45 @@ class _Region(NamedTuple):
     level: float
     grain: float
     """The mean difference between neighbouring lines."""
+    skew: float
 
 
 def of_image(raw: np.ndarray, system: System) -> str | None:
     """Speckle grows with the level in power and amplitude. In decibels it is the same everywhere."""
-    dark, bright = _dark_and_bright(raw)
-    contrast = bright.level - dark.level
-    if not (dark.grain > 0 and contrast > 1.5 * bright.grain > 0):
+    regions = _dark_and_bright(raw)
+    if not regions or not all(region.grain > 0 for region in regions):
         return None
-    if system.content != "db":
-        growth = bright.grain / dark.grain
-        is_faint = 0 < bright.level < _MIN_CONTRAST[system.content] * max(growth, 1) * dark.level
-        has_no_speckle = contrast > 40 * bright.grain
-        if growth > 1.6 or is_faint or has_no_speckle:
-            return None
+    return _of_decibels(*regions, system.db_per_count) if system.content == "db" else _of_linear(*regions, system)
+
+
+def _of_linear(dark: _Region, bright: _Region, system: System) -> str | None:
+    growth = bright.grain / dark.grain
+    is_faint = 0 < bright.level < _MIN_CONTRAST[system.content] * max(growth, 1) * dark.level
+    has_speckle = 1.5 < (bright.level - dark.level) / bright.grain < 40
+    is_added_noise = abs(dark.level) < 2 * dark.grain and bright.skew > -0.3
+    if growth > 1.6 or is_faint or is_added_noise or not has_speckle:
+        return None
+    return (
+        f"its speckle is as strong at a level of {dark.level:.3g} as at {bright.level:.3g}, as in a logarithmic "
+        f"image and not in {system.content}; give content = 'db'"
+    )
+
+
+def _of_decibels(dark: _Region, bright: _Region, db_per_count: float) -> str | None:
+    contrast, growth = bright.level - dark.level, bright.grain / dark.grain
+    if growth > 4 and bright.grain > 0.5 * contrast and bright.skew > 0.3:
+        return f"its speckle grows {growth:.0f} times with its level; give content as intensity or amplitude, not db"
+    if contrast > 1.5 * bright.grain and bright.grain * db_per_count > 2.5 * _SPECKLE_DB:
         return (
-            f"its speckle is as strong at a level of {dark.level:.3g} as at {bright.level:.3g}, as in a logarithmic "
-            f"image and not in {system.content}; give content = 'db'"
+            f"neighbouring lines differ by {bright.grain * db_per_count:.3g} dB, where speckle gives "
+            f"{_SPECKLE_DB:g} at most; check db_per_count, and that content is db"
         )
-    grain_db, contrast_db = bright.grain * system.db_per_count, contrast * system.db_per_count
-    if grain_db > 2.5 * _SPECKLE_DB:
-        return (
-            f"neighbouring lines differ by {grain_db:.3g} dB, where speckle gives {_SPECKLE_DB:g} at most; "
-            "check db_per_count, and that content is db"
-        )
-    if contrast_db < 1 and contrast > 3 * bright.grain:
-        return f"its brightest part is only {contrast_db:.2g} dB above its darkest; check db_per_count and content"
+    if contrast > 3 * bright.grain and contrast * db_per_count < 1:
+        return f"it spans only {contrast * db_per_count:.2g} dB from dark to bright; check db_per_count and content"
     return None
 
 
-def _dark_and_bright(raw: np.ndarray) -> tuple[_Region, _Region]:
+def _dark_and_bright(raw: np.ndarray) -> tuple[_Region, _Region] | None:
     """From boxes of pixels. Those that are clipped or empty say nothing of speckle."""
     lines, depths = (size // _BOX for size in raw.shape)
     boxes = raw[: lines * _BOX, : depths * _BOX].reshape(lines, _BOX, depths, _BOX)[:: -(-lines // _MAX_LINES)]
@@ -105,11 +115,13 @@ def _dark_and_bright(raw: np.ndarray) -> tuple[_Region, _Region]:
     at_an_end = (boxes == boxes.min()) | (boxes == boxes.max())
     boxes = boxes[at_an_end.mean(axis=(1, 2)) < 0.25]
     if len(boxes) < 32:
-        return _Region(0, 0), _Region(0, 0)
-    levels, grains = boxes.mean(axis=(1, 2)), np.abs(np.diff(boxes, axis=1)).mean(axis=(1, 2))
-    order = np.argsort(levels)
-    dark, bright = order[: len(order) // 4], order[-max(len(order) // 20, 8) :]
-    return (
-        _Region(np.median(levels[dark]), np.median(grains[dark])),
-        _Region(np.median(levels[bright]), np.median(grains[bright])),
-    )
+        return None
+    order = np.argsort(boxes.mean(axis=(1, 2)))
+    return _region(boxes[order[: len(order) // 4]]), _region(boxes[order[-max(len(order) // 20, 8) :]])
+
+
+def _region(boxes: np.ndarray) -> _Region:
+    level, grains = np.median(boxes.mean(axis=(1, 2))), np.abs(np.diff(boxes, axis=1)).mean(axis=(1, 2))
+    own = boxes - boxes.mean(axis=1, keepdims=True)
+    skews = (own * own * own).mean(axis=(1, 2)) / own.std(axis=(1, 2)) ** 3
+    return _Region(level, np.median(grains), np.median(skews))

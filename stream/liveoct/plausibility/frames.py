@@ -41,13 +41,14 @@ class FirstLines:
 
 def _doubt(raw: np.ndarray, system: System, is_live: bool) -> str | None:
     """From the bytes upward, since a fault in those upsets all that follows."""
-    if doubt := layout.of_words(raw):
+    has_no_header = bool(system.dtype or system.packing) and not is_live
+    if doubt := layout.of_words(raw, has_no_header):
         return doubt
     if not np.isfinite(raw).all():
         raw = raw[np.isfinite(raw).all(axis=1)]
         if len(raw) < MIN_LINES:
             return None
-    if (system.dtype or system.packing) and (doubt := layout.of_line_length(raw)):
+    if has_no_header and (doubt := layout.of_line_length(raw)):
         return doubt
     is_image = system.content != "spectra"
     # A scanner's driver knows its axes and its content. What lies under the beam must not put those in doubt.

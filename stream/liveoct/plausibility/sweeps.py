@@ -31,6 +31,8 @@ def of_direction(raw: np.ndarray, system: System) -> str | None:
     if not system.has_k_table:
         return None
     halves = [lines - np.median(lines, axis=0) for lines in (even, odd)]
+    if _is_at_zero_delay(halves[0]):
+        return None
     less_db, more_db = sorted(_gain_by_reversing_db(fringes, system) for fringes in halves)
     if less_db < -_MIN_GAIN_DB and more_db > _MIN_GAIN_DB:
         return f"every other line is sharper when it is read backwards; {_ALTERNATING}"
@@ -53,6 +55,12 @@ def _backgrounds_are_mirrored(even: np.ndarray, odd: np.ndarray) -> bool:
     as_it_is, mirrored = (np.abs((even - other).mean(axis=0)).mean() for other in (odd, odd[:, ::-1]))
     chance = (even - odd).std(axis=0).mean() / np.sqrt(len(even))
     return bool(as_it_is > 3 * mirrored and as_it_is > 5 * chance)
+
+
+def _is_at_zero_delay(fringes: np.ndarray) -> bool:
+    """A reflector there has no edge to judge by."""
+    power = (np.abs(np.fft.rfft(fringes - fringes.mean(axis=1, keepdims=True))) ** 2).sum(axis=0)
+    return bool(power[: _FIRST_DEPTH + _BOX_PX + _EDGE_PX].sum() > 0.8 * power.sum())
 
 
 def _gain_by_reversing_db(fringes: np.ndarray, system: System) -> float:

@@ -9,7 +9,7 @@ from liveoct import wire
 from liveoct.description import Description
 from liveoct.drafts import Draft
 from liveoct.frame import Event, Frame, Gap
-from liveoct.outputs import unused_path
+from liveoct.outputs import unfinished_beside
 from liveoct.recording import layout
 from liveoct.recording.chunks import ChunkFile
 from liveoct.recording.layout import Topic
@@ -32,7 +32,7 @@ class RecordingWriter:
             self.path = self._draft.path
             """Where the frames are going."""
             if self.is_beside_an_older_file:
-                self.path = unused_path(self._draft.place.parent, path.suffix, f"{path.stem}.unfinished")
+                self.path = unfinished_beside(self._draft.place)
             elif self._live:
                 self.path = self._draft.place
             self._file = ChunkFile(self.path)

@@ -41,7 +41,7 @@ class Run(Controls):
         acquisition.on_event = self._controller.follow
         self._extras = ExitStack()
         self._extras.callback(outbox.drain, _LAST_WORDS_S)
-        self._extras.enter_context(outbox.diverted())
+        self._extras.enter_context(outbox.diverted(is_live=not options.strict))
         self._hub.thread.start()  # from here on, the source's thread closes the feed
         try:
             self._extras.enter_context(threadpool_limits(1))
