@@ -134,11 +134,46 @@ def rows(separator, cell="{}", decimal="."):
         ["mm," + ",".join(f"x{n}" for n in range(32)), *(f"{n / 200},{row}" for n, row in enumerate(rows(",")))],
         ["depth," + ",".join(map(str, range(32))), *(f"{n},{row}" for n, row in enumerate(rows(",")))],
         [",".join(map(str, line)) for line in DB.T],
+        [",depth," + ",".join(map(str, range(32))), *(f"{n},{n / 200},{row}" for n, row in enumerate(rows(",")))],
+        [f"{n},{row},{n / 200}" for n, row in enumerate(rows(","))],
+        [*rows(",")[:40], "", *rows(",")[40:]],
+        [f"{row}\n" for row in rows(",")],
     ],
-    ids=range(14),
+    ids=range(18),
 )
 def test_delimited_text_reads_the_same_however_it_was_saved(lines):
     assert_allclose(counts_in(write("a.dat", "\n".join(lines)), {"content": "db"}), [DB], atol=0.011)
+
+
+def test_equal_blocks_of_text_are_frames_but_two_may_be_one(caplog):
+    block, system = "\n".join(f"{n},{row}" for n, row in enumerate(rows(","))), {"content": "db"}
+    assert_allclose(counts_in(write("a.csv", "\n\n".join([block] * 3)), system), [DB] * 3, atol=0.011)
+    write("b.csv", "\n".join([*rows(","), "", *rows(",")]))
+    with pytest.raises(InputError, match=r"source\.axes=frame,sample,line or sample,line"):
+        liveoct.open("b.csv", system)
+    assert_allclose(counts_in("b.csv", system, axes="frame,sample,line"), [DB] * 2, atol=0.011)
+    assert_allclose(counts_in("b.csv", system, axes="sample,line"), [np.vstack([DB] * 2)], atol=0.011)
+    assert "2 blocks are joined" in caplog.text
+
+
+def test_each_whole_pass_notices_damage_within_an_uncompressed_npz():
+    np.savez("a.npz", raw=COUNTS)
+    np.savez("b.npz", background=COUNTS[0])
+    for path in (Path("a.npz"), Path("b.npz")):
+        content = path.read_bytes()
+        path.write_bytes(content[:-2000] + bytes(100) + content[-1900:])
+    with liveoct.open("a.npz", {"check_plausibility": False}) as feed:
+        for _ in range(2):
+            with pytest.raises(InputError, match="Bad CRC-32"):
+                list(feed)
+    with pytest.raises(InputError, match="Bad CRC-32"):
+        liveoct.open(COUNTS, {"background": "b.npz"})
+
+
+def test_a_dtype_that_the_file_contradicts_is_told(caplog):
+    np.save("a.npy", COUNTS)
+    assert description_of("a.npy", {"dtype": "uint16"}).dtype == "uint16" and "dtype" not in caplog.text
+    assert description_of("a.npy", {"dtype": "int16"}).dtype == "uint16" and "dtype = int16 is not used" in caplog.text
 
 
 @pytest.mark.parametrize("turn", [np.asarray, np.transpose])

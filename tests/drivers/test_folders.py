@@ -73,6 +73,9 @@ def test_a_folder_of_any_kind_among_its_strays(suffix, save):
         ["z=-0.5mm", "z=-0.25mm", "z=0.0mm", "z=0.25mm", "z=0.5mm"],
         ["0.05", "0.1", "0.15", "0.2"],
         ["0.25", "0.5", "0.75", "1.0"],
+        ["0,25", "0,5", "0,75", "1,0"],
+        ["1,8", "1,9", "1,10", "2,1"],
+        ["x1,-2", "x1,-1", "x1,0"],
         ["Scan2", "scan3", "SCAN10"],
         ["20260102120000123456", "20260102120000123457", "20260102120000123458"],
         ["1" + "0" * 200, "2" + "0" * 200, "1" + "0" * 201],
@@ -116,6 +119,73 @@ def test_folders_of_equal_length_in_a_folder_are_its_volumes():
         expected = pictures(["1", "2", "3"], f"d/{name}")
     assert_array_equal(counts_in("d"), [*expected, *expected])
     assert [frame.header.place[:2] for frame in liveoct.open("d", IN_DB)] == list(np.ndindex(2, 3))
+
+
+def test_an_overview_or_another_level_of_folders_hides_no_frames(caplog):
+    pictures(["overview"])
+    expected = [*pictures(["1", "2"], "d/a/left"), *pictures(["1", "2", "3"], "d/b")]
+    assert_array_equal(counts_in("d"), expected)
+    assert "left out: overview.png;" in caplog.text
+    assert_array_equal(counts_in("d", files="over*"), STACK[:1])
+    assert "left out: a, b;" in caplog.text
+
+
+def test_all_that_could_be_a_frame_is_named_if_it_is_left_out(caplog):
+    for name in ("a", "b"):
+        pictures(["0", "1", "2"], f"d/{name}")
+        write(f"d/{name}/notes.txt", "5 µm")
+    for name in ("a/3.webp", "b/4.gif"):
+        Image.fromarray(STACK[0]).save(f"d/{name}")
+    pictures(["0"], "d/b/more")
+    assert len(counts_in("d")) == 6
+    assert "left out: a/3.webp, b/4.gif, b/more;" in caplog.text.replace(os.sep, "/")
+    for name, encoding in (("left", "utf-8"), ("middle", "utf-16"), ("right", "utf-8")):
+        np.savetxt(write(f"e/{name}.csv", ""), STACK[0], "%d", ",", encoding=encoding)
+    assert len(counts_in("e")) == 2 and "left out: middle.csv;" in caplog.text
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs links")
+def test_links_that_lead_nowhere_or_back_are_refused_only_as_frames():
+    expected = pictures(["1", "2"], "d/a")
+    Path("d/a/README").symlink_to("gone")
+    Path("d/back").symlink_to(".")
+    assert_array_equal(counts_in("d"), expected)
+    Path("d/a/3.png").symlink_to("gone")
+    with pytest.raises(InputError, match=r"3\.png: no such file"):
+        counts_in("d")
+
+
+@pytest.mark.parametrize("pattern", [".", ".."])
+def test_a_pattern_that_matches_nothing_is_named(pattern):
+    pictures(["1", "2"])
+    with pytest.raises(InputError, match=f"holds no files of .* named {pattern};"):
+        counts_in("d", files=pattern)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "frames", "warning"),
+    [
+        ([1, 2, 4], 4, "skip 1"),
+        ([1, 2, 3, 4, 20, 21, 22], 7, "between t_4.png and t_20.png"),
+        ([120058, 120059, 120100, 120101], 4, ""),
+        ([95957, 95958, 100000, 100001], 5, "skip 1"),
+        ([20260130, 20260131, 20260201], 3, ""),
+        ([1058, 1059, 1061, 1062], 5, "skip 1"),
+        ([114, 131, 159, 181], 4, ""),
+    ],
+)
+def test_skipped_numbers_are_told_and_a_clock_skips_none(caplog, numbers, frames, warning):
+    pictures([f"t_{number}" for number in numbers])
+    assert description_of("d").frames == frames
+    assert warning in caplog.text if warning else not caplog.text
+
+
+@pytest.mark.parametrize("name", ["v.ome.tif", "v.npz", "v.h5", "v.dcm"])
+def test_our_own_export_is_no_part_of_the_series_beside_it(caplog, name):
+    expected = pictures(["1"])
+    liveoct.process("d", out=f"d/{name}", system=IN_DB | {"depth_pitch_um": 5, "line_pitch_um": 5})
+    assert_array_equal(counts_in("d"), expected)
+    assert "left out: v" in caplog.text
 
 
 def test_a_setting_that_a_folders_files_have_no_use_for_is_refused():

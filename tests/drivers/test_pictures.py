@@ -247,3 +247,20 @@ def test_our_own_exports_read_back_with_their_scale_places_and_mark(exported, su
     assert pitches_um(path, None) == pytest.approx([6, 10, 20])
     with pytest.raises(InputError, match="has its own scale"):
         liveoct.open(path, IN_DB)
+
+
+@pytest.mark.parametrize("frames", [3, 4])
+def test_frames_that_tifffile_stored_as_colours_get_advice_that_works(frames):
+    tifffile.imwrite("a.tif", STACK[:frames], photometric="rgb", planarconfig="separate")  # as it does by default
+    with pytest.raises(InputError, match="photometric='minisblack'"):
+        liveoct.open("a.tif", IN_DB)
+    tifffile.imwrite("a.tif", STACK[:frames], photometric="minisblack")
+    assert_array_equal(counts_in("a.tif"), STACK[:frames])
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.ome.tif", "a.dcm"])
+def test_an_export_at_a_guessed_scale_must_be_made_again(name):
+    Image.fromarray(IMAGE).save("a.png")
+    liveoct.process("a.png", out=name, system={"depth_pitch_um": 5, "line_pitch_um": 5})
+    with pytest.raises(InputError, match="export it again from the pictures, with content and db_per_count"):
+        liveoct.open(name, IN_DB)

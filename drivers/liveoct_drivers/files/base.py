@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from liveoct import Description, InputError, SourceItem, System
 from liveoct.stored import reported_as_damage
 from liveoct_drivers.files.notices import log
@@ -30,7 +32,10 @@ class FileReader(ABC):
             with reported_as_damage(self._path):
                 if self.has_header:
                     self._check_no_layout(system)
-                return self._open(system)
+                description = self._open(system)
+                if self.has_header and system.dtype and np.dtype(system.dtype) != description.dtype:
+                    log.warning("%s gives its own type, so dtype = %s is not used", self._path, system.dtype)
+                return description
         except BaseException:
             self.close()
             raise

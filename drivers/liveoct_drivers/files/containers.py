@@ -46,7 +46,7 @@ class Container(FileReader):
         self._resources.close()
 
     def _open(self, system: System) -> Description:
-        variables = self._resources.enter_context(closing(open_variables(self._path)))
+        self._variables = variables = self._resources.enter_context(closing(open_variables(self._path)))
         export = Export.described_by(variables.metadata())
         name = _chosen(variables, self._variable or (IMAGE if export and IMAGE in variables.shapes else None))
         variable, where = variables.open(name), f"{self._path}, {name!r:.60}"
@@ -61,7 +61,7 @@ class Container(FileReader):
         if variable.whole_frames:
             self._note_unfinished(variable.whole_frames)
         if export and is_our_image:
-            check_no_other_scale(system, "intensity", f"{self._path} is liveoct's")
+            check_no_other_scale(system, "intensity", f"{self._path} is liveoct's", export)
             self._places = self._stored_places(variables)
             carried = export.calibration | {"content": "intensity"}
             return self._stack.describe(system, carried).changed(has_scale=export.has_scale)
@@ -74,6 +74,8 @@ class Container(FileReader):
                 yield frame
             else:
                 yield Frame(Header(place=Place(*self._places[number].tolist())), {IMAGE: frame})
+        if first == 0:
+            self._variables.verify()
 
     def _stored_axes(self, variable: Variable, is_matlab: bool, system: System, where: str) -> Names:
         shape, step = variable.array.shape, -1 if variable.is_reversed else 1

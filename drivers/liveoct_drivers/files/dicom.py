@@ -34,7 +34,7 @@ class Dicom(FileReader):
         if export and export.arrays != [IMAGE]:
             raise InputError(f"{where} holds a map of {export.arrays[0]}, and no scan; name the image beside it")
         if header.is_in_db:
-            scales.check_no_other_scale(system, "db", f"{where} is in dB")
+            scales.check_no_other_scale(system, "db", f"{where} is in dB", export)
         axes = self._axes or ("sample,line" if export else None)
         self._is_turned = pixels.rows_are_depths(axes, header.shape, system, scales.picture_content(system), where)
         shape = (header.frames, *(header.shape[::-1] if self._is_turned else header.shape))

@@ -50,10 +50,8 @@ class DicomHeader:
             self.photometric = str(dataset.get("PhotometricInterpretation", ""))
             self.bits = int(dataset.get("BitsStored") or dataset.BitsAllocated)
             self.export = Export.described_by(self._provenance())
-            self.is_in_db = bool(self.export) or str(self._value("PixelValueTransformation", "RescaleType")) in (
-                "DB",
-                "dB",
-            )
+            unit = str(self._value("PixelValueTransformation", "RescaleType"))
+            self.is_in_db = bool(self.export) or unit in ("DB", "dB")
             self.padding = self._padding()
             self.dtype = self._dtype()
             if dataset.get("SamplesPerPixel", 1) not in (1, 3) or "ModalityLUTSequence" in dataset:
@@ -181,9 +179,10 @@ def as_series(paths: list[Path]) -> Series:
     if are_placed and are_numbered and np.array(numbers)[order[0]] > np.array(numbers)[order[-1]]:
         order = order[::-1]  # the way that the scanner went
     steps = np.abs(np.diff(keys[order]))
-    gaps = gaps_before(steps.tolist())
+    ordered = [paths[index] for index in order]
+    gaps = gaps_before(ordered, steps.tolist())
     step_um = _even_step_um(steps / (np.array(gaps[1:]) + 1)) if are_placed else None
-    return Series([paths[index] for index in order], gaps, step_um)
+    return Series(ordered, gaps, step_um)
 
 
 def _even_step_um(steps_um: np.ndarray) -> float | None:

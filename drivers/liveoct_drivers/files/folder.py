@@ -21,7 +21,6 @@ from liveoct import (
     SourceItem,
     System,
     frames_shape,
-    note_input,
     reader,
 )
 from liveoct.stored.axes import AxesSetting, ChannelSetting
@@ -29,22 +28,14 @@ from liveoct_drivers.files import dicom_header, pixels
 from liveoct_drivers.files.base import FileReader
 from liveoct_drivers.files.binary import Cut
 from liveoct_drivers.files.containers import Container, VariableSetting
-from liveoct_drivers.files.folder_contents import DICOM, KINDS, TEXT, entries_of, frames_in, without_masks
+from liveoct_drivers.files.folder_contents import DICOM, KINDS, TEXT, frames_under, is_plain_folder
 from liveoct_drivers.files.notices import each_kind_once, log
-from liveoct_drivers.files.numbering import CHOOSE, Dot, Series, in_natural_order, numbered_series
-from liveoct_drivers.files.ocity import is_ocity
+from liveoct_drivers.files.numbering import CHOOSE, Dot, Series, numbered_series
 from liveoct_drivers.files.stack import volume_of
 from liveoct_drivers.files.text import Text
 
 _SHARED_KEYS = ("content", "depth_pitch_um", "line_pitch_um", "simulated")
 """What a file may say of itself, and must then say as the others do."""
-
-
-def _recognises(path: Path, head: bytes) -> bool:
-    if not path.is_dir() or is_ocity(path, head):
-        return False
-    is_case = any(recording.stem.isdecimal() for recording in path.glob("*.mcap"))
-    return not is_case or any(path.glob("*.npy"))
 
 
 def _agree(one: object, other: object) -> bool:
@@ -60,7 +51,7 @@ class _File(NamedTuple):
     shape: tuple[int, int]
 
 
-@reader(recognises=_recognises)
+@reader(recognises=is_plain_folder)
 class Folder(FileReader):
     """Its files of one kind, in the order of the numbers in their names. With none, those of the folders in it."""
 
@@ -78,7 +69,7 @@ class Folder(FileReader):
         cut: Cut = False,
     ) -> None:
         super().__init__(path)
-        self._pattern, self._dot = re.sub(r"\*+", "*", files), dot
+        self._pattern, self._dot = files, dot
         settings = {"axes": axes, "channel": channel, "variable": variable, "cut": cut or None}
         self._settings: dict[str, Any] = {key: value for key, value in settings.items() if value is not None}
         self._warnings: set[object] = set()
@@ -87,12 +78,11 @@ class Folder(FileReader):
     def _open(self, system: System) -> Description:
         self._system, self._files = system, list[_File]()
         all_series = self._series()
-        if key := next(
-            (key for key in self._settings if key not in inspect.signature(self._kind.reader).parameters), None
-        ):
-            raise InputError(
-                f"{self._path} holds {self._kind.name} files, to which source.{key} doesn't apply; leave it out"
-            )
+        for key in self._settings:
+            if key not in inspect.signature(self._kind.reader).parameters:
+                raise InputError(
+                    f"{self._path} holds {self._kind.name} files, to which source.{key} doesn't apply; leave it out"
+                )
         self._first: Description | None = None
         self._first_name = all_series[0].paths[0].name
         lengths = [self._add(series) for series in all_series]
@@ -148,20 +138,13 @@ class Folder(FileReader):
             yield file, description
 
     def _series(self) -> list[Series]:
-        """Its own, or else one for each folder in it. That is how public sets come, with a folder for each class."""
-        found = [frames_in(self._path, self._pattern, self._system)]
-        if not found[0]:
-            folders = without_masks([path for path in entries_of(self._path) if _recognises(path, b"")])
-            note_input(*folders)
-            with each_kind_once(self._warnings):
-                found = [frames_in(folder, self._pattern, self._system) for folder in in_natural_order(folders)]
-        with_frames = [own for own in found if own]
+        with_frames = frames_under(self._path, self._pattern, self._system)
         if not with_frames:
             raise InputError(
                 f"{self._path} holds no files of {', '.join(kind.name for kind in KINDS)} named {self._pattern}; name "
                 "the folder that has the frames. For files with no header, give dtype and samples in a system file"
             )
-        self._kind = with_frames[0][0]
+        self._kind = with_frames[0].kind
         if other := next((paths[0].parent for kind, paths in with_frames if kind != self._kind), None):
             raise InputError(f"{other} holds other files than the folders beside it; name one of them, or {CHOOSE}")
         return [self._in_order(paths) for _, paths in with_frames]
@@ -225,6 +208,5 @@ class Folder(FileReader):
             return Scan(frames_per_volume=1)
         told = re.search(r"_BTotal0*([1-9]\d{0,2})_", self._files[0].path.name)  # as myOCT names its files
         repeats: dict[str, Any] = {"repeats": int(told[1])} if told else {}
-        return volume_of(lengths[0], System(scan=Scan(**repeats)).overridden_by(self._system)).model_copy(
-            update=repeats
-        )
+        system = System(scan=Scan(**repeats)).overridden_by(self._system)
+        return volume_of(lengths[0], system).model_copy(update=repeats)

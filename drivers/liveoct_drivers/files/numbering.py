@@ -1,20 +1,25 @@
 """The order of a folder's files, by the numbers in their names."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from liveoct import InputError
+from liveoct_drivers.files.notices import log
 
 Dot = Literal["decimal", "separator"]
 Key = tuple[Any, ...]
 """Of a name: texts, with a number after each."""
 CHOOSE = "choose with --set source.files=PATTERN"
 _STEP_TOLERANCE = 0.02
+_CLOCKS_BY_DIGITS = {4: "%H%M", 6: "%H%M%S", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
 class Series(NamedTuple):
@@ -40,7 +45,7 @@ def numbered_series(paths: list[Path], dot: Dot | None) -> Series:
     if len(forms) > 1 and any("#" in form for form in forms):
         one, other, *_ = forms.values()
         raise InputError(f"{paths[0].parent} holds {one} and {other}, which are not of one series; {CHOOSE}")
-    stems = _with_only_true_signs([_stem(path) for path in paths])
+    stems = _with_only_true_signs(_with_commas_as_dots([_stem(path) for path in paths]))
     keys = _keys(stems, dot or _meaning_of_dots(stems, paths[0].parent))
     order = sorted(range(len(paths)), key=keys.__getitem__)
     for before, after in pairwise(order):
@@ -50,28 +55,54 @@ def numbered_series(paths: list[Path], dot: Dot | None) -> Series:
     # Numbers count frames only if just one of them varies.
     columns = zip(*(keys[index][1::2] for index in order), strict=False)
     varying = [column for column in columns if len(set(column)) > 1]
+    ordered = [paths[index] for index in order]
     if len(varying) != 1:
-        return Series([paths[index] for index in order], None)
-    steps = [Fraction(after) - Fraction(before) for before, after in pairwise(varying[0])]
-    return Series([paths[index] for index in order], gaps_before(steps))
+        return Series(ordered, None)
+    return Series(ordered, gaps_before(ordered, _steps(varying[0])))
 
 
-def gaps_before(steps: Sequence[Fraction | float]) -> list[int]:
+def _steps(numbers: Sequence[float]) -> Sequence[Fraction | float]:
+    """In seconds, if all can be times or dates: 120100 comes straight after 120059. A counter begins with zeros."""
+    digits = 2 * math.ceil(len(str(numbers[-1])) / 2)
+    if digits in _CLOCKS_BY_DIGITS and numbers[0] >= 10 ** (digits - 2):
+        with suppress(ValueError):
+            times = [datetime.strptime(str(number).zfill(digits), _CLOCKS_BY_DIGITS[digits]) for number in numbers]
+            return [(after - before).total_seconds() for before, after in pairwise(times)]
+    return [Fraction(after) - Fraction(before) for before, after in pairwise(numbers)]
+
+
+def gaps_before(paths: list[Path], steps: Sequence[Fraction | float]) -> list[int]:
     """For each file, from the steps between them. Only a series that is mostly even shows what it lacks."""
     least = min(steps, default=0)
     if least <= 0:
-        return [0] * (len(steps) + 1)
+        return [0] * len(paths)
     multiples = [step / least for step in steps]
+    gaps = [0, *(round(multiple) - 1 for multiple in multiples)]
     even = sum(multiple < 1 + _STEP_TOLERANCE for multiple in multiples)
-    if 2 * even <= len(steps) or sum(multiples) >= 2 * (len(steps) + 1):
-        return [0] * (len(steps) + 1)
-    return [0, *(round(multiple) - 1 for multiple in multiples)]
+    are_whole = all(abs(multiple - round(multiple)) < _STEP_TOLERANCE for multiple in multiples)
+    is_mostly_even = 2 * even > len(steps) or (2 * even == len(steps) and are_whole)
+    if is_mostly_even and sum(gaps) <= len(paths):
+        return gaps
+    if is_mostly_even or are_whole:
+        after = gaps.index(max(gaps))
+        log.warning(
+            "%s: files may be missing, as between %s and %s, but too many to become gaps",
+            *(paths[0].parent, paths[after - 1].name, paths[after].name),
+        )
+    return [0] * len(paths)
 
 
 def _stem(path: Path) -> str:
     """A suffix of digits, as in scan.007, is a number."""
     stem = path.name if path.suffix[1:].isdecimal() else path.stem
     return unicodedata.normalize("NFKC", stem).replace("\N{MINUS SIGN}", "-").casefold()
+
+
+def _with_commas_as_dots(stems: list[str]) -> list[str]:
+    """As in 0,25. Beside a dot or a sign, as in 1.5,2 and 1,-2, a comma separates two numbers."""
+    if any(re.search(r"\d(\.|,[-+])\d", stem) for stem in stems):
+        return stems
+    return [re.sub(r"(?<=\d),(?=\d)", ".", stem) for stem in stems]
 
 
 def _with_only_true_signs(stems: list[str]) -> list[str]:
@@ -110,6 +141,6 @@ def _meaning_of_dots(stems: list[str], folder: Path) -> Dot:
     if by_decimals == by_counters or 2 * consecutive < len(counters) or any(re.match(r"0\d", own) for own in fractions):
         return "decimal"
     raise InputError(
-        f"{folder}: the dots in its names may be decimal, or may separate two numbers, and the order differs; "
+        f"{folder}: dots or commas in its names may be decimal, or may separate two numbers, and the order differs; "
         "say which with --set source.dot=decimal or separator"
     )

@@ -93,7 +93,8 @@ class Ocity(FileReader):
         size = int(archive.number("Instrument/BytesPerPixel") or listed.get("BytesPerPixel", 2))
         if size not in (1, 2, 4):
             raise InputError(f"{self._path} has {size} bytes a pixel; liveoct reads 1, 2 and 4")
-        self._dtype = np.dtype(f"<{'ui'[is_signed]}{size}" if numbers else "<f4")
+        kind = "i" if is_signed else "u"
+        self._dtype = np.dtype(f"<{kind}{size}" if numbers else "<f4")
         self._entries, reference, bare = [], None, Element("DataFile", SizeZ=listed.get("SizeZ", ""))
         for key in names:
             # The SDK may describe only the first. The regions of one that is all reference hold for no other.
@@ -101,10 +102,12 @@ class Ocity(FileReader):
             entry = self._raw_entry(key, listed) if key in archive else _Entry(key, 1, (0, 0), None)
             if entry.layout and entry.layout.reference and reference is None:
                 reference = entry.layout.reference_lines(next(archive.blocks(key, entry.shape, self._dtype, range(1))))
-            if entry.layout.scan if entry.layout else not _is_all_reference(listed):
+            is_frame = bool(entry.layout.scan) if entry.layout else not _is_all_reference(listed)
+            if is_frame:
                 self._entries.append(entry)
         self.complete = all(entry.layout for entry in self._entries)
-        if not (first := next((entry for entry in self._entries if entry.layout), None)) or not first.layout:
+        first = next((entry for entry in self._entries if entry.layout), None)
+        if not first or not first.layout:
             raise InputError(f"{self._path} has reference lines, but no frame; save it again")
         # Its tables are in electrons. The offset is in every line alike, and so goes with the background.
         electrons, attrs = archive.number("Instrument/BinaryToElectronCountScaling") or 1, {}
@@ -118,7 +121,9 @@ class Ocity(FileReader):
         facts: dict[str, Any] = {"lines": len(first.layout.scan), "samples": first.shape[1], "dtype": self._dtype.name}
         described = Description(reference_lines=reference, arrays={"spectra": ArraySpec(attrs=attrs)}, **facts)
         carried = archive.calibration(self._camera)
-        return described, carried if numbers else {key: carried[key] for key in carried.keys() - {"bits"}}
+        if not numbers:
+            carried.pop("bits", None)  # floats have no highest count
+        return described, carried
 
     def _raw_entry(self, key: str, listed: Element) -> _Entry:
         """Headers that the SDK wrote may be wrong, so the bytes count the lines."""

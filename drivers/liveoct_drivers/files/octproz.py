@@ -1,5 +1,6 @@
 """OCTproZ's recordings, which have no header but a settings file beside them."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -38,7 +39,9 @@ class OctProZ(Binary):
 
     def __init__(self, path: Path, *, cut: Cut = False) -> None:
         self._settings = Settings(_beside(path, "meta.txt") or path)
-        data = _beside(path, "raw.raw") or _beside(path, "processed.raw") if path == self._settings.path else path
+        data: Path | None = path
+        if path == self._settings.path:
+            data = _beside(path, "raw.raw") or _beside(path, "processed.raw")
         if not data:
             raise InputError(f"{path} has no _raw.raw or _processed.raw file beside it; copy that too")
         super().__init__(data, cut=cut)
@@ -51,9 +54,8 @@ class OctProZ(Binary):
             system.lines or settings.acquired("height"),
             system.line_length or (width if is_raw else width // 2),
         )
-        self._bits = bits = (
-            settings.acquired("bit_depth") or system.bits or (system.dtype and 8 * np.dtype(system.dtype).itemsize) or 0
-        )
+        bits_of_dtype = 8 * np.dtype(system.dtype).itemsize if system.dtype else 0
+        self._bits = bits = settings.acquired("bit_depth") or system.bits or bits_of_dtype
         is_float = not is_raw and settings.is_on("save_as_32_bit_float", "record")
         if not (lines and samples and (bits or is_float)):
             raise InputError(
@@ -62,10 +64,11 @@ class OctProZ(Binary):
             )
         if not (system.dtype or is_float or bits <= 16 or 24 < bits <= 32):
             raise InputError(f"{settings.path} has {bits} bits, which OCTproZ writes and reads differently; give dtype")
-        dtype = np.dtype(system.dtype or ("<f4" if is_float else f"<u{-(-bits // 8)}"))
+        dtype = np.dtype(system.dtype or ("<f4" if is_float else f"<u{math.ceil(bits / 8)}"))
         self._lay_out(system, lines, samples, dtype)
         self._per_buffer = settings.acquired("depth")
-        self._shift = BITSHIFT * (is_raw and settings.is_on("bitshift") and dtype.kind == "u" and dtype.itemsize < 4)
+        is_shifted = is_raw and settings.is_on("bitshift") and dtype.kind == "u" and dtype.itemsize < 4
+        self._shift = BITSHIFT if is_shifted else 0
         self._flips = is_raw and settings.is_on("flip_bscans")
         # A processed file is corrected already, and a scan that the user describes is corrected by its pattern.
         is_uneven = is_raw and settings.is_on("sinusoidal_scan_correction")

@@ -6,12 +6,20 @@ import numpy as np
 
 from liveoct import ASSUMED_RANGE_DB, Description, InputError, System
 from liveoct_drivers.files.notices import log
+from liveoct_drivers.files.own_exports import Export
 
 
-def check_no_other_scale(system: System, content: str, whose: str) -> None:
+def check_no_other_scale(system: System, content: str, whose: str, export: Export | None = None) -> None:
     """For a file that knows its `content`. The system file of the data that it was made from would misread it."""
-    if ("content" in system.model_fields_set and system.content != content) or system.db_per_count != 1:
-        raise InputError(f"{whose}, and has its own scale; leave out content and db_per_count")
+    has_other_content = "content" in system.model_fields_set and system.content != content
+    if not has_other_content and system.db_per_count == 1:
+        return
+    if export and not export.has_scale:
+        raise InputError(
+            f"{whose}, made at a guessed scale that can't be changed now; "
+            "export it again from the pictures, with content and db_per_count"
+        )
+    raise InputError(f"{whose}, and has its own scale; leave out content and db_per_count")
 
 
 def picture_content(system: System) -> str:

@@ -27,6 +27,10 @@ def is_tiff(path: Path, head: bytes) -> bool:
     return head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))
 
 
+def _export_of(file: Any) -> Export | None:
+    return Export.described_by(tiff_tags.ome_annotation(file, "provenance"))
+
+
 @reader(recognises=is_tiff)
 class Tiff(FileReader):
     """Each page is a frame. A row of spectra is a line, and a row of an image is a depth."""
@@ -35,16 +39,21 @@ class Tiff(FileReader):
         super().__init__(path)
         self._axes, self._channel = axes, channel
 
+    def is_export(self) -> bool:
+        with self._opened() as file:
+            return _export_of(file) is not None
+
     def _open(self, system: System) -> Description:
         with self._opened() as file:
             self._check(file.pages.first)
             self._pages, self._is_imagej = Pages(file, self._path), file.is_imagej
             self.complete = self._pages.complete
-            export = Export.described_by(tiff_tags.ome_annotation(file, "provenance"))
+            export = _export_of(file)
             if export and self._channel is None and IMAGE in export.arrays:
                 self._channel = export.arrays.index(IMAGE)
             self._choose_pages()
             first = self._check(file.pages[0 if self._pages.stacked else int(self._numbers[0])].aspage())
+            self._check_no_frames_as_colours(first)
             self._myoct = myoct.header(first.tags.valueof(_SOFTWARE), self._path)
             carried = self._own_calibration(export, system)
             is_picture = first.photometric in (_RGB, _YCBCR) or self._has_palette(first)
@@ -95,7 +104,7 @@ class Tiff(FileReader):
             scales.check_no_other_scale(system, "db", f"{self._path} is myOCT's")
             return dict(self._myoct.calibration)
         if export and export.arrays[self._channel or 0] == IMAGE:
-            scales.check_no_other_scale(system, "intensity", f"{self._path} is liveoct's")
+            scales.check_no_other_scale(system, "intensity", f"{self._path} is liveoct's", export)
             return export.calibration | {"content": "intensity"}
         return export.mark if export else {}
 
@@ -122,7 +131,8 @@ class Tiff(FileReader):
             stored = np.moveaxis(stored, page.axes.index("S"), -1)
         if self._has_palette(page):
             return pixels.grey_of(self._palette(page)[stored.astype(np.intp)], self._channel_in_pixel, where)
-        has_alpha = page.samplesperpixel in (2, 4) and page.extrasamples[-1:] in zip(_ALPHA)
+        last_sample = page.extrasamples[-1] if page.extrasamples else None
+        has_alpha = page.samplesperpixel in (2, 4) and last_sample in _ALPHA
         if page.photometric in (_RGB, _YCBCR):
             return pixels.grey_of(stored if has_alpha else stored[..., :3], self._channel_in_pixel, where)
         if page.photometric == _MIN_IS_WHITE and self._content != "spectra":
@@ -160,6 +170,18 @@ class Tiff(FileReader):
         if max(page.databytecounts, default=0) > max(page.parent.filehandle.size, page.nbytes):
             raise InputError(f"{self._path} is cut or damaged: a page has more bytes than the file; copy it again")
         return page
+
+    def _check_no_frames_as_colours(self, page: Any) -> None:
+        """tifffile describes three frames just as it does three planes of colour, so only their author can tell."""
+        may_be_frames = page.photometric == _RGB and page.axes == "SYX" and page.parent.is_shaped
+        if not may_be_frames or self._channel is not None:
+            return
+        planes = page.asarray(maxworkers=1)[:3]
+        if (planes != planes[0]).any():
+            raise InputError(
+                f"{self._path} has planes of colour, which is also how tifffile stores 3 or 4 frames; save frames "
+                "with photometric='minisblack', or choose a colour with --set source.channel=0, 1 or 2"
+            )
 
     def _opened(self) -> Any:
         import tifffile  # every reader is asked about every file, and most are not TIFF

@@ -88,9 +88,14 @@ def _without_previews(file: Any, path: Path) -> np.ndarray:
         if not page.subfiletype & _PREVIEW_OR_MASK:
             sizes[number] = (page.imagelength, page.imagewidth)
     numbers = list(sizes) or [0]
-    for end in (numbers[0], numbers[-1]) if len(numbers) > 1 else ():
+    if len(numbers) == 1:
+        return np.array(numbers)
+    for end in (numbers[0], numbers[-1]):
         others = {size for number, size in sizes.items() if number != end}
-        if len(others) == 1 and all(np.multiply(sizes[end], 2) <= np.add(others.pop(), 1)):
+        if len(others) > 1:
+            continue
+        (other_rows, other_columns), (rows, columns) = min(others), sizes[end]
+        if rows <= math.ceil(other_rows / 2) and columns <= math.ceil(other_columns / 2):
             log.warning("%s: its page %d is smaller than the others, and is left out as a thumbnail", path, end + 1)
             numbers.remove(end)
     return np.array(numbers)

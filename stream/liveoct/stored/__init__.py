@@ -4,10 +4,10 @@ from liveoct.stored import axes
 from liveoct.stored.blocks import OnDisk, Stored
 from liveoct.stored.containers import container_format, open_variables
 from liveoct.stored.faults import check_regular, reported_as_damage
-from liveoct.stored.text import read_numbers, widest_row
+from liveoct.stored.text import read_numbered_rows, read_numbers, widest_row
 from liveoct.stored.variables import Variable, Variables
 
 __all__ = [
     "OnDisk", "Stored", "Variable", "Variables", "axes", "check_regular", "container_format", "open_variables",
-    "read_numbers", "reported_as_damage", "widest_row",
+    "read_numbered_rows", "read_numbers", "reported_as_damage", "widest_row",
 ]  # fmt: skip

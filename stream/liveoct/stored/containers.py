@@ -55,4 +55,5 @@ def read_variable(path: Path, asked: str, max_bytes: int) -> np.ndarray:
         if variable.array.dtype.kind not in "iuf" or variable.whole_frames is not None:
             raise InputError(f"{path}: {name!r:.60} must be a whole array of real numbers; save it again")
         values = np.array(variable.array[()])
+        variables.verify()
         return values.T if variable.is_reversed and not variables.is_matlab else values

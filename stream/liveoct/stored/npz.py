@@ -11,6 +11,7 @@ from liveoct.errors import InputError
 from liveoct.stored.blocks import OnDisk
 from liveoct.stored.variables import MAX_METADATA_BYTES, METADATA, Variable, Variables
 
+_PIECE_BYTES = 1 << 20
 _LOCAL_HEADER = struct.Struct("<26x2H")
 """Before each member. It ends with the lengths of two fields that follow it."""
 
@@ -46,6 +47,7 @@ class NpzVariables(Variables):
     def _list(self) -> None:
         self._zip = self._resources.enter_context(zipfile.ZipFile(self.path))
         self._members: dict[str, tuple[zipfile.ZipInfo, OnDisk, bool]] = {}
+        self._unverified: list[IO[bytes]] = []
         for info in self._zip.infolist():
             self._count_one(nesting=0)
             if not info.filename.endswith(".npy"):
@@ -63,12 +65,25 @@ class NpzVariables(Variables):
         info, layout, is_fortran = self._members[name]
         if info.file_size < layout.end:
             raise InputError(f"{self.path} is cut within {name!r:.60}; copy it again")
+        member = self._resources.enter_context(self._zip.open(info))
+        self._unverified.append(member)
         if info.compress_type == zipfile.ZIP_DEFLATED:
-            return Variable(_Deflated(self._resources.enter_context(self._zip.open(info)), layout), is_fortran)
+            return Variable(_Deflated(member, layout), is_fortran)
         with self.path.open("rb") as file:
             file.seek(info.header_offset)
             start = info.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)))
         return Variable(replace(layout, offset=start + layout.offset), is_fortran)
+
+    def verify(self) -> None:
+        """zipfile compares a member's checksum once it has read all of it. A deflated one goes on from where it is."""
+        for member in self._unverified:
+            try:
+                while member.read(_PIECE_BYTES):
+                    pass
+            except zipfile.BadZipFile:
+                member.seek(0)  # so that the next pass fails too
+                raise
+        self._unverified.clear()
 
     def metadata(self) -> str:
         if METADATA not in self._members:

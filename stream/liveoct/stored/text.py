@@ -30,6 +30,11 @@ def read_numbers(path: Path, *, pairs: bool = False) -> np.ndarray:
 
     With `pairs`, "1,5" is two numbers.
     """
+    return read_numbered_rows(path, pairs=pairs)[0]
+
+
+def read_numbered_rows(path: Path, *, pairs: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """As `read_numbers`, and for each row its line in the file."""
     rows = _rows_of_numbers(path)
     separator, has_decimal_comma = _notation([row.text for row in rows], pairs)
     if has_decimal_comma:
@@ -42,7 +47,7 @@ def read_numbers(path: Path, *, pairs: bool = False) -> np.ndarray:
     values = _parsed(texts, separator)
     if values is None:
         raise _first_fault(path, rows, texts, separator)
-    return values
+    return values, np.array([row.line for row in rows])
 
 
 def widest_row(head: bytes) -> int:

@@ -54,6 +54,9 @@ class Variables(ABC):
         """The text that the file has under the name `metadata`, if any."""
         return ""
 
+    def verify(self) -> None:  # noqa: B027
+        """Compare the checksums of the opened arrays, where reading them in parts doesn't."""
+
     def close(self) -> None:
         self._resources.close()
 
