@@ -79,7 +79,7 @@ def gaps_before(paths: list[Path], steps: Sequence[Fraction | float]) -> list[in
     multiples = [step / least for step in steps]
     gaps = [0, *(round(multiple) - 1 for multiple in multiples)]
     even = sum(multiple < 1 + _STEP_TOLERANCE for multiple in multiples)
-    are_whole = all(abs(multiple - round(multiple)) < _STEP_TOLERANCE for multiple in multiples)
+    are_whole = all(abs(float(multiple - round(multiple))) < _STEP_TOLERANCE for multiple in multiples)
     is_mostly_even = 2 * even > len(steps) or (2 * even == len(steps) and are_whole)
     if is_mostly_even and sum(gaps) <= len(paths):
         return gaps
