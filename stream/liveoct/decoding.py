@@ -28,6 +28,18 @@ def lacks_scale(source: Description, user_system: System) -> bool:
     return are_counts and "db_per_count" not in system.model_fields_set
 
 
+def merged_system(source: Description, user_system: System) -> System:
+    """The user's keys over the source's, with what follows from the kind of its values."""
+    system = source.system.overridden_by(user_system)
+    if source.decoded:
+        return system.model_copy(update={"content": source.system.content})
+    if is_field(source):
+        return system.model_copy(update={"content": "amplitude"})
+    if lacks_scale(source, user_system) and source.dtype == "uint8":
+        return system.model_copy(update={"db_per_count": ASSUMED_RANGE_DB / 255})
+    return system
+
+
 def check_keys_apply(system: System, user_system: System, source: Description, is_file: bool) -> None:
     """A key that would do nothing is refused, since whoever gave it believes that it has."""
 

@@ -13,12 +13,12 @@ import numpy as np
 from liveoct.assembly import Assembler, assembled_description
 from liveoct.buffers import copy_of
 from liveoct.decoding import (
-    ASSUMED_RANGE_DB,
     check_keys_apply,
     check_keys_are_as_recorded,
     decoded,
     is_field,
     lacks_scale,
+    merged_system,
     with_sweeps_turned,
 )
 from liveoct.description import STANDARD_ARRAYS, Axis, Description
@@ -29,7 +29,8 @@ from liveoct.plausibility.calibration import check_calibration
 from liveoct.plausibility.frames import FirstLines
 from liveoct.plugin import Plugin, Source, SourceItem
 from liveoct.selection import END, Span, merged, selected, sliced
-from liveoct.system import MAX_SAMPLES, System
+from liveoct.system import System
+from liveoct.table_types import MAX_SAMPLES
 
 MIN_SAMPLES = 16
 MAX_FRAME_SAMPLES = 64_000_000
@@ -47,12 +48,12 @@ class Feed:
 
     def __init__(self, name: str, plugin: Plugin, source: Source, system: System) -> None:
         self.name, self.plugin, self.source, self.user_system = name, plugin, source, system
-        self._passes: WeakSet[Generator[SourceItem, None, None]] = WeakSet()
         self.input_files: frozenset[Path] = frozenset()
+        self._passes: WeakSet[Generator[SourceItem, None, None]] = WeakSet()
         self._spans: list[Span] | None = None
         self._opened = self._carried = source.open(system)
         try:
-            merged = self._system_of(self._opened)
+            merged = merged_system(self._opened, system)
             if self._opened.decoded:
                 check_keys_are_as_recorded(system, self._opened.system, name)
             else:
@@ -201,16 +202,8 @@ class Feed:
         d = self.description
         return f"Feed({self.name}: {d.frames} frames of {d.lines} lines by {d.samples} samples)"
 
-    def _system_of(self, carried: Description) -> System:
-        system = carried.system.overridden_by(self.user_system)
-        if carried.decoded:
-            return system.model_copy(update={"content": carried.system.content})
-        if lacks_scale(carried, self.user_system) and carried.dtype == "uint8":
-            return system.model_copy(update={"db_per_count": ASSUMED_RANGE_DB / 255})
-        return system.model_copy(update={"content": "amplitude"}) if is_field(carried) else system
-
     def _describe(self, carried: Description, version: int) -> Description:
-        system = self._system_of(carried)
+        system = merged_system(carried, self.user_system)
         lines = carried.lines - (0 if carried.decoded else system.scan.skip_lines)
         if lines < 1:
             raise InputError(f"{self.name} has {carried.lines} lines a frame, so none is left; check skip_lines")

@@ -1,7 +1,7 @@
 """The check of a source's first lines.
 
-Noise, darkness and test patterns pass. A refusal needs evidence that another reading of the same data is far more
-likely than the declared one, and names the key that would give that reading.
+A refusal needs evidence that another reading of the same data is far more likely than the declared one, and names the
+key that would give that reading. Plain noise and darkness give no such evidence, and pass.
 """
 
 import numpy as np
