@@ -24,9 +24,10 @@ from scipy.io import savemat
 
 import lab_files
 import liveoct
-from liveoct import LiveOCTError, wire
-from liveoct.selection import parse_ranges
-from liveoct.tables import read_table
+from liveoct import LiveOCTError
+from liveoct.ipc import wire
+from liveoct.sources.selection import parse_ranges
+from liveoct.sources.tables import read_table
 from liveoct_plugins.classification.card import Card
 from liveoct_plugins.classification.model import DEMO_FOLDER, Model
 from liveoct_plugins.training.labels import read_labels

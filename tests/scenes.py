@@ -44,7 +44,7 @@ def run(values, own_floor=False, pipeline="attenuation"):
     feed = liveoct.open("simulator", settings={f"source.{key}": value for key, value in values.items()})
     truth, system = list(feed), feed.description.system
     reference = feed.description.reference_lines
-    background = liveoct.System.from_values({"background": reference.mean(axis=0) if own_floor else reference})
+    background = liveoct.make_system({"background": reference.mean(axis=0) if own_floor else reference})
     spectra = np.array([frame["spectra"] for frame in truth])
     return liveoct.process(spectra, pipeline, system=system.overridden_by(background)), truth[-1]
 

@@ -49,7 +49,7 @@ def blocks(language, *pages):
 
 
 def system(**values):
-    return liveoct.System.from_values(values)
+    return liveoct.make_system(values)
 
 
 def numbered(frames, lines=4, samples=32):

@@ -30,7 +30,7 @@ def estimates(intensity: np.ndarray) -> np.ndarray:
     as_in_paper = {"formula": "first-order", "tail": False, "skip_um": 0}
     pipeline = liveoct.Pipeline().with_stage(surface).with_stage("attenuation", settings=as_in_paper)
     system = {"content": "intensity", "depth_pitch_um": PITCH_MM * 1000, "refractive_index": 1, "noise_db": -300}
-    return liveoct.process(intensity, pipeline, system=liveoct.System.from_values(system))["attenuation"][0]
+    return liveoct.process(intensity, pipeline, system=liveoct.make_system(system))["attenuation"][0]
 
 
 def posterior(mu: np.ndarray, layer_mean: float, zeta: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,3 +1,3 @@
-from liveoct.cli import main
+from liveoct.cli.main import main
 
 main()

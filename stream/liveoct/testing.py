@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import liveoct
-from liveoct.description import STANDARD_ARRAYS
-from liveoct.pipeline import default_name
+from liveoct.model.description import STANDARD_ARRAYS
+from liveoct.pipeline.pipeline import default_name
+from liveoct.sdk.packages import name_for
 
 TIMED_FRAMES = 20
 SOURCE_TIMEOUT_S = 10.0
@@ -129,7 +130,7 @@ class _HardScan:
     """`cases` names each frame, by its number."""
 
     def __init__(self) -> None:
-        with liveoct.open("simulator", settings={"source.bscans": 2}) as feed:
+        with liveoct.open(name_for("simulator"), settings={"source.bscans": 2}) as feed:
             self.description = feed.description.changed(frames=None, live=False, arrays={})
             self._tissue, self._other = (frame["spectra"] for frame in feed)
         self.cases: list[str] = []

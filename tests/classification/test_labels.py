@@ -8,7 +8,7 @@ import pytest
 
 import liveoct
 from liveoct import Event, InputError, Pipeline, Review
-from liveoct.timeline import timeline_of
+from liveoct.sources.timeline import timeline_of
 from liveoct_plugins.classification.model import DEMO_FOLDER
 from liveoct_plugins.console.labels import labels_csv
 from liveoct_plugins.training.api import score, train

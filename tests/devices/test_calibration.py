@@ -29,7 +29,7 @@ def series(data, depths_mm, **options):
         for key, end in (("mirrors", ""), ("reference", "r"), ("sample", "s"))
     }
     calibrate(out="found.toml", depths_mm=depths_mm, **files, **options)
-    return liveoct.System.load("found.toml")
+    return liveoct.load_system("found.toml")
 
 
 @pytest.mark.parametrize("left_out", [None, 0.2, 1.5, 2.5])
@@ -69,7 +69,7 @@ def test_two_mirrors_on_opposite_sides(data):
         "found.toml",
     )
     assert ran.returncode == 0, ran.stderr
-    found, theirs = liveoct.System.load("found.toml"), json.loads((folder / "authors_calibration.json").read_text())
+    found, theirs = liveoct.load_system("found.toml"), json.loads((folder / "authors_calibration.json").read_text())
     assert np.abs(found.raw_positions - theirs["klinear"])[100:924].max() <= 2
     for mirror, sample, side, their_width in ((one, sample1, -1, 2.31), (two, sample2, 1, 2.25)):
         fringe = np.atleast_2d(np.load(mirror) - np.load(sample) - np.load(reference) + np.load(dark))[0]
@@ -158,7 +158,7 @@ class Bench:
     assert ran.returncode == 0, ran.stderr
     assert "'deep' is no depth" in ran.stdout and "no clear reflection. Take it again" in ran.stdout
     true_mm = liveoct.open("simulator").description.depth_pitch_mm
-    assert liveoct.System.load("found.toml").depth_pitch_um == pytest.approx(1000 * true_mm, rel=0.01)
+    assert liveoct.load_system("found.toml").depth_pitch_um == pytest.approx(1000 * true_mm, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -24,13 +24,13 @@ def failures(source="simulator", pipeline="structure", **options):
 
 def test_the_guide():
     real, rehearsal = blocks("toml", "docs/scanner.md")
-    assert liveoct.System.load(write("real.toml", real)).galvo.limit_v == 3
+    assert liveoct.load_system(write("real.toml", real)).galvo.limit_v == 3
     write("scanner.toml", rehearsal)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     script = "\n".join(blocks("sh", "docs/scanner.md"))
     ran = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, env=os.environ | {"PATH": path})
     assert ran.returncode == 0 and "Ready." in ran.stdout, ran.stdout + ran.stderr
-    assert liveoct.System.load("calibrated.toml").source == liveoct.System.load("scanner.toml").source
+    assert liveoct.load_system("calibrated.toml").source == liveoct.load_system("scanner.toml").source
 
 
 def test_a_drifted_phantom_an_old_calibration_and_a_small_disk():

@@ -11,7 +11,7 @@ import pydicom
 import pytest
 
 import liveoct
-from liveoct import InputError, System
+from liveoct import InputError, System, load_system
 from liveoct_plugins.calibration.api import calibrate
 from support import cli, depth_um, source_settings, system
 
@@ -69,7 +69,7 @@ def test_a_hidden_instrument_of_short_range_with_another_kind_of_tail():
 
 
 def test_two_phantoms_are_said_to_be_no_test_and_a_known_focus_stays(series):
-    start = System.load(series / "system.toml")
+    start = load_system(series / "system.toml")
     assert "can't be left out" in calibrate([], "two.toml", system=start, phantoms=phantoms(series)[::2]).notes[0]
     focused = start.overridden_by(system(focus_mm=0.9, rayleigh_mm=0.95))
     assert calibrate([], "known.toml", system=focused, phantoms=phantoms(series)).system.rayleigh_mm == 0.95

@@ -13,7 +13,7 @@ import pytest
 
 import liveoct
 from liveoct import InputError, Pipeline, RunError, stage
-from liveoct.runtime import supervisor
+from liveoct.engine import supervisor
 from support import Witness, adds_up, counts, numbered, recorded_seqs, start, write
 
 FAULTY = """
@@ -193,7 +193,7 @@ def test_a_display_gets_the_unfiltered_image_when_a_filter_gives_none(how):
 )
 def test_a_file_that_goes_wrong_on_import_is_an_error_and_no_more(code, words, monkeypatch):
     if "sleep" in code:
-        monkeypatch.setattr(liveoct.discovery, "LOOK_TIMEOUT_S", 4)
+        monkeypatch.setattr(liveoct.discovery.finding, "LOOK_TIMEOUT_S", 4)
     write("bad.py", code)
     with pytest.raises(InputError) as caught:
         Pipeline().with_stage("bad.py:anything")

@@ -14,7 +14,9 @@ import numpy as np
 import pytest
 
 import liveoct
-from liveoct import Pipeline, buffers, outbox
+from liveoct import Pipeline
+from liveoct.ipc import outbox
+from liveoct.model import buffers
 from support import COMMAND, Witness, counts, numbered, recorded_seqs, scripted, write
 
 NOISY = """

@@ -6,8 +6,8 @@ import pytest
 
 import liveoct
 from liveoct import ArraySpec, InputError, Pipeline, RunError, stage
-from liveoct.runtime.plan import plan_workers
-from liveoct.wiring import wire
+from liveoct.engine.plan import plan_workers
+from liveoct.pipeline.wiring import wire
 from support import numbered, source_settings, write
 
 SHADOW = """

@@ -12,8 +12,8 @@ from mcap.reader import make_reader
 
 import liveoct
 from liveoct import Frame, InputError, Pipeline, Recording, RunError
+from liveoct.engine import recent_frames, schedule
 from liveoct.recording import chunks, index, reader
-from liveoct.runtime import ring, schedule
 from support import Witness, adds_up, numbered, scripted, source_settings, system
 
 GOLDEN = Path(__file__).with_name("format-1.mcap")
@@ -132,7 +132,7 @@ def test_seeking_reads_only_a_few_chunks(monkeypatch):
 
 
 def test_recording_takes_in_the_frames_before_it_and_changes_files_with_no_gap(monkeypatch):
-    monkeypatch.setattr(ring, "MAX_BYTES", 5 * numbered(1).nbytes)
+    monkeypatch.setattr(recent_frames, "MAX_BYTES", 5 * numbered(1).nbytes)
     witness, feed = Witness(), queue.SimpleQueue()
 
     def give(*items):

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liveoct import Description, Gap, Header, Pipeline, Place, Wishes, sink, stage
-from liveoct.runtime.link import Link, routes_of
-from liveoct.runtime.plan import plan_workers
-from liveoct.runtime.schedule import Schedule
-from liveoct.runtime.tally import Tally
-from liveoct.wiring import wire
+from liveoct.engine.counters import Counters
+from liveoct.engine.link import Link, routes_of
+from liveoct.engine.plan import plan_workers
+from liveoct.engine.schedule import Schedule
+from liveoct.pipeline.wiring import wire
 
 MS = 1_000_000
 DESCRIPTION = Description(lines=1, samples=1000, dtype="uint8")
@@ -93,7 +93,7 @@ class Play:
             self.asides += display.take_due() if display else []
             self.most_bytes = max(self.most_bytes, *(link.nbytes for link in schedule.links))
         assert not any(link.backlog or link.nbytes or link.pinned for link in schedule.links)
-        assert all(t.processed + t.skipped + t.failed == t.offered for t in schedule.tallies.values())
+        assert all(t.processed + t.skipped + t.failed == t.offered for t in schedule.counters.values())
 
 
 def test_a_stage_a_tenth_too_slow_stays_current():
@@ -120,7 +120,7 @@ def test_two_viewers_are_current_and_the_recording_is_whole():
 
 
 def test_every_is_bounded_in_bytes_and_reports_what_it_had_to_drop(monkeypatch):
-    monkeypatch.setattr("liveoct.runtime.schedule.MAX_LINK_BYTES", 60_000)
+    monkeypatch.setattr("liveoct.engine.schedule.MAX_LINK_BYTES", 60_000)
     play = Play(Pipeline().with_sink(Raw, "disk"), 200, 10, lambda _, seq: 1000 * (seq == 0))
     assert play.most_bytes <= 60_000
     missing = sorted(set(range(200)) - set(play.taken["disk"]))
@@ -172,8 +172,8 @@ def test_swaps_fall_between_two_frames_whatever_the_timing(costs_ms, swap_at, lo
 
     play = Play(version(0), 60, 10, cost_ms, lossless=lossless, swaps={seq: version(seq) for seq in swap_at})
     assert play.taken["disk"] == list(range(60))
-    assert len(set(play.taken["a"])) == len(play.taken["a"]) == play.schedule.tallies["a"].processed
-    assert play.schedule.tallies["a"].offered == 60
+    assert len(set(play.taken["a"])) == len(play.taken["a"]) == play.schedule.counters["a"].processed
+    assert play.schedule.counters["a"].offered == 60
     assert play.taken["results"] == sorted(set(play.taken["results"]))
     assert not lossless or len(play.taken["results"]) == 60
     eras = defaultdict(set)
@@ -208,10 +208,10 @@ def test_order_and_counts_hold_whatever_the_timing(costs_ms, links, copies, loss
 
 
 def test_latency_percentiles_are_within_a_percent():
-    tally = Tally()
+    counters = Counters()
     for latency_ms in range(1, 1001):
-        tally.count("processed", latency_ms)
-    latency = tally.report()["latency_ms"]
+        counters.count("processed", latency_ms)
+    latency = counters.report()["latency_ms"]
     np.testing.assert_allclose([latency["p50"], latency["p99"], latency["max"]], [500, 990, 1000], rtol=0.01)
 
 
@@ -243,7 +243,7 @@ def test_a_slow_result_comes_aside_with_its_own_image_and_does_not_slow_the_pict
 
 
 def test_the_volume_that_is_kept_for_a_display_is_bounded(monkeypatch):
-    monkeypatch.setattr("liveoct.runtime.display.MAX_SHELF_BYTES", 10 * ARRAY.nbytes)
+    monkeypatch.setattr("liveoct.engine.display.MAX_SHELF_BYTES", 10 * ARRAY.nbytes)
     display = choosy(1, Wishes(("image",), keeps_volume=True), frames=30).schedule.links[-1].display
     display.wish(Wishes(("image",), keeps_volume=True, bscans=tuple(range(30))))
     assert [aside.header.seq for aside in display.take_due()] == list(range(20, 30))

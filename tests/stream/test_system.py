@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import liveoct
-from liveoct import InputError, System
-from liveoct.tables import read_table
+from liveoct import InputError, System, load_system, make_system
+from liveoct.sources.tables import read_table
 from support import system, write
 
 VALUES = [835.25, 836.5, 837.75, 839.0]
@@ -46,7 +46,7 @@ def test_a_pickled_table_is_refused():
 def test_keys_take_any_case_and_tables_are_relative_to_the_file():
     write("lab/tables/k.txt", "\n".join(map(str, VALUES)))
     text = "\ufeffWavelengths_NM = 'tables\\k.txt'\nBACKGROUND = 'Frame-Mean'\ncalibrated_at = 2026-01-02\n"
-    loaded = System.load(write("lab/system.toml", text + "[Scan]\nRepeats = 3"))
+    loaded = load_system(write("lab/system.toml", text + "[Scan]\nRepeats = 3"))
     assert loaded.wavelengths_nm.tolist() == VALUES
     assert (loaded.background, loaded.scan.repeats, loaded.calibrated_at) == ("frame-mean", 3, "2026-01-02")
 
@@ -66,7 +66,7 @@ def test_keys_take_any_case_and_tables_are_relative_to_the_file():
 )
 def test_bad_values_are_refused_by_name(values, message):
     with pytest.raises(InputError, match=message):
-        System.from_values(values)
+        make_system(values)
 
 
 @pytest.mark.parametrize(
@@ -103,11 +103,11 @@ def test_the_pixel_size_follows_from_the_band():
 def test_a_damaged_first_row_is_not_taken_for_a_heading(first_row):
     write("rolloff.csv", f"depth,dB\n{first_row}\n0.5,-1.5\n1.0,-3.5\n")
     with pytest.raises(InputError, match=r"line 2|NaN"):
-        liveoct.System.from_values({"rolloff_db": "rolloff.csv"})
+        liveoct.make_system({"rolloff_db": "rolloff.csv"})
 
 
 def test_columns_in_the_other_order():
     write("table.csv", "nm,pixel\n835.5,0\n840.5,1\n845.5,2\n")
-    assert liveoct.System.from_values({"wavelengths_nm": "table.csv"}).wavelengths_nm.tolist() == [835.5, 840.5, 845.5]
+    assert liveoct.make_system({"wavelengths_nm": "table.csv"}).wavelengths_nm.tolist() == [835.5, 840.5, 845.5]
     with pytest.raises(InputError, match="mm in the first column"):
-        liveoct.System.from_values({"rolloff_db": [[0, 0], [-3, 1]]})
+        liveoct.make_system({"rolloff_db": [[0, 0], [-3, 1]]})

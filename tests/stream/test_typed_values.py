@@ -8,7 +8,7 @@ import pytest
 
 import liveoct
 from liveoct import InputError, Pipeline, parse_assignments
-from liveoct.sources import system_overrides
+from liveoct.sources.opening import system_overrides
 from support import cli, numbered, write
 
 TEXTS = ["24E0123", "12#3", "007", "1_000", "0x1F", "1.50", "+12", "true", "inf", "2024-01-02", "[1, 2]", "a = 'b'"]
@@ -70,7 +70,7 @@ def test_no_part_of_a_number_is_dropped(text):
 
 def test_a_file_keeps_the_spelling_of_a_number_that_is_text():
     write("s.toml", "name = 24E0123\nline_pitch_um = 2.50")
-    system = liveoct.System.load("s.toml")
+    system = liveoct.load_system("s.toml")
     assert (system.name, system.line_pitch_um, type(system.line_pitch_um)) == ("24E0123", 2.5, float)
 
 
@@ -81,7 +81,7 @@ def test_a_file_keeps_the_spelling_of_a_number_that_is_text():
 )
 def test_toml_beyond_its_limits_is_refused(line):
     with pytest.raises(InputError, match="not valid TOML"):
-        liveoct.System.load(write("s.toml", line))
+        liveoct.load_system(write("s.toml", line))
 
 
 def test_values_reach_another_persons_stage_through_ctl_as_typed():

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from liveoct import Gap, Header, Place, wire
+from liveoct import Gap, Header, Place
+from liveoct.ipc import wire
 
 ARRAYS = arrays.arrays(
     arrays.boolean_dtypes() | arrays.integer_dtypes() | arrays.floating_dtypes() | arrays.complex_number_dtypes(),

@@ -10,8 +10,9 @@ import pytest
 import zmq
 
 import liveoct
-from liveoct import InputError, Pipeline, wire
-from liveoct.control.cards import cards_folder, live_cards
+from liveoct import InputError, Pipeline
+from liveoct.ipc import wire
+from liveoct.session.registry import registered_runs, registry_folder
 from support import Witness, cli, numbered, recorded_seqs, start, write
 
 GAIN = """
@@ -80,7 +81,7 @@ def test_a_killed_run_is_forgotten():
     process.stdout.readline()
     process.kill()
     process.communicate()
-    assert "no run of yours" in cli("ctl", "status").stderr and not list(cards_folder().iterdir())
+    assert "no run of yours" in cli("ctl", "status").stderr and not list(registry_folder().iterdir())
 
 
 @pytest.mark.parametrize("has_ipc", [True, False])
@@ -88,10 +89,10 @@ def test_requests_without_the_secret_or_malformed_or_oversized_are_dropped_and_c
     monkeypatch.setattr(zmq, "has", lambda _: has_ipc)
     witness = Witness()
     with liveoct.run(numbered(2), Pipeline().with_sink(witness.sink), loop=True, headless=True) as running:
-        (card,) = live_cards()
+        (card,) = registered_runs()
         assert card.endpoint.startswith(("ipc://", "tcp://127.0.0.1:"))
         if sys.platform != "win32":
-            assert stat.S_IMODE(os.stat(cards_folder() / card.id).st_mode) == 0o700  # noqa: PTH116
+            assert stat.S_IMODE(os.stat(registry_folder() / card.id).st_mode) == 0o700  # noqa: PTH116
         request = {"command": "lock", "arguments": {}, "folder": "."}
         bad = [wire.encode(request), wire.encode(request | {"token": "guess"}), [b"\xc1"], [bytes(5_000_000)]]
         with zmq.Context() as context:

@@ -15,11 +15,11 @@ from typer.testing import CliRunner
 
 import lab_files
 import liveoct
-from liveoct import InputError, Pipeline, RunError, System
-from liveoct.cli import app
+from liveoct import InputError, Pipeline, RunError, load_system
+from liveoct.cli.main import app
+from liveoct.engine import monitor
+from liveoct.ipc.keys import make_keys
 from liveoct.recording.chunks import ChunkFile
-from liveoct.runtime import monitor
-from liveoct.runtime.keys import make_keys
 from liveoct_drivers.files.octproz_command import import_octproz
 from liveoct_plugins.calibration.api import calibrate
 from support import Witness, numbered, recorded_seqs, scripted, write
@@ -143,7 +143,7 @@ def test_every_kind_of_output_is_checked(inputs):
 
 
 def test_what_was_loaded_earlier_brings_its_files_along(inputs):
-    system = System.load("system.toml")
+    system = load_system("system.toml")
     refused("another input", liveoct.process, numbered(1), system=system, out="k.csv", force=True)
     refused("another input", liveoct.process, liveoct.open("case", system), out="k.csv", force=True)
     options = {"force": True, "headless": True}
@@ -346,7 +346,7 @@ def test_a_live_run_whose_source_fails_keeps_the_old_export_and_its_own(name):
 
 def test_a_copy_of_a_system_still_guards_its_tables():
     table = write("k.csv", "\n".join(map(str, range(32))))
-    system = liveoct.System.from_values({"k_positions": "k.csv"})
+    system = liveoct.make_system({"k_positions": "k.csv"})
     for copy in (system.model_copy(update={"bits": 12}), liveoct.System().overridden_by(system)):
         with pytest.raises(liveoct.InputError, match="another input"):
             liveoct.process(numbered(1), system=copy, out=table, force=True)

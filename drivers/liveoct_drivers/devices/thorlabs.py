@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from liveoct import Description, InputError, Pattern, System, source
+from liveoct import Description, InputError, Pattern, System, make_system, source
 from liveoct_drivers.devices.base import Buffer, Device, LineRate
 from liveoct_drivers.devices.sdk import package, translated
 from liveoct_drivers.files.ocity_archive import Archive
@@ -49,7 +49,7 @@ class Thorlabs(Device):
             decoded=True,  # its frames are B-scans already
             frame_period_s=len(lines) / self.line_rate_hz,
             reference_lines=self._layout.reference_lines(lines),
-            system=System.from_values({**calibration, **pitches, "scan": scan}, "thorlabs"),
+            system=make_system({**calibration, **pitches, "scan": scan}, "thorlabs"),
         )
 
     def _create(self, system: System) -> None:

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from liveoct import Description, InputError, System, frames_shape, reader
+from liveoct import Description, InputError, System, frames_shape, make_system, reader
 from liveoct.stored.axes import AxesSetting, ChannelSetting
 from liveoct_drivers.files import pixels, scales
 from liveoct_drivers.files.base import FileReader
@@ -46,7 +46,7 @@ class Dicom(FileReader):
         carried["scan"] = volume_of(bscans if is_volume else 1, system)
         if header.is_in_db:
             carried["content"] = "db"
-        own = System.from_values(carried | (export.calibration if export else {}), where)
+        own = make_system(carried | (export.calibration if export else {}), where)
         description = Description(frames=frames, lines=lines, samples=samples, dtype=header.dtype.name, system=own)
         if header.is_in_db:
             return description.changed(dtype="float32", has_scale=not export or export.has_scale)

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from pydantic import Field
 
-from liveoct import ArraySpec, Description, Gap, InputError, SourceItem, System, frames_shape, reader
+from liveoct import ArraySpec, Description, Gap, InputError, SourceItem, System, frames_shape, make_system, reader
 from liveoct.stored import reported_as_damage
 from liveoct_drivers.files.base import FileReader
 from liveoct_drivers.files.notices import log
@@ -177,5 +177,5 @@ class Ocity(FileReader):
         self.complete &= frames >= archive.number("Image/SizePixel/SizeY") * repeats
         if not self.complete:
             log.warning("%s lacks some of its frames; those between others become gaps", self._path)
-        own = System.from_values({key: value for key, value in carried.items() if value is not None}, str(self._path))
+        own = make_system({key: value for key, value in carried.items() if value is not None}, str(self._path))
         return described.changed(frames=frames, system=own)

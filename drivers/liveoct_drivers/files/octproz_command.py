@@ -7,7 +7,7 @@ import numpy as np
 import tomli_w
 import typer
 
-from liveoct import InputError, System, check_output, tracks_files, whole_files
+from liveoct import InputError, check_output, make_system, tracks_files, whole_files
 from liveoct_drivers.files.notices import log
 from liveoct_drivers.files.octproz_settings import Settings
 
@@ -28,8 +28,8 @@ def import_octproz(
     if not (samples := samples or read.acquired("width")):
         raise InputError(f"{settings} doesn't give the line length of the system that was in use; add --samples N")
     given: dict[str, Any] = {"version": 1, "samples": samples} | ({"band_nm": band_nm} if band_nm else {})
-    values = given | read.calibration(samples, System.from_values(given, "the options"))
-    system = System.from_values(values, str(settings))
+    values = given | read.calibration(samples, make_system(given, "the options"))
+    system = make_system(values, str(settings))
     system.check_fits(samples, str(settings))
     tables = {key: value.tolist() for key in values if isinstance(value := getattr(system, key), np.ndarray)}
     with whole_files([out], force) as (draft,):

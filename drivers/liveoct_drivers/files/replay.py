@@ -23,7 +23,7 @@ def _files_of(case: Path) -> list[Path]:
     return sorted((path for path in case.glob("*.mcap") if path.stem.isdecimal()), key=lambda path: int(path.stem))
 
 
-@reader(recognises=_recognises)
+@reader(recognises=_recognises, records=True)
 class Replay:
     """Gives the raw frames with their numbers, calibration, places, timing and gaps, or else the pictures as shown."""
 

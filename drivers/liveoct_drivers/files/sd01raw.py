@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from liveoct import ArraySpec, Description, InputError, System, frames_shape, reader
+from liveoct import ArraySpec, Description, InputError, System, frames_shape, make_system, reader
 from liveoct.stored import OnDisk
 from liveoct_drivers.files.base import FileReader
 
@@ -59,7 +59,7 @@ class Sd01Raw(FileReader):
             lines=lines,
             samples=samples,
             dtype="uint16",
-            system=System.from_values(carried, str(path)),
+            system=make_system(carried, str(path)),
             reference_lines=self._block(HEADER_BYTES, (references, samples), _COUNTS) if references else None,
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from liveoct import Description, InputError, Scan, System, frames_shape
+from liveoct import Description, InputError, Scan, System, frames_shape, make_system
 from liveoct.stored import Stored
 from liveoct.stored.axes import NAMES, Names, check_channel, in_order
 
@@ -37,7 +37,7 @@ class Stack:
         frames, lines, samples = self.shape
         bscans = self._sizes["frame"] if "volume" in self._names else frames if system.frame_pitch_um else 1
         values = {"scan": volume_of(bscans, system), **(carried or {})}
-        dtype, own = self._array.dtype.name, System.from_values(values, self._where)
+        dtype, own = self._array.dtype.name, make_system(values, self._where)
         return Description(frames=frames, lines=lines, samples=samples, dtype=dtype, system=own)
 
     def frames_from(self, first: int, end: int | None = None) -> Iterator[np.ndarray]:

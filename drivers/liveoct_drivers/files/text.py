@@ -26,7 +26,8 @@ def columns_of(path: Path) -> int:
         return widest_row(file.read(_HEAD_BYTES))
 
 
-@reader(recognises=lambda path, head: bool(head) and columns_of(path) > 0)
+# Many formats that have readers of their own are rows of numbers too.
+@reader(recognises=lambda path, head: bool(head) and columns_of(path) > 0, last_resort=True)
 class Text(FileReader):
     """A row of spectra is a line, and a row of an image is a depth, unless the values show otherwise."""
 

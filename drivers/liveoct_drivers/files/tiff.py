@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from liveoct import Description, InputError, System, frames_shape, reader
+from liveoct import Description, InputError, System, frames_shape, make_system, reader
 from liveoct.stored.axes import AxesSetting, ChannelSetting, check_channel
 from liveoct_drivers.files import myoct, pixels, scales, tiff_tags
 from liveoct_drivers.files.base import FileReader
@@ -68,7 +68,7 @@ class Tiff(FileReader):
         lines, samples = shape[::-1] if self._is_turned else shape
         frames, is_volume = len(self._numbers), system.frame_pitch_um or carried.get("frame_pitch_um")
         scan = volume_of(self._pages.frames_per_volume or (frames if is_volume else 1), system)
-        own = System.from_values({"scan": scan} | carried, str(self._path))
+        own = make_system({"scan": scan} | carried, str(self._path))
         description = Description(frames=frames, lines=lines, samples=samples, dtype=dtype, system=own)
         if export:
             return description.changed(has_scale=export.has_scale)

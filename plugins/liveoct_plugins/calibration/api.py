@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from liveoct import InputError, System, check_output, tracks_files, whole_files
+from liveoct import InputError, System, check_output, load_system, tracks_files, whole_files
 from liveoct_plugins.calibration import output
 from liveoct_plugins.calibration.measurements import Measurement, fringes_of, one_each
 from liveoct_plugins.calibration.session import Calibration, Mirror
@@ -40,7 +40,7 @@ def calibrate(
     Each of the `phantoms` is a file, and its attenuation in 1/mm.
     """
     paths = outputs_of(out, force)
-    start = System.load(system) if isinstance(system, str | Path) else system or System()
+    start = load_system(system) if isinstance(system, str | Path) else system or System()
     for option, values in (("--depths-mm", depths_mm), ("--sides", sides)):
         if values and len(values) != len(mirrors):
             raise InputError(f"{option} has {len(values)} values, and there are {len(mirrors)} mirrors; give one each")

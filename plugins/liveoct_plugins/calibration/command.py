@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from liveoct import InputError, System, tracks_files
+from liveoct import InputError, System, load_system, tracks_files
 
 _LISTS = ("--reference", "--sample", "--dark", "--focus", "--phantom", "--depths-mm", "--sides")
 Files = list[Path] | None
@@ -68,7 +68,7 @@ def calibrate(
     if live and any(given.values()):
         raise InputError("--live takes its own measurements; leave out the files and the depths")
     phantoms = [_phantom(word) for word in phantom or ()]
-    start = System.load(system) if system else System()
+    start = load_system(system) if system else System()
     _, report = api.outputs_of(out, force)
     result = api.calibrate(
         out=out,

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 _RATE_SAMPLES = 100  # one with each status, so about ten seconds
 
 
-@sink(takes="raw")
+@sink(takes="raw", records=True)
 class Recorder:
     """A live recording can be read from the start, and after a crash. Only a good one replaces an older file."""
 

@@ -44,7 +44,7 @@ def run_through(
     liveoct.note_input(*pipeline.files_read())
     pipeline = pipeline.pruned_to(taker.arrays)
     # Each file is a run of its own, and starting a process would take longer than most do.
-    steps = {name: replace(s, run_in="thread") if s.plugin.built_in else s for name, s in pipeline.steps.items()}
+    steps = {name: replace(s, run_in="thread") if s.plugin.trusted else s for name, s in pipeline.steps.items()}
     for done, (file, own) in enumerate(by_file.items()):
         progress("Reading scans", done, len(by_file))
         try:

@@ -7,18 +7,19 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from liveoct.api import PathLike, SystemLike, writer_for
 from liveoct.archive.job import Job, Recipe
 from liveoct.archive.summary import NOT_DONE, Row, is_table, write_table
-from liveoct.control.controller import OUTPUT
-from liveoct.drafts import clear_leftovers
-from liveoct.errors import InputError
-from liveoct.file_use import FileUse, note_input, tracks_files
-from liveoct.outputs import check_replaceable, split_name
-from liveoct.pipeline import Pipeline
-from liveoct.runtime.keys import key_file
-from liveoct.system import System
-from liveoct.threads import thread_budget
+from liveoct.files.drafts import clear_leftovers
+from liveoct.files.file_use import FileUse, note_input, tracks_files
+from liveoct.files.outputs import check_replaceable, split_name
+from liveoct.ipc.keys import key_file
+from liveoct.model.errors import InputError
+from liveoct.model.system import System
+from liveoct.pipeline.pipeline import Pipeline
+from liveoct.sdk.threads import thread_budget
+from liveoct.session.api import PathLike, SystemLike, writer_for
+from liveoct.session.controller import OUTPUT
+from liveoct.sources.system_file import make_system
 
 log = logging.getLogger("liveoct")
 
@@ -90,7 +91,7 @@ def _for_workers(system: SystemLike) -> Path | System | None:
     if isinstance(system, str | Path):
         return Path(system).absolute()
     if isinstance(system, Mapping):
-        return System.from_values(system)
+        return make_system(system)
     return system
 
 

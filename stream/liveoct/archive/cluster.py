@@ -11,8 +11,8 @@ import distributed
 
 from liveoct.archive.job import Job
 from liveoct.archive.summary import Row
-from liveoct.errors import InputError, RunError, one_line
-from liveoct.threads import thread_budget
+from liveoct.model.errors import InputError, RunError, one_line
+from liveoct.sdk.threads import thread_budget
 
 log = logging.getLogger("liveoct")
 

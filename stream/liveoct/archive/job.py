@@ -10,17 +10,19 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from liveoct import api, wire
 from liveoct.archive.summary import Row, Summary
-from liveoct.drafts import Draft, commit_all
-from liveoct.errors import LiveOCTError, one_line
-from liveoct.file_use import FileUse
-from liveoct.frame import Frame, Header
-from liveoct.outputs import disk_errors
-from liveoct.pipeline import Pipeline
-from liveoct.review import review_path_of
-from liveoct.sources import open_source, split_settings, system_overrides
-from liveoct.system import System
+from liveoct.files.drafts import Draft, commit_all
+from liveoct.files.file_use import FileUse
+from liveoct.files.outputs import disk_errors
+from liveoct.ipc import wire
+from liveoct.model.errors import LiveOCTError, one_line
+from liveoct.model.frame import Frame, Header
+from liveoct.model.system import System
+from liveoct.pipeline.pipeline import Pipeline
+from liveoct.recording.review import review_path_of
+from liveoct.session import api
+from liveoct.sources.opening import open_source, split_settings, system_overrides
+from liveoct.sources.system_file import load_system
 
 FORMAT_VERSION = 1
 
@@ -40,7 +42,7 @@ class Recipe:
         """The pipeline, the system, and the settings that are left for the source and the output."""
         of_source, of_steps = split_settings(self.settings)
         of_system = {key: value for key, value in of_source.items() if key.lower().startswith("system.")}
-        system = System.load(self.system) if isinstance(self.system, Path) else self.system or System()
+        system = load_system(self.system) if isinstance(self.system, Path) else self.system or System()
         system = system.overridden_by(system_overrides(of_system, self.folder))
         rest = {key: value for key, value in self.settings.items() if key not in of_system}
         if self.pipeline.lower() in (api.RECORDED, api.SHOWN) and not self.model:

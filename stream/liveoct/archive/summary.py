@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from liveoct.description import Description
-from liveoct.drafts import Draft
-from liveoct.frame import Frame, Gap
-from liveoct.outputs import as_cell, disk_errors
-from liveoct.plugin import sink
-from liveoct.selection import NOT_SELECTED
+from liveoct.files.drafts import Draft
+from liveoct.files.outputs import as_cell, disk_errors
+from liveoct.model.description import Description
+from liveoct.model.frame import Frame, Gap
+from liveoct.sdk.plugin import sink
+from liveoct.sources.selection import NOT_SELECTED
 
 Row = dict[str, Any]
 NOT_DONE = "not done"

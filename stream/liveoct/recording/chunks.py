@@ -19,8 +19,8 @@ from mcap.data_stream import RecordBuilder
 from mcap.opcode import Opcode
 from zlib_ng import zlib_ng
 
-from liveoct.locks import hold_open_file
-from liveoct.outputs import is_device
+from liveoct.files.locks import hold_open_file
+from liveoct.files.outputs import is_device
 from liveoct.recording import layout
 from liveoct.recording.layout import Topic
 

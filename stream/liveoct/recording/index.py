@@ -8,7 +8,8 @@ import numpy as np
 from mcap.opcode import Opcode
 from zlib_ng import zlib_ng
 
-from liveoct import buffers, wire
+from liveoct.ipc import wire
+from liveoct.model import buffers
 from liveoct.recording import layout
 
 MAX_CHUNK_BYTES = 2_000_000_000

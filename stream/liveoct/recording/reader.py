@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from liveoct import wire
-from liveoct.description import Description
-from liveoct.errors import InputError
-from liveoct.frame import Event, Frame, Gap, Header
+from liveoct.ipc import wire
+from liveoct.model.description import Description
+from liveoct.model.errors import InputError
+from liveoct.model.frame import Event, Frame, Gap, Header
 from liveoct.recording import layout, shown
 from liveoct.recording.index import find_chunks, read_chunk
 from liveoct.recording.layout import Topic

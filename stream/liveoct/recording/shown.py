@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from zlib_ng import zlib_ng
 
-from liveoct.description import ArraySpec, Description
-from liveoct.frame import Event, Frame, Header, Place, read_only
-from liveoct.system import System
+from liveoct.model.description import ArraySpec, Description
+from liveoct.model.frame import Event, Frame, Header, Place, read_only
+from liveoct.model.system import System
 
 MAX_PIXELS = 64_000_000
 _KEPT_KEYS = {"name", "simulated", "refractive_index", "medium_index", "scan"}

@@ -5,11 +5,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from liveoct import wire
-from liveoct.description import Description
-from liveoct.drafts import Draft
-from liveoct.frame import Event, Frame, Gap
-from liveoct.outputs import unfinished_beside
+from liveoct.files.drafts import Draft
+from liveoct.files.outputs import unfinished_beside
+from liveoct.ipc import wire
+from liveoct.model.description import Description
+from liveoct.model.frame import Event, Frame, Gap
 from liveoct.recording import layout
 from liveoct.recording.chunks import ChunkFile
 from liveoct.recording.layout import Topic

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from liveoct.errors import InputError
+from liveoct.model.errors import InputError
 
 NAMES = ("volume", "frame", "channel", "line", "sample")
 MAX_CHANNELS = 8

@@ -7,8 +7,8 @@ from typing import IO, Protocol
 
 import numpy as np
 
-from liveoct.buffers import empty
-from liveoct.errors import InputError
+from liveoct.model.buffers import empty
+from liveoct.model.errors import InputError
 
 MAX_NPY_HEADER_BYTES = 65_536
 _NPY_HEADER_READERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}

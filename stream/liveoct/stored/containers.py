@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from liveoct.errors import InputError
+from liveoct.model.errors import InputError
 from liveoct.stored.faults import reported_as_damage
 from liveoct.stored.hdf5 import Hdf5Variables, is_hdf5
 from liveoct.stored.mat5 import Mat5Variables, is_mat5

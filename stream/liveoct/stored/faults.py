@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from liveoct.errors import InputError, LiveOCTError, one_line
+from liveoct.model.errors import InputError, LiveOCTError, one_line
 
 
 def check_regular(path: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from liveoct.errors import InputError
+from liveoct.model.errors import InputError
 from liveoct.stored.mat5 import element_name
 from liveoct.stored.variables import MAX_VARIABLES, METADATA, Variable, Variables
 

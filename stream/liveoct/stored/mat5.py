@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from liveoct.errors import InputError
+from liveoct.model.errors import InputError
 from liveoct.stored.blocks import OnDisk
 from liveoct.stored.variables import Variable, Variables
 

@@ -7,7 +7,7 @@ from typing import IO
 
 import numpy as np
 
-from liveoct.errors import InputError
+from liveoct.model.errors import InputError
 from liveoct.stored.blocks import OnDisk
 from liveoct.stored.variables import MAX_METADATA_BYTES, METADATA, Variable, Variables
 

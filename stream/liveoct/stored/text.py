@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liveoct.errors import InputError
-from liveoct.settings import read_text
+from liveoct.files.text import read_text
+from liveoct.model.errors import InputError
 
 MAX_TEXT_BYTES = 64_000_000
 MAX_ROWS = 1_000_000

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from liveoct.errors import InputError
+from liveoct.model.errors import InputError
 from liveoct.stored.blocks import Stored
 
 MAX_VARIABLES = 100_000

@@ -1,1 +1,0 @@
-"""`liveoct plugins`: listing plugins, starting a package, and checking one."""

@@ -1,0 +1,1 @@
+"""The command line: thin shells on the API."""

@@ -1,0 +1,141 @@
+"""Bringing up a new configuration beside the running one. The caller's thread does the waiting."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from liveoct.engine.config import Config
+from liveoct.engine.hub import Hub
+from liveoct.engine.link import Link, Route
+from liveoct.ipc import wire
+from liveoct.ipc.channel import Letter
+from liveoct.ipc.wire import Arrays
+from liveoct.model.description import Description
+from liveoct.model.errors import InputError, RunError
+from liveoct.model.system import System
+from liveoct.pipeline.pipeline import Pipeline
+
+Edit = Callable[[Config], tuple[Pipeline, System | None]]
+"""Gives the pipeline and the system that are to follow a configuration."""
+
+_INPUT_WAIT_S = 1.0
+_COMPILE_S = 600.0
+_POLL_S = 0.01
+
+
+class Changeover:
+    def __init__(self, hub: Hub) -> None:
+        self._hub, self._supervisor = hub, hub.supervisor
+        self._compiled: set[object] = set()
+
+    def carry_out(self, edit: Edit, text: str, seconds_before: float = 0.0) -> dict[str, Any]:
+        """Load, prepare and try the new workers, then switch. On any error, the run goes on as it was."""
+        hub, base = self._hub, self._hub.config
+        config = base.followed_by(*edit(base), hub.described, hub.schedule.lossless)
+        description = config.describe(hub.described)
+        try:
+            wire.encode(description.model_dump())
+        except wire.MessageError as error:
+            raise InputError(f"the settings are too long to record ({error}); keep long lists in a file") from None
+        running = {route.link for route in base.routes}
+        new = [route for route in config.routes if route.link not in running]
+        enlisted: list[Link] = []
+        try:
+            loading = [answer for route in new for answer in self._enlist(route.link, enlisted)]
+            self._wait(loading)
+            results: dict[Link, Arrays] = {}
+            untried = []
+            # One after another, with sinks last, so that none makes its file for a change that fails.
+            for route in sorted(new, key=lambda route: route.worker.is_sink):
+                if hub.monitor.started_ns:
+                    self._compile_elsewhere(route, description, enlisted)
+                self._prepare(route, description)
+                if route.worker.is_sink:
+                    continue
+                # One that is failing anyway must not veto a change before it.
+                steps = [wired.step for wired in route.worker.steps]
+                excused = any(s is base.pipeline.steps.get(s.name) and hub.monitor.is_failing(s.name) for s in steps)
+                tried = None if excused else self._try(route, results)
+                results[route.link] = tried or {}
+                untried += [route.worker.name] * (tried is None)
+            self._compiled |= {
+                wired.step.plugin for route in new for wired in route.worker.steps if wired.step.plugin.trusted
+            }
+            hub.result_of(hub.source_ready)
+
+            def switch() -> int:
+                final = config
+                if hub.config is not base:  # a recording has started or stopped meanwhile, or the other way round
+                    links = [route.link for route in new]
+                    final = hub.config.followed_by(*edit(hub.config), hub.described, hub.schedule.lossless, links)
+                hub.switch(final, seconds_before)
+                if final.version:
+                    hub.announce("change", text=text, config_version=final.version, pipeline=final.record)
+                return final.version
+
+            remark = f"; {', '.join(untried)} could not be tried first" * bool(untried)
+            return {"config_version": hub.call(switch), "text": text + remark}
+        finally:
+            with suppress(RunError):
+                hub.call(partial(self._discard, enlisted))
+
+    def _discard(self, links: list[Link]) -> None:
+        for link in links:
+            if link in self._supervisor.peers and link not in self._hub.schedule.links:
+                link.retired = True
+                self._supervisor.dismiss(link, complete=False)
+
+    def _enlist(self, link: Link, enlisted: list[Link]) -> list[Future[Letter]]:
+        enlisted.append(link)
+        return self._hub.call(partial(self._supervisor.enlist, link))
+
+    def _wait(self, answers: list[Future[Letter]]) -> list[Letter]:
+        return [self._hub.result_of(answer) for answer in answers]
+
+    def _prepare(self, route: Route, description: Description) -> None:
+        brief = partial(self._supervisor.brief, route=route, description=description)
+        self._wait(self._hub.call(partial(self._supervisor.ask, route.link, brief)))
+
+    def _compile_elsewhere(self, route: Route, description: Description, enlisted: list[Link]) -> None:
+        """Compiling in this process would stall the picture, so another fills the kernels' cache first."""
+        worker = route.worker
+        steps = [wired.step for wired in worker.steps]
+        unused = any(step.plugin.trusted and step.plugin not in self._compiled for step in steps)
+        if unused and worker.run_in == "thread" and not worker.is_sink and all(isinstance(s.use, str) for s in steps):
+            stand_in = Link(replace(worker, run_in="process", copies=1, timeout_s=_COMPILE_S), lossless=True)
+            self._wait(self._enlist(stand_in, enlisted))
+            self._prepare(replace(route, link=stand_in), description)
+
+    def _try(self, route: Route, results: dict[Link, Arrays]) -> Arrays | None:
+        """Give each copy the latest frame, if there is one. The results go only to the trials that follow."""
+        if (inputs := self._inputs(route, results)) is None:
+            return None
+        assert self._hub.latest
+        message = {"type": "frame", "header": self._hub.latest[0], "returns": route.link.returns}
+        send = partial(self._supervisor.send, message=message, arrays=inputs)
+        answers = self._wait(self._hub.call(partial(self._supervisor.ask, route.link, send)))
+        forget = partial(self._supervisor.send, message={"type": "forget"})
+        self._wait(self._hub.call(partial(self._supervisor.ask, route.link, forget)))
+        return answers[0][1]
+
+    def _inputs(self, route: Route, results: dict[Link, Arrays]) -> Arrays | None:
+        """A running worker returns only what is needed, so an array that is new takes a frame to come."""
+        running = [link for link in route.parents if link not in results]
+        cycle_s = (self._hub.described.frame_period_s or 0) + max((link.lag_ns for link in running), default=0) / 1e9
+        deadline_s = time.monotonic() + _INPUT_WAIT_S + 2 * cycle_s
+        for link in running:
+            given = {key for wired in link.worker.steps for key in wired.writes.values()}
+            link.returns = sorted({*link.returns, *(given & route.needs)})
+        while self._hub.latest and time.monotonic() < deadline_s:
+            sources = [self._hub.latest[1], *(results.get(link, link.latest) for link in route.parents)]
+            inputs = {key: array for arrays in sources for key, array in arrays.items() if key in route.needs}
+            if inputs.keys() == route.needs:
+                return inputs
+            if not running:
+                break
+            time.sleep(_POLL_S)
+        return None

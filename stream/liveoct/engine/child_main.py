@@ -1,0 +1,83 @@
+"""The main function of a child process. Its first message says what it is for."""
+
+import faulthandler
+import json
+import os
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import zmq
+
+from liveoct.discovery import finding, loading
+from liveoct.engine.worker import Worker, fault_message
+from liveoct.ipc import wire
+from liveoct.ipc.channel import Letter, Socket
+from liveoct.ipc.sockets import MessageSocket
+from liveoct.sources import isolated
+
+
+class Parent:
+    """The link to the parent, with the methods of a `Channel`."""
+
+    def __init__(self, context: zmq.Context[Socket], endpoint: str, identity: bytes) -> None:
+        self._port = MessageSocket(context, zmq.DEALER)
+        self._port.socket.identity, self._port.socket.linger = identity, 1000
+        self._port.socket.connect(endpoint)
+        self.unread: list[Letter] = []
+
+    def send(self, letters: list[Letter]) -> None:
+        for letter in letters:
+            self._port.send(*letter)
+
+    def receive(self) -> list[Letter]:
+        letters, self.unread = self.unread, []
+        while not letters:
+            self._port.socket.poll()
+            letters = [(message, arrays) for _, message, arrays in self._port.receive()]
+        return letters
+
+    def close(self) -> None:
+        self._port.close()
+
+
+def main() -> None:
+    lifeline = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
+    order = json.loads(lifeline.readline())
+    sys.path[:] = order["path"].split(os.pathsep)
+    faulthandler.enable(os.open(order["trace"], os.O_WRONLY | os.O_CREAT))
+    if sys.platform == "win32":
+        threading.Thread(target=lambda: (lifeline.read(), os._exit(1)), daemon=True).start()
+    else:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core would take long, and hold a patient's scans
+        with suppress(OSError):  # when memory runs out, Linux takes this process before the recorder's
+            Path("/proc/self/oom_score_adj").write_text("1000")
+    with zmq.Context() as context:
+        parent = Parent(context, order["endpoint"], order["identity"].encode())
+        parent.send([({"type": "hello"}, {})])
+        parent.unread = parent.receive()
+        first = parent.unread[0][0]
+        try:
+            if first["type"] == "look":
+                declared = finding.declaration(first["use"], first["kind"], first["text"].tobytes())
+                parent.send([({"type": "look", **declared}, {})])
+            elif first["type"] == "open":
+                isolated.serve(parent)
+            else:
+                _pin_code(first["steps"], Path(order["trace"]).parent)
+                Worker(parent).serve()
+        except BaseException as error:
+            parent.send([(fault_message("", error), {})])
+        parent.close()
+
+
+def _pin_code(steps: dict[str, wire.Message], scratch: Path) -> None:
+    """A restart runs the code that was loaded, although its files may have been edited since."""
+    texts = {file: text.tobytes() for step in steps.values() for file, text in step["texts"].items()}
+    loading.pin(texts)
+    texts |= {str(path): step["text"].tobytes() for step in steps.values() if (path := loading.file_of(step["use"]))}
+    if any(text != loading.content_of(file) for file, text in texts.items()):
+        os.environ["NUMBA_CACHE_DIR"] = str(scratch)  # or it would keep the old code under the new file's date

@@ -1,0 +1,120 @@
+"""Running stages on an NVIDIA GPU: batches, transfers and pinned memory. Importing this needs CuPy."""
+
+import pkgutil
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import cupy
+import numpy as np
+
+from liveoct.engine.runner import Columns, Runner
+from liveoct.model import buffers
+from liveoct.model.description import ArraySpec, Description
+from liveoct.model.frame import Header, read_only
+from liveoct.pipeline.wiring import Wired
+from liveoct.sdk.deferred import Deferred
+
+SMALL_BYTES = 1 << 16
+"""For arrays up to this size, a transfer costs more than its bytes, so a batch of them crosses in one."""
+
+_runtime = cupy.cuda.runtime
+_pinned: set[int] = set()
+_pinning = threading.Lock()
+_this_thread = threading.local()
+
+
+class Batch(Sequence[Any]):
+    """One array of several frames, on the card, with frames first."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = cupy.ascontiguousarray(array)
+        self._shape, self._nbytes = self.array.shape[1:], self.array.nbytes // len(self.array)
+        self._on_host: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, index: Any) -> Any:
+        if self._nbytes > SMALL_BYTES:
+            address = self.array.data.ptr + index * self._nbytes
+            return Deferred(self._shape, self.array.dtype, partial(self._download, address), on_card=address)
+        if self._on_host is None:
+            self._on_host = read_only(self.array.get())
+        return self._on_host[index, ...]
+
+    def _download(self, address: int) -> np.ndarray:
+        array, stream = buffers.empty(self._shape, self.array.dtype), own_stream()
+        _runtime.memcpyAsync(pinned_address(array), address, self._nbytes, _runtime.memcpyDefault, stream.ptr)
+        stream.synchronize()
+        return array
+
+
+def own_stream() -> Any:
+    """Each thread has its own, so that one copy of a worker uploads while another computes."""
+    if not hasattr(_this_thread, "stream"):
+        _this_thread.stream = cupy.cuda.Stream(non_blocking=True)
+    return _this_thread.stream
+
+
+def pinned_address(array: np.ndarray) -> int:
+    """Pinning is slow, and pays only for the pool's memory, which comes round again. Other memory stays as it is."""
+    block = buffers.block_of(array)
+    if block is not None and id(block) not in _pinned:
+        with _pinning:
+            if id(block) not in _pinned:
+                _runtime.hostRegister(block.ctypes.data, block.nbytes, 0)
+                weakref.finalize(block, _unpin, id(block), block.ctypes.data).atexit = False
+                _pinned.add(id(block))
+    return int(array.ctypes.data)
+
+
+def _unpin(key: int, address: int) -> None:
+    _pinned.discard(key)
+    _runtime.hostUnregister(address)
+
+
+def gather(arrays: Sequence[Any]) -> Any:
+    """The frames' arrays as one on the card, by the current stream. They must live until that has finished."""
+    first = arrays[0]
+    if first.nbytes <= SMALL_BYTES:
+        return cupy.asarray(np.stack(arrays))
+    batch, stream = cupy.empty((len(arrays), *first.shape), first.dtype), cupy.cuda.get_current_stream().ptr
+    for index, array in enumerate(arrays):
+        if (array.shape, array.dtype) != (first.shape, first.dtype):
+            raise ValueError(f"an array changes from {first.dtype} {first.shape} to {array.dtype} {array.shape}")
+        address = getattr(array, "on_card", 0) or pinned_address(np.asarray(array))
+        _runtime.memcpyAsync(
+            batch.data.ptr + index * first.nbytes, address, first.nbytes, _runtime.memcpyDefault, stream
+        )
+    return batch
+
+
+class CudaRunner(Runner):
+    """Calls a stage's CUDA implementation on a batch of frames. Settings and specs are the stage's own."""
+
+    def __init__(self, wired: Wired) -> None:
+        super().__init__(wired)
+        assert self.plugin.cuda
+        self._implementation = pkgutil.resolve_name(self.plugin.cuda)
+
+    def prepare(self, description: Description, specs: Mapping[str, ArraySpec]) -> dict[str, ArraySpec]:
+        given = super().prepare(description, specs)
+        with own_stream():
+            self._on_card = self._implementation(self.instance, self.description)
+        return given
+
+    def run(self, headers: Sequence[Header], columns: Columns) -> None:
+        with own_stream():
+            for key in self.wired.reads.values():
+                if not isinstance(columns[key], Batch):
+                    columns[key] = Batch(gather(columns[key]))
+            own = {name: columns[key].array for name, key in self.wired.reads.items()}  # type: ignore[attr-defined]
+            results = self._by_name(self._on_card(*self._arguments(headers, own)))
+            for name, key in self.wired.writes.items():
+                columns[key] = results[name] if isinstance(results[name], list) else Batch(results[name])
+
+    def settle(self) -> None:
+        own_stream().synchronize()

@@ -1,0 +1,1 @@
+"""The rules for users' files: how text is read, and how outputs are kept from replacing anything."""

@@ -1,0 +1,180 @@
+"""A process for other people's code, as its parent sees it. `child_main` is what runs there."""
+
+import itertools
+import json
+import os
+import re
+import secrets
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import psutil
+import zmq
+
+from liveoct.ipc import outbox, wire
+from liveoct.ipc.channel import Letter
+from liveoct.ipc.sockets import MessageSocket
+from liveoct.model.errors import InputError
+from liveoct.sdk.threads import SINGLE_THREADED_LIBRARIES
+
+CHECK_S = 0.05
+DEFAULT_MAX_MEMORY_MB = min(psutil.virtual_memory().total // 4_000_000, 4000)
+_EXIT_WAIT_S = 0.3
+_MAX_TRACE_LINES = 60
+_PRINTING_INTO_A_PIPE = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:backslashreplace"}
+
+# Leads the child's process group, and kills it when our end of its pipe closes, however we died. A thread in the
+# child could not do that while a plugin holds the GIL, nor for the plugin's own children.
+_WATCHDOG = 'read _; rm -rf "$0"; kill -KILL 0'
+
+
+class ChildError(Exception):
+    """The other side is gone. `trace` is where its Python was, if it could tell."""
+
+    def __init__(self, text: str, trace: str = "", *, cut: bool = False) -> None:
+        super().__init__(text)
+        self.text, self.trace, self.cut = text, trace, cut
+
+    def with_place(self) -> str:
+        places = re.findall(r'File "([^<"]+)", line (\d+)', self.trace)
+        outside = [f"{file}, line {line}" for file, line in places if not file.startswith(sys.base_prefix + os.sep)]
+        return f"{self.text}, at {outside[0]}" if outside else self.text
+
+
+class Child:
+    """It, and all that it starts, end with this object or with this process."""
+
+    def __init__(self, max_memory_mb: float | None = None) -> None:
+        self._max_memory_mb = max_memory_mb or DEFAULT_MAX_MEMORY_MB
+        self._identity = secrets.token_hex(16).encode()  # which no stranger on loopback can guess
+        self._unsent: list[Letter] | None = []
+        self._unread: deque[Letter] = deque()
+        self._checked_s = 0.0
+        with ExitStack() as undo:
+            folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="liveoct-")))
+            self.port = MessageSocket(undo.enter_context(zmq.Context()), zmq.ROUTER)
+            undo.callback(self.port.close)
+            self._trace = folder / "trace.txt"
+            order = {"endpoint": self.port.bind_privately(folder), "identity": self._identity.decode()}
+            # In a group of its own, since Ctrl-C is for the parent, which closes things in order.
+            group: dict[str, Any] = {}
+            if sys.platform == "win32":
+                group["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
+            else:
+                watchdog = subprocess.Popen(
+                    ["/bin/sh", "-c", _WATCHDOG, folder], stdin=subprocess.PIPE, process_group=0
+                )
+                group["process_group"] = undo.enter_context(watchdog).pid
+                undo.callback(os.killpg, watchdog.pid, signal.SIGKILL)
+            # Not by `multiprocessing`, which would run a user's unguarded script again, and can't serve notebooks.
+            command = [sys.executable, "-P", "-c", "from liveoct.engine.child_main import main; main()"]
+            environment = os.environ | SINGLE_THREADED_LIBRARIES | _PRINTING_INTO_A_PIPE
+            with outbox.pipe_to("stdout") as (stdout, printing), outbox.pipe_to("stderr") as (stderr, complaining):
+                self._process = subprocess.Popen(
+                    command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, bufsize=0, env=environment, **group
+                )
+            undo.callback(printing.join, CHECK_S)
+            undo.callback(complaining.join, CHECK_S)
+            undo.enter_context(self._process)
+            undo.callback(self._process.kill)
+            self._usage = psutil.Process(self._process.pid)
+            assert self._process.stdin
+            order |= {"trace": str(self._trace), "path": os.pathsep.join(sys.path)}
+            self._process.stdin.write(json.dumps(order).encode() + b"\n")
+            self._resources = undo.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    @staticmethod
+    def carrying(text: bytes | None) -> wire.Message:
+        """A plugin's file, for a message. As an array, since the head has little room."""
+        return {"text": np.frombuffer(text or b"", np.uint8)}
+
+    def send(self, message: wire.Message, arrays: dict[str, Any]) -> None:
+        if self._unsent is None:
+            self.port.send(message, arrays, self._identity)
+        else:
+            self._unsent.append((message, arrays))
+
+    def receive(self) -> list[Letter]:
+        """What has come, without waiting. Once all is read, it raises `ChildError` if the process is lost."""
+        letters: list[Letter] = []
+        ended = self._process.returncode is not None  # as seen before this read, so that no last message is missed
+        for sender, message, arrays in self.port.receive():
+            if sender != self._identity:
+                self.port.drop()
+            elif self._unsent is None:
+                letters.append((message, arrays))
+            else:
+                unsent, self._unsent = self._unsent, None
+                for letter in unsent:
+                    self.send(*letter)
+        if ended and not letters:
+            code = self._process.returncode
+            how = f"with code {code}" if code >= 0 else f"by signal {-code} ({signal.strsignal(-code)})"
+            raise ChildError(f"its process ended {how}", self._last_words())
+        if not letters and time.monotonic() - self._checked_s >= CHECK_S:
+            self._checked_s = time.monotonic()
+            self._check()
+        return letters
+
+    def next_letter(self, timeout_s: float) -> Letter | None:
+        """For a caller that does nothing else meanwhile. A fault in the child is raised here."""
+        deadline_s = time.monotonic() + timeout_s
+        while not self._unread and time.monotonic() < deadline_s:
+            self.port.socket.poll(int(CHECK_S * 1000))
+            self._unread += self.receive()
+        letter = self._unread.popleft() if self._unread else None
+        if letter and letter[0]["type"] == "fault":
+            fault = letter[0]
+            raise ChildError(fault["text"], fault["traceback"]) if fault["traceback"] else InputError(fault["text"])
+        return letter
+
+    def ask(self, message: wire.Message, timeout_s: float) -> Letter:
+        self.send(message, {})
+        if letter := self.next_letter(timeout_s):
+            return letter
+        raise self.abort(f"it gave no answer for {timeout_s:g} s")
+
+    def finish(self) -> None:
+        """Give it a moment to end by itself, and so to flush its files."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_EXIT_WAIT_S)
+
+    def abort(self, reason: str) -> ChildError:
+        """End it so that it first tells where it is."""
+        if sys.platform != "win32":
+            self._process.send_signal(signal.SIGABRT)
+            self.finish()
+        return ChildError(reason, self._last_words())
+
+    def _check(self) -> None:
+        if self.port.hang_ups and self.port.socket.getsockopt_string(zmq.LAST_ENDPOINT).startswith("ipc"):
+            self.finish()
+            if self._process.poll() is None:
+                self.port.drop()
+                raise self.abort("it sent a message over the size limit, or closed its link")
+        with suppress(psutil.NoSuchProcess):
+            if self._process.poll() is None and self._usage.memory_info().rss > self._max_memory_mb * 1e6:
+                raise self.abort(f"it took more memory than its max_memory_mb of {self._max_memory_mb:g}")
+
+    def _last_words(self) -> str:
+        """Of faulthandler's dump, the main thread's calls."""
+        dump = self._trace.read_text(errors="replace") if self._trace.exists() else ""
+        threads = [part for part in dump.split("\n\n") if "child_main" in part] or [dump]
+        calls = [line for line in threads[0].splitlines() if line.startswith("  File")][:_MAX_TRACE_LINES]
+        ours = str(Path(__file__).parents[1]) + os.sep
+        calls = list(itertools.takewhile(lambda call: ours not in call, calls)) or calls
+        return "\n".join(["Traceback (most recent call first):", *calls]) if calls else ""

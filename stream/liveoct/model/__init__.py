@@ -1,0 +1,1 @@
+"""Frames, descriptions, systems and scan patterns: plain data, with no input or output."""

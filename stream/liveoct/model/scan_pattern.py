@@ -1,0 +1,90 @@
+"""A scan's geometry: where the beam is told to go at each line trigger, and where each line then belongs."""
+
+import numpy as np
+
+from liveoct.model.errors import InputError
+from liveoct.model.frame import Place
+from liveoct.model.system import Scan
+
+
+class Pattern:
+    """A sweep is `period` triggers: a B-scan's lines, then the flyback. Lengths are in mm from the field's middle."""
+
+    def __init__(self, scan: Scan) -> None:
+        if not (scan.pattern and scan.lines):
+            raise InputError("[scan] has a pattern but no lines, or the reverse; give both")
+        if scan.resonant and scan.pattern != "bidirectional":
+            raise InputError("[scan] is resonant, so its pattern must be bidirectional")
+        if scan.positions is not None and len(scan.positions) != scan.lines:
+            raise InputError(
+                f"[scan] positions has {len(scan.positions)} values, but lines is {scan.lines}; give one each"
+            )
+        if scan.pattern in ("none", "line") and scan.frames_per_volume > 1:
+            raise InputError(
+                f"[scan] has the pattern {scan.pattern}, which makes no volume; leave out frames_per_volume"
+            )
+        self.scan, self.lines, self.period = scan, scan.lines, scan.lines + scan.flyback_lines
+        self.both_ways = scan.pattern == "bidirectional"
+        per_volume = scan.frames_per_volume * scan.repeats
+        self.cycle = per_volume * (1 + (self.both_ways and per_volume % 2))
+        """The sweeps after which the waveform repeats."""
+        self._along = self._shares_along()
+        # At the widest spacing that the sweep has, so that no line is used twice.
+        count = int(1 / np.diff(self._along).max() + 1e-6) + 1 if self.lines > 1 else 1
+        even = np.linspace(-0.5, 0.5, count)
+        forward = np.rint(np.interp(even, self._along, np.arange(self.lines))).astype(np.intp)
+        self.columns, self._orders = count, (forward, self.lines - 1 - forward)
+
+    @property
+    def pitches_um(self) -> dict[str, float]:
+        """Those that follow from its size, as keys of a system file."""
+        scan = self.scan
+        across = scan.pattern != "none" and scan.width_mm and self.columns > 1 and scan.width_mm / (self.columns - 1)
+        is_volume = scan.pattern in ("raster", "bidirectional") and scan.frames_per_volume > 1
+        between = is_volume and scan.height_mm and scan.height_mm / (scan.frames_per_volume - 1)
+        return {key: 1000 * mm for key, mm in (("line_pitch_um", across), ("frame_pitch_um", between)) if mm}
+
+    def place(self, sweep: int) -> Place:
+        volume, within = divmod(sweep, self.scan.frames_per_volume * self.scan.repeats)
+        return Place(volume, *divmod(within, self.scan.repeats))
+
+    def order(self, sweep: int) -> np.ndarray:
+        """For each column of the B-scan, the line of this sweep."""
+        return self._orders[self.both_ways and sweep % 2]
+
+    def positions_mm(self, sweep: int) -> np.ndarray:
+        """(line, 2): x and y of the sweep's lines, in the order in which they are taken."""
+        scan, bscan = self.scan, self.place(sweep).bscan
+        step = -1 if self.both_ways and sweep % 2 else 1
+        along = self._along[::step] * (scan.width_mm or 0) * (scan.pattern != "none")
+        if scan.pattern == "radial":
+            angle = np.pi * bscan / scan.frames_per_volume
+            return np.outer(along, (np.cos(angle), np.sin(angle)))
+        share = bscan / (scan.frames_per_volume - 1) - 0.5 if scan.frames_per_volume > 1 else 0
+        return np.column_stack([along, np.full(self.lines, share * (scan.height_mm or 0))])
+
+    def waveform_mm(self) -> np.ndarray:
+        """(trigger, 2) of one cycle. A flyback is the cubic that leaves a sweep and meets the next at their speeds."""
+        scan, steps = self.scan, self.scan.flyback_lines + 1
+        needed = {
+            "width_mm": scan.pattern != "none",
+            "height_mm": scan.pattern != "radial" and scan.frames_per_volume > 1,
+        }
+        if missing := next((key for key, is_needed in needed.items() if is_needed and not getattr(scan, key)), None):
+            raise InputError(f"[scan] has no {missing}, so the beam can't be steered; give it")
+        t = np.arange(1, steps)[:, None] / steps
+        parts, sweep = [], self.positions_mm(0)
+        for index in range(1, self.cycle + 1):
+            following = self.positions_mm(index % self.cycle)
+            leaving, meeting = (steps * np.diff(ends, axis=0).sum(axis=0) for ends in (sweep[-2:], following[:2]))
+            flyback = sweep[-1] + (following[0] - sweep[-1]) * t**2 * (3 - 2 * t)
+            parts += [sweep, flyback + t * (1 - t) * (leaving * (1 - t) - meeting * t)]
+            sweep = following
+        return np.concatenate(parts)
+
+    def _shares_along(self) -> np.ndarray:
+        """Of each line of a forward sweep, from -0.5 to 0.5."""
+        scan, lines = self.scan, np.arange(self.lines, dtype=float)
+        sine = -np.cos(np.pi * (lines + (scan.flyback_lines + 1) / 2) / self.period)
+        along = np.asarray(scan.positions if scan.positions is not None else sine if scan.resonant else lines)
+        return np.asarray((along - along[0]) / (along[-1] - along[0]) - 0.5) if self.lines > 1 else np.zeros(1)

@@ -1,0 +1,308 @@
+"""Pipelines: named stages and sinks with their settings, from a preset, a file or Python."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Protocol, runtime_checkable
+
+from pydantic import BaseModel, Field
+from pydantic_core import to_jsonable_python
+
+from liveoct.discovery import finding
+from liveoct.files.digests import digest_of, parts_of
+from liveoct.files.outputs import is_zarr
+from liveoct.files.text import beside, read_toml
+from liveoct.model.errors import InputError, one_line, suggest
+from liveoct.sdk import packages
+from liveoct.sdk.plugin import Compute, Link, Plugin, RunIn, Takes
+from liveoct.sdk.settings import validate
+
+MAX_STEPS = 256
+MAX_EXTENDS = 16
+
+Name = Annotated[str, Field(pattern=r"^[\w-]+$")]
+StepKind = Literal["stage", "sink"]
+
+
+@runtime_checkable
+class ImpliesFiles(Protocol):
+    """A stage's class that finds a file by itself, where a setting doesn't name it."""
+
+    def implied_files(self, settings: Mapping[str, Any]) -> dict[str, Path]:
+        """By the setting that they stand in for. A static method."""
+
+
+@runtime_checkable
+class WritesSideFiles(Protocol):
+    """A sink's class that writes more than the file at its `path`."""
+
+    def side_files(self, path: Path, arrays: Collection[str]) -> list[Path]:
+        """All that it may write, in a pipeline with these arrays. A static method."""
+
+
+class _Entry(BaseModel):
+    """A `[stages.NAME]` or `[sinks.NAME]` table."""
+
+    use: Any = None
+    enabled: bool = True
+    settings: dict[str, Any] = {}
+    inputs: dict[str, Name] = {}
+    outputs: dict[str, Name] = {}
+    takes: Takes | None = None
+    run_in: RunIn | None = None
+    copies: int | None = Field(default=None, ge=1, le=256)
+    link: Link | None = None
+    host: str | None = None
+    timeout_s: float | None = Field(default=None, gt=0)
+    max_memory_mb: float | None = Field(default=None, gt=0)
+
+
+class _File(BaseModel):
+    version: Literal[1] = 1
+    extends: str | None = None
+    stages: dict[Name, dict[str, Any]] = Field(default={}, max_length=MAX_STEPS)
+    sinks: dict[Name, dict[str, Any]] = Field(default={}, max_length=MAX_STEPS)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One stage or sink as a pipeline uses it."""
+
+    name: str
+    use: str | Callable[..., Any]
+    plugin: Plugin
+    where: str
+    """The file and table that it came from, for error messages."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    takes: Takes | None = None
+    run_in: RunIn | None = None
+    copies: int | None = None
+    link: Link | None = None
+    host: str | None = None
+    timeout_s: float | None = None
+    max_memory_mb: float | None = None
+    compute: Compute = "cpu"
+    digests: Mapping[str, str] = field(default_factory=dict)
+    """SHA-256 of each file that a stage's setting names, such as a model."""
+    fit: Mapping[str, Any] | None = None
+    """What the stage fitted in an earlier life, to go on with."""
+
+    @property
+    def needs(self) -> dict[str, str]:
+        """Of a stage, from its own names for arrays to the pipeline's."""
+        return {p.name: self.inputs.get(p.name, p.name) for p in self.plugin.parameters if p.role == "array"}
+
+    @property
+    def gives(self) -> dict[str, str]:
+        return {name: self.outputs.get(name, name) for name in self.plugin.gives}
+
+    @property
+    def records(self) -> bool:
+        return self.plugin.records
+
+    @property
+    def is_display(self) -> bool:
+        return self.plugin.kind == "sink" and (self.link or self.plugin.link) == "newest"
+
+    @property
+    def output(self) -> Path | None:
+        """The file that a sink writes."""
+        path = self.settings.get("path") if self.plugin.kind == "sink" else None
+        return Path(path) if path and isinstance(path, str | Path) else None
+
+    def files_read(self) -> list[Path]:
+        """Its code, and what a stage's settings name. Someone else's stage may take a path as plain text."""
+        settings = {**self.settings, **self._implied_files(self.settings)}
+        values = settings.values() if self.plugin.kind == "stage" else ()
+        named = filter(os.path.isfile, [value for value in values if isinstance(value, str | Path)])
+        return [*self.plugin.code_files, *(part for name in named for part in parts_of(Path(name)))]
+
+    def reloaded(self) -> "Step":
+        """With the code that is on disk now, and the same settings."""
+        step = replace(self, plugin=finding.find(self.use, self.plugin.kind), settings={})
+        return step.with_settings(self.settings, self.where)
+
+    def checked_settings(self) -> BaseModel:
+        return validate(self.plugin.settings, self.settings, self.where)
+
+    def with_settings(self, values: Mapping[str, Any], where: str, folder: Path = Path()) -> "Step":
+        """Check the values now, while their file is known. A required one may still come later."""
+        checked = validate(self.plugin.some_settings, values, where)
+        given = {key: getattr(checked, key) for key in checked.model_fields_set}
+        paths = {key: beside(folder, value) for key, value in given.items() if isinstance(value, Path)}
+        digests = {key: digest for key, digest in self.digests.items() if key not in given}
+        settings = {**self.settings, **given, **paths}
+        if self.plugin.kind == "stage":
+            files = paths | self._implied_files(settings)
+            digests |= {key: digest_of(path) for key, path in files.items() if path.is_file()}
+        return replace(self, settings=settings, digests=digests, fit=None)
+
+    def _implied_files(self, settings: Mapping[str, Any]) -> dict[str, Path]:
+        target = self.plugin.target
+        return target.implied_files(settings) if isinstance(target, ImpliesFiles) else {}
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """Stages and sinks by name, in file order. Every `with_` method returns a changed copy."""
+
+    name: str = "pipeline"
+    steps: Mapping[str, Step] = field(default_factory=dict)
+    files: tuple[Path, ...] = ()
+    """The pipeline file that it came from, and those that this extends."""
+
+    @classmethod
+    def load(cls, preset_or_path: "str | Path | Pipeline", folder: Path = Path()) -> "Pipeline":
+        if isinstance(preset_or_path, Pipeline):
+            return preset_or_path
+        return replace(_load(str(preset_or_path), folder, ()), name=str(preset_or_path))
+
+    def with_stage(self, use: str | Callable[..., Any], name: str | None = None, **table: Any) -> "Pipeline":
+        """Add a stage, or replace the one of that name. `table` has the keys of `[stages.NAME]`."""
+        return self.with_table("stage", name or default_name(use), {"use": use, **table}, self.name, Path())
+
+    def with_sink(self, use: str | Callable[..., Any], name: str | None = None, **table: Any) -> "Pipeline":
+        return self.with_table("sink", name or default_name(use), {"use": use, **table}, self.name, Path())
+
+    def without(self, name: str) -> "Pipeline":
+        name = self.step(name, self.name).name
+        return replace(self, steps={key: step for key, step in self.steps.items() if key != name})
+
+    def with_settings(self, values: Mapping[str, Any], folder: Path = Path()) -> "Pipeline":
+        """Change settings, named as `STAGE.KEY`."""
+        steps = dict(self.steps)
+        for dotted, value in values.items():
+            name, _, key = dotted.partition(".")
+            name = self.step(name, f"setting {dotted}").name
+            steps[name] = steps[name].with_settings({key: value}, f"setting {dotted}", folder)
+        return replace(self, steps=steps)
+
+    def with_model(self, model: str | Path | None) -> "Pipeline":
+        """Set `model` in each stage that has such a setting. With None, they stay as they are."""
+        if model is None:
+            return self
+        if not (takers := [name for name, step in self.steps.items() if "model" in step.plugin.settings.model_fields]):
+            raise InputError(f"--model {model}: no stage of {self.name} takes a model; choose a pipeline that does")
+        return self.with_settings({f"{name}.model": Path(model) for name in takers})
+
+    def pruned_to(self, arrays: Iterable[str]) -> "Pipeline":
+        """With only the stages that these arrays come through."""
+        wanted, kept = set(arrays), set[str]()
+        stages = [step for step in self.steps.values() if step.plugin.kind == "stage"]
+        if missing := wanted.difference(*(step.gives.values() for step in stages)):
+            raise InputError(f"no stage of {self.name} gives '{min(missing)}'; choose a pipeline that does")
+        while new := [step for step in stages if step.name not in kept and wanted.intersection(step.gives.values())]:
+            kept.update(step.name for step in new)
+            wanted.update(*(step.needs.values() for step in new))
+        return replace(self, steps={name: step for name, step in self.steps.items() if name in kept})
+
+    def on(self, compute: Compute) -> "Pipeline":
+        """With each stage that has an implementation for that processor set to use it."""
+        changed = {
+            n: replace(s, compute=compute) for n, s in self.steps.items() if s.plugin.cuda and s.compute != compute
+        }
+        steps = {**self.steps, **changed}
+        if compute != "cpu" and all(step.compute != compute for step in steps.values()):
+            raise InputError(f"--compute {compute}: no stage of {self.name} can run there; leave the option out")
+        return replace(self, steps=steps)
+
+    def record(self) -> dict[str, Any]:
+        """The stages with all their settings, defaults included, as plain data."""
+        return {
+            name: {
+                "use": step.use if isinstance(step.use, str) else f"object:{default_name(step.use)}",
+                "code": step.plugin.code,
+                "settings": to_jsonable_python(dict(step.checked_settings()), fallback=_plain),
+                "inputs": dict(step.inputs),
+                "outputs": dict(step.outputs),
+                "compute": step.compute,
+                **({"digests": dict(step.digests)} if step.digests else {}),
+            }
+            for name, step in self.steps.items()
+            if step.plugin.kind == "stage"
+        }
+
+    def files_read(self) -> list[Path]:
+        return [*self.files, *(path for step in self.steps.values() for path in step.files_read())]
+
+    def files_written(self, source_arrays: Collection[str] = ()) -> list[Path]:
+        """Of each sink, its `path` and any side files. A folder that a sink only writes into is left out."""
+        arrays = {*source_arrays, *(array for step in self.steps.values() for array in step.gives.values())}
+        paths = []
+        for step in self.steps.values():
+            if step.output and (not step.output.is_dir() or is_zarr(step.output)):
+                paths.append(step.output)
+                if isinstance(step.plugin.target, WritesSideFiles):
+                    paths += dict.fromkeys(step.plugin.target.side_files(step.output, sorted(arrays)))
+        return paths
+
+    def __repr__(self) -> str:
+        return f"Pipeline({self.name}: {', '.join(self.steps)})"
+
+    def step(self, name: str, where: str) -> Step:
+        if step := self.steps.get(name) or self.steps.get(name.lower()):
+            return step
+        raise InputError(f"{where}: there is no stage '{name}'; {suggest(name, self.steps)}")
+
+    def with_table(self, kind: StepKind, name: str, table: Mapping[str, Any], file: str, folder: Path) -> "Pipeline":
+        """With a `[stages.NAME]` or `[sinks.NAME]` table applied. Its paths start at `folder`."""
+        where = f"{file}, {kind} '{name}'"
+        entry = validate(_Entry, table, where)
+        if name in ("source", "system"):
+            raise InputError(f"{where}: --set uses this name; choose another")
+        if not entry.enabled:
+            return self.without(self.step(name, where).name)
+        step = self.steps.get(name)
+        if step and step.plugin.kind != kind:
+            raise InputError(f"{where}: a {step.plugin.kind} has this name; choose another")
+        if step is None or entry.use is not None:
+            use = entry.use or name
+            use = finding.anchored(use, folder) if isinstance(use, str) else use
+            try:
+                step = Step(name, use, finding.find(use, kind), where)
+            except InputError as error:
+                raise InputError(f"{where}: {error}") from error
+        if not re.fullmatch(r"[\w-]+", name):
+            raise InputError(f"{where}: a name has only letters, digits, _ and -; choose another")
+        needs = [p.name for p in step.plugin.parameters if p.role == "array"] if kind == "stage" else []
+        for title, renamed, own in (("input", entry.inputs, needs), ("output", entry.outputs, step.plugin.gives)):
+            for key in renamed.keys() - set(own):
+                raise InputError(f"{where}: it has no {title} '{key}'; {suggest(key, own)}")
+        changes = {key: getattr(entry, key) for key in entry.model_fields_set - {"use", "enabled", "settings"}}
+        step = replace(step, **changes).with_settings(entry.settings, where, folder)
+        return replace(self, steps={**self.steps, name: step})
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
+
+
+def default_name(use: str | Callable[..., Any]) -> str:
+    return (
+        use.rpartition(":")[2] if isinstance(use, str) else re.sub(r"\W", "", getattr(use, "__name__", "stage").lower())
+    )
+
+
+def _load(reference: str, folder: Path, children: tuple[Path, ...]) -> Pipeline:
+    presets = packages.installed("presets")
+    try:
+        path = presets[reference.lower()].load() if reference.lower() in presets else beside(folder, reference)
+    except Exception as error:
+        raise InputError(f"the preset {reference} can't be loaded: {one_line(error)}; reinstall it") from None
+    named_in = f"{children[-1]}: " if children else ""
+    if not path.is_file() and not path.suffix:
+        raise InputError(f"{named_in}'{reference}' is no preset and no file; {suggest(reference, presets)}")
+    if path.resolve() in children or len(children) > MAX_EXTENDS:
+        raise InputError(f"{named_in}'extends' goes in a cycle, or over {MAX_EXTENDS} deep, at {path}; break it")
+    file = validate(_File, read_toml(path), str(path))
+    pipeline = _load(file.extends, path.parent, (*children, path.resolve())) if file.extends else Pipeline()
+    label = f"preset {reference}" if reference.lower() in presets else str(path)
+    for name, table in file.stages.items():
+        pipeline = pipeline.with_table("stage", name, table, label, path.parent)
+    for name, table in file.sinks.items():
+        pipeline = pipeline.with_table("sink", name, table, label, path.parent)
+    return replace(pipeline, files=(path.absolute(), *pipeline.files))

@@ -1,1 +1,0 @@
-"""The ZeroMQ runtime. docs/architecture.md shows how these modules fit together."""

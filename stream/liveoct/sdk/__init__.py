@@ -1,0 +1,1 @@
+"""What a plugin's author uses: decorators, protocols and settings."""

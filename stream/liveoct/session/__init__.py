@@ -1,0 +1,1 @@
+"""A run, with its case, its status and its commands."""

@@ -1,0 +1,109 @@
+"""A running pipeline."""
+
+import gc
+import sys
+import threading
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from liveoct.engine.acquisition import Acquisition, Pace
+from liveoct.engine.hub import SIGNAL_CHECK_S, Hub
+from liveoct.ipc import outbox
+from liveoct.model.description import Description
+from liveoct.model.errors import RunError
+from liveoct.pipeline.pipeline import Pipeline
+from liveoct.session.commands import Controls, Reply
+from liveoct.session.controller import Controller, Options
+from liveoct.session.server import ControlServer
+from liveoct.session.watch import Watcher
+from liveoct.sources.feed import Feed
+
+_SWITCH_INTERVAL_S = 0.0002  # kernels need the GIL briefly but often, and by default wait 5 ms for it
+_LAST_WORDS_S = 0.5
+
+
+class Run(Controls):
+    """Acquiring from the moment that it is made. As a context manager, it closes on the way out."""
+
+    def __init__(self, feed: Feed, pipeline: Pipeline, pace: Pace, options: Options) -> None:
+        self._strict = options.strict
+        self.description: Description = feed.description
+        self.id: str | None = None
+        """Its name for `liveoct ctl --run` and `liveoct.connect`."""
+        acquisition = Acquisition(feed, pace, options.strict)
+        self._hub = Hub(acquisition, options.strict, options.keys)
+        self._controller = Controller(self._hub, feed, options)
+        acquisition.on_event = self._controller.follow
+        self._extras = ExitStack()
+        self._extras.callback(outbox.drain, _LAST_WORDS_S)
+        self._extras.enter_context(outbox.diverted(is_live=not options.strict))
+        self._hub.thread.start()  # from here on, the source's thread closes the feed
+        try:
+            self._extras.enter_context(threadpool_limits(1))
+            self._extras.callback(gc.unfreeze)
+            gc.freeze()  # a full collection over everything imported would stall all threads for 0.1 s
+            self._controller.start(pipeline)
+            if not options.strict:
+                self.id = self._extras.enter_context(ControlServer(self._controller, feed.name)).id
+                self._hub.monitor.run_id = self.id
+            if options.watch:
+                self._extras.enter_context(Watcher(self._controller))
+        except BaseException:
+            self._stop()
+            raise
+        self._extras.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        gc.freeze()  # again, for what the stages have imported
+
+    @property
+    def address(self) -> str | None:
+        """Of the console, if there is one."""
+        return self._controller.address
+
+    def wait(self, timeout_s: float | None = None) -> bool:
+        """Until the source has ended, all its frames are through, and files are closed. False on time-out.
+
+        A replay that the console holds at its end has ended too, until it is told to go on.
+        """
+        return _wait_for(self._hub.drained, timeout_s)
+
+    def report(self) -> dict[str, Any]:
+        """The counts and latencies so far, as `--report` writes them."""
+        return self._hub.monitor.report()
+
+    def close(self) -> None:
+        """Stop acquiring, and finish all files. Raises `RunError` if the source failed or data were lost."""
+        self._stop()
+        monitor = self._hub.monitor
+        if problems := list(monitor.faults.values()) if self._strict else monitor.losses():
+            raise RunError(problems[0])
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        if error is None:
+            self.close()
+        else:
+            self._stop()
+
+    def _command(self, command: str, **arguments: Any) -> Reply:
+        return self._controller.execute(command, arguments, Path.cwd())
+
+    def _stop(self) -> None:
+        self._hub.stop()
+        with self._extras:
+            _wait_for(self._hub.ended, None)
+
+
+def _wait_for(event: threading.Event, timeout_s: float | None) -> bool:
+    deadline_s = float("inf") if timeout_s is None else time.monotonic() + timeout_s
+    while not event.wait(max(min(SIGNAL_CHECK_S, deadline_s - time.monotonic()), 0)):
+        if time.monotonic() >= deadline_s:
+            return False
+    return True

@@ -1,0 +1,1 @@
+"""Opening a source, and making its frames ready for a run."""
