@@ -29,7 +29,7 @@ from liveoct.ipc import wire
 from liveoct.sources.selection import parse_ranges
 from liveoct.sources.tables import read_table
 from liveoct_plugins.classification.card import Card
-from liveoct_plugins.classification.model import DEMO_FOLDER, Model
+from liveoct_plugins.models.model import DEMO_FOLDER, Model
 from liveoct_plugins.training.labels import read_labels
 
 INPUT = "input"

@@ -6,7 +6,7 @@ from pathlib import Path
 import subjects
 from classifier_scores import INSTRUMENTS
 
-from liveoct_plugins.classification.model import DEMO_FOLDER, Model
+from liveoct_plugins.models.model import DEMO_FOLDER, Model
 from liveoct_plugins.training.api import train
 from liveoct_plugins.training.report import percent
 

@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import liveoct
-from liveoct_plugins.console.stream import Stream
-from liveoct_plugins.console.view import View
-from liveoct_plugins.export.painting import painted
+from liveoct_plugins.render.blending import painted
+from liveoct_plugins.render.stream import Stream
+from liveoct_plugins.render.view import View
 from liveoct_plugins.spectroscopy import patterns
 from liveoct_plugins.spectroscopy.cells import Cells
 from liveoct_plugins.spectroscopy.clusters_stage import SpectralClusters

@@ -9,8 +9,8 @@ import pytest
 import liveoct
 from liveoct import Event, InputError, Pipeline, Review
 from liveoct.sources.timeline import timeline_of
-from liveoct_plugins.classification.model import DEMO_FOLDER
 from liveoct_plugins.console.labels import labels_csv
+from liveoct_plugins.models.model import DEMO_FOLDER
 from liveoct_plugins.training.api import score, train
 from liveoct_plugins.training.identity import signs_of
 from liveoct_plugins.training.labels import read_labels

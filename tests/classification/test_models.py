@@ -12,7 +12,7 @@ from matplotlib.image import imread
 
 import liveoct
 from liveoct import InputError, Pipeline, stage
-from liveoct_plugins.classification.model import DEMO_FOLDER
+from liveoct_plugins.models.model import DEMO_FOLDER
 from support import cli, source_settings
 
 BRAIN, BREAST = (DEMO_FOLDER / f"{preset}-swept-1310.model" for preset in ("brain", "breast"))

@@ -4,9 +4,9 @@ import numpy as np
 from playwright.sync_api import expect
 
 import liveoct
-from liveoct_plugins.console.stream import Stream
-from liveoct_plugins.console.view import View
-from liveoct_plugins.export.painting import painted
+from liveoct_plugins.render.blending import painted
+from liveoct_plugins.render.stream import Stream
+from liveoct_plugins.render.view import View
 from pages import FRAMES_PER_S, eventually, pane, point, resampled
 from support import source_settings
 

@@ -4,7 +4,7 @@ import pytest
 import liveoct
 from liveoct import LineFlag, Pipeline
 from liveoct_plugins.bench.baselines import plain_reconstruction
-from liveoct_plugins.kernel import fast_log
+from liveoct_plugins.numerics.kernel import fast_log
 from liveoct_plugins.reconstruction.transform import Transform
 from support import system
 

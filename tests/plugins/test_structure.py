@@ -3,7 +3,7 @@ import pytest
 
 import liveoct
 from liveoct import Gap, Pipeline, stage
-from liveoct_plugins.structure.noise import NoiseFloor, estimate_floor
+from liveoct_plugins.imaging.noise import NoiseFloor, estimate_floor
 from support import phantom, scripted, source_settings, system
 
 

@@ -20,7 +20,7 @@ from PIL import Image, ImageSequence
 
 import liveoct
 from liveoct import InputError, Pipeline, RunError
-from liveoct_plugins.classification.model import DEMO_FOLDER
+from liveoct_plugins.models.model import DEMO_FOLDER
 from support import COMMAND, need, scripted, source_settings, system, write
 
 SUFFIXES = (".ome.tif", ".ome.zarr", ".nrrd", ".h5", ".dcm", ".csv", ".mp4", ".npz")

@@ -5,6 +5,7 @@ import pytest
 
 import liveoct
 from liveoct import InputError, Pipeline
+from liveoct_plugins.models.pca import Pca
 from liveoct_plugins.spectroscopy import metrics, patterns
 from liveoct_plugins.spectroscopy.plain import plain_spectra
 from support import source_settings, system
@@ -70,7 +71,7 @@ def test_the_metrics_of_known_shapes():
 def test_principal_components_keep_their_sign_and_scores_their_size():
     shape, amounts = np.sin(np.linspace(0.5, 5, 40)), np.random.default_rng(0).normal(size=(200, 1))
     for sign in (1, -1):
-        scores = metrics.Pca.fit(sign * amounts * shape, 3).scores(amounts * shape)
+        scores = Pca.fit(sign * amounts * shape, 3).scores(amounts * shape)
         assert np.diff(scores[:, 0]) == pytest.approx(np.diff(amounts[:, 0]) * np.sqrt(np.mean(shape**2)))
 
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liveoct_plugins import lanes
 from liveoct_plugins.attenuation.tail import BIN, end_and_tail
-from liveoct_plugins.kernel import NAN, f32, fast_log, kernel
-from liveoct_plugins.lanes import LANES
+from liveoct_plugins.numerics import lanes
+from liveoct_plugins.numerics.kernel import NAN, f32, fast_log, kernel
+from liveoct_plugins.numerics.lanes import LANES
 
 POOL_LINES = 24
 """On each side."""

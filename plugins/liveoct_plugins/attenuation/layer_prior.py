@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from liveoct_plugins.kernel import NAN, kernel
+from liveoct_plugins.numerics.kernel import NAN, kernel
 
 _LOG_ESTIMATES = np.linspace(np.log(1e-4), np.log(1e2), 161)
 _LOG_WIDTHS = np.linspace(np.log(1e-3), np.log(10), 93)

@@ -8,7 +8,7 @@ looks. The variance is that of the mean itself, plus what the tissue varies by b
 import numpy as np
 
 from liveoct_plugins.attenuation.speckle import Grain, pixels_per_sample
-from liveoct_plugins.kernel import NAN, f32, kernel
+from liveoct_plugins.numerics.kernel import NAN, f32, kernel
 
 REACH = 2
 """The neighbourhood is the pixel's cell and this many on each side."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from liveoct import System
 from liveoct_plugins.attenuation.tail import BIN, TAIL_FALL
-from liveoct_plugins.kernel import f32, kernel
+from liveoct_plugins.numerics.kernel import f32, kernel
 
 STEP, STEPS = 0.05, 400
 """Of apparent optical depth, in the tables."""

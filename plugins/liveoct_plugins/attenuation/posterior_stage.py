@@ -12,7 +12,7 @@ from liveoct_plugins.attenuation.layer_prior import layer_posterior
 from liveoct_plugins.attenuation.local_prior import CELLS_ACROSS, local_posterior
 from liveoct_plugins.attenuation.repeats import Repeats
 from liveoct_plugins.attenuation.speckle import differences, grain
-from liveoct_plugins.structure.columns import ASSUMED_LINE_PITCH_UM
+from liveoct_plugins.imaging.columns import ASSUMED_LINE_PITCH_UM
 
 Size = Annotated[float, Field(ge=10, le=10_000)]
 PerMm = Annotated[float, Field(gt=0, le=1000)]

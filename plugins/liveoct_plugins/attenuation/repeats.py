@@ -7,7 +7,7 @@ import numpy as np
 import liveoct
 from liveoct import Place, read_only
 from liveoct_plugins.attenuation.speckle import between_repeats, differences
-from liveoct_plugins.kernel import NAN, kernel
+from liveoct_plugins.numerics.kernel import NAN, kernel
 
 
 def _shifted(values: np.ndarray, moves: np.ndarray) -> np.ndarray:

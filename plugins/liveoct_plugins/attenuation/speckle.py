@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liveoct_plugins.kernel import brief_kernel, f32, kernel
+from liveoct_plugins.numerics.kernel import brief_kernel, f32, kernel
 
 SAMPLED_LINES = 96
 TOP_PX, BOTTOM_PX = 40, 16

@@ -9,12 +9,13 @@ from pydantic import Field
 
 import liveoct
 from liveoct import UNCORRECTED, ArraySpec, Description, System, stage
-from liveoct_plugins.attenuation import multiple_scattering, optics
+from liveoct_plugins.attenuation import multiple_scattering
 from liveoct_plugins.attenuation.estimate import Model, estimate
-from liveoct_plugins.geometry import usable_depths
-from liveoct_plugins.kernel import f32
-from liveoct_plugins.line_state.states import tissue_surface
-from liveoct_plugins.structure.noise import NoiseFloor, ignored_depths
+from liveoct_plugins.imaging import optics
+from liveoct_plugins.imaging.geometry import usable_depths
+from liveoct_plugins.imaging.line_states import tissue_surface
+from liveoct_plugins.imaging.noise import NoiseFloor, ignored_depths
+from liveoct_plugins.numerics.kernel import f32
 
 MIN_SKIP_PX = 3
 

@@ -5,7 +5,7 @@ All of it works on bins of 8 pixels from the surface down, averaged over a pool 
 
 import numpy as np
 
-from liveoct_plugins.kernel import kernel
+from liveoct_plugins.numerics.kernel import kernel
 
 BIN = 8
 SAMPLES_PER_BIN = 2.0

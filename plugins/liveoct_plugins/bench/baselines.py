@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from liveoct_plugins.kernel import kernel
-from liveoct_plugins.reconstruction import fftw
+from liveoct_plugins.numerics import fftw
+from liveoct_plugins.numerics.kernel import kernel
 from liveoct_plugins.reconstruction.transform import Transform
 
 BATCHES = (4, 8, 16)

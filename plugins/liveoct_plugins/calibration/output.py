@@ -8,10 +8,10 @@ import tomli_w
 from matplotlib.figure import Figure
 
 from liveoct import System
-from liveoct_plugins import page, picture
 from liveoct_plugins.calibration.fits import focus_curve
 from liveoct_plugins.calibration.peaks import STEPS_A_PIXEL
 from liveoct_plugins.calibration.session import Calibration
+from liveoct_plugins.render import page, picture
 
 _LEFT_OUT = """<p>Readings are per mm, from 40 to 240 µm below the surface. "Left out" is by a fit to the other phantoms
 alone, so it shows what to expect of tissue.</p>"""

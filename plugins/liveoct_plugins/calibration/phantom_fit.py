@@ -12,8 +12,8 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from liveoct import InputError, System
-from liveoct_plugins.attenuation import optics
 from liveoct_plugins.calibration.phantoms import Phantom, Profile
+from liveoct_plugins.imaging import optics
 
 KNOTS = np.array([0, 1, 2, 3, 4.5, 6, 8, 10, 13, 16, 20])
 """Of optical depth."""

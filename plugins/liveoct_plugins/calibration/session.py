@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from liveoct import InputError, System
-from liveoct_plugins import picture
-from liveoct_plugins.attenuation import optics
 from liveoct_plugins.calibration import fits, phantom_fit
 from liveoct_plugins.calibration.measurements import Measurement
 from liveoct_plugins.calibration.peaks import Peak, Profiler
 from liveoct_plugins.calibration.phantoms import Phantom
 from liveoct_plugins.calibration.phases import Fringe, fit_chirp
+from liveoct_plugins.imaging import optics
 from liveoct_plugins.reconstruction.stage import Reconstruct
+from liveoct_plugins.render import picture
 
 log = logging.getLogger(__name__)
 

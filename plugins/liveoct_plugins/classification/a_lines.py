@@ -11,9 +11,9 @@ from liveoct import ArraySpec, Axis, Description, InputError, stage
 from liveoct_plugins.attenuation.stage import MIN_SKIP_PX
 from liveoct_plugins.classification.correction import Correction
 from liveoct_plugins.classification.signature import TRAITS, Windows, measure
-from liveoct_plugins.line_state.states import tissue_surface
-from liveoct_plugins.reconstruction import fftw
-from liveoct_plugins.structure.noise import NoiseFloor
+from liveoct_plugins.imaging.line_states import tissue_surface
+from liveoct_plugins.imaging.noise import NoiseFloor
+from liveoct_plugins.numerics import fftw
 
 MIN_PIXELS = 8
 MAX_VALUES = 64_000_000

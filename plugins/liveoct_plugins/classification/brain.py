@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from liveoct import ArraySpec, Description, InputError, stage
-from liveoct_plugins import picture
-from liveoct_plugins.classification.decision import GIVES, decided, softmax
-from liveoct_plugins.classification.model import ModelPath, model_for
 from liveoct_plugins.classification.session import Provider, Session
+from liveoct_plugins.models.decision import GIVES, decided, softmax
+from liveoct_plugins.models.model import ModelPath, model_for
+from liveoct_plugins.render import picture
 
 LEAST_MARGINS = {"optical": (1.0, 3.0, 0.2), "cnn": (1.0, 0.2)}
 """Of the traits below, for training data that hardly vary."""

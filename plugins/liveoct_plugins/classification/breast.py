@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import ValidationError
 
 from liveoct import ArraySpec, Description, InputError, read_only, stage
-from liveoct_plugins.classification.decision import GIVES, decided, softmax
-from liveoct_plugins.classification.model import Model, ModelPath, explained, model_for
 from liveoct_plugins.classification.templates import Matcher, Technique, Templates
-from liveoct_plugins.kernel import kernel
+from liveoct_plugins.models.decision import GIVES, decided, softmax
+from liveoct_plugins.models.model import Model, ModelPath, explained, model_for
+from liveoct_plugins.numerics.kernel import kernel
 
 
 def _matcher(path: Path | None, description: Description, of: Literal["line", "window"]) -> tuple[Model, Matcher]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, field_validator
 
 from liveoct import InputError, read_toml, validate
-from liveoct_plugins.classification.model import MAX_CLASSES
+from liveoct_plugins.models.model import MAX_CLASSES
 
 _LETTERS = {"n": "batch", "b": "batch", "c": "channel", "h": "depth", "w": "line"}
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from liveoct import Description
-from liveoct_plugins.attenuation import optics
 from liveoct_plugins.classification.patch_grid import nearest_usable
-from liveoct_plugins.geometry import usable_depths
-from liveoct_plugins.kernel import f32, inlined
-from liveoct_plugins.structure.noise import ignored_depths
+from liveoct_plugins.imaging import optics
+from liveoct_plugins.imaging.geometry import usable_depths
+from liveoct_plugins.imaging.noise import ignored_depths
+from liveoct_plugins.numerics.kernel import f32, inlined
 
 MAX_CLIPPED_SHARE = 0.05
 

@@ -11,10 +11,10 @@ from scipy.special import expit
 
 from liveoct import ArraySpec, Description, InputError, stage
 from liveoct_plugins.classification.card import Card
-from liveoct_plugins.classification.decision import GIVES, decided, softmax, specs_for
 from liveoct_plugins.classification.session import Provider, Session
 from liveoct_plugins.classification.tiling import Tiling
-from liveoct_plugins.line_state.states import tissue_surface
+from liveoct_plugins.imaging.line_states import tissue_surface
+from liveoct_plugins.models.decision import GIVES, decided, softmax, specs_for
 
 _ORDER = ("batch", "depth", "line", "channel")
 

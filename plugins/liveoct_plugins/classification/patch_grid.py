@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liveoct import Axis
-from liveoct_plugins.kernel import kernel
+from liveoct_plugins.numerics.kernel import kernel
 
 MIN_USABLE_SHARE = 0.75
 """Of a patch's lines. The others are filled from their neighbours, and stay unknown themselves."""

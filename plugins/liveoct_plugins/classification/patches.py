@@ -11,9 +11,9 @@ from liveoct import ArraySpec, Axis, Description, InputError, stage
 from liveoct_plugins.attenuation.stage import MIN_SKIP_PX, label_and_notes
 from liveoct_plugins.classification.correction import Correction, correct
 from liveoct_plugins.classification.patch_grid import MIN_USABLE_SHARE, PatchGrid, nearest_usable
-from liveoct_plugins.kernel import NAN, brief_kernel, f32, fast_log, kernel
-from liveoct_plugins.line_state.states import tissue_surface
-from liveoct_plugins.structure.noise import NoiseFloor
+from liveoct_plugins.imaging.line_states import tissue_surface
+from liveoct_plugins.imaging.noise import NoiseFloor
+from liveoct_plugins.numerics.kernel import NAN, brief_kernel, f32, fast_log, kernel
 
 FIT_BINS = 10
 MIN_ROWS = 2 * FIT_BINS

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from liveoct_plugins.classification.correction import Correction, correct
-from liveoct_plugins.kernel import NAN, f32, fast_log, inlined, kernel
-from liveoct_plugins.reconstruction import fftw
+from liveoct_plugins.numerics import fftw
+from liveoct_plugins.numerics.kernel import NAN, f32, fast_log, inlined, kernel
 
 TRAITS = ("attenuation", "roughness", "signal share")
 """What tells whether a stretch is like those that a model has seen."""

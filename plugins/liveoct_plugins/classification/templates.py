@@ -5,8 +5,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from liveoct_plugins.classification.decision import Limits, Part, margin
 from liveoct_plugins.classification.signature import TRAITS, signature_errors
+from liveoct_plugins.models.decision import Limits, Part, margin
 
 Technique = Literal["fourier", "periodicity", "combined"]
 

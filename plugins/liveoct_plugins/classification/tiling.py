@@ -7,9 +7,9 @@ import numpy as np
 from scipy import ndimage
 
 from liveoct import Description, InputError
-from liveoct_plugins import picture
 from liveoct_plugins.classification.card import Card
 from liveoct_plugins.classification.patch_grid import MIN_USABLE_SHARE, PatchGrid, nearest_usable
+from liveoct_plugins.render import picture
 
 MAX_PIXELS = 64_000_000
 _SCALINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {

@@ -11,10 +11,10 @@ from aiohttp import WSMsgType, web
 from pydantic import ValidationError
 
 from liveoct import Event, Frame, Wishes
-from liveoct_plugins.console.scene import Scene
-from liveoct_plugins.console.stream import Stream
-from liveoct_plugins.console.view import Request, View
 from liveoct_plugins.console.viewer import Viewer, as_message
+from liveoct_plugins.render.scene import Scene
+from liveoct_plugins.render.stream import Stream
+from liveoct_plugins.render.view import Request, View
 
 MAX_VIEWERS = 16
 MAX_UNRECORDED = 64

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from liveoct import Axis, Frame
-from liveoct_plugins import picture
-from liveoct_plugins.console.planes import Plane, grid_of
-from liveoct_plugins.console.scales import RGB, Scale
-from liveoct_plugins.console.scene import Scene
-from liveoct_plugins.console.view import View
-from liveoct_plugins.line_state.states import NAMES, is_unchecked
+from liveoct_plugins.imaging.line_states import NAMES, is_unchecked
+from liveoct_plugins.render import picture
+from liveoct_plugins.render.planes import Plane, grid_of
+from liveoct_plugins.render.scales import RGB, Scale
+from liveoct_plugins.render.scene import Scene
+from liveoct_plugins.render.view import View
 
 MAX_TRACE_POINTS = 2048
 UNKNOWN = "unknown"

@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from liveoct import Description, Event, Frame, Wishes, sink
-from liveoct_plugins.console import shown
-from liveoct_plugins.console.stream import Stream
-from liveoct_plugins.line_state.states import is_unchecked
-from liveoct_plugins.picture import has_stopped
+from liveoct_plugins.imaging.line_states import is_unchecked
+from liveoct_plugins.render import shown
+from liveoct_plugins.render.picture import has_stopped
+from liveoct_plugins.render.stream import Stream
 
 if TYPE_CHECKING:
     from liveoct_plugins.console.server import Server

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from liveoct import Mark, Review
-from liveoct_plugins import page
+from liveoct_plugins.render import page
 
 _VALUES = """<p>Values are the mean ± the standard deviation of the pixels that have one, at all depths of the marked
 lines, in the first marked frame.</p>"""

@@ -6,10 +6,10 @@ import time
 from typing import Any
 
 from liveoct import Frame
-from liveoct_plugins.console.painter import Painting
 from liveoct_plugins.console.probe import Probe
-from liveoct_plugins.console.scene import Scene
-from liveoct_plugins.console.view import Request, View
+from liveoct_plugins.render.painter import Painting
+from liveoct_plugins.render.scene import Scene
+from liveoct_plugins.render.view import Request, View
 
 
 class Viewer:

@@ -19,7 +19,7 @@ from liveoct_plugins.attenuation import (
 from liveoct_plugins.attenuation.repeats import Repeats
 from liveoct_plugins.cuda.program import Program, on_card
 from liveoct_plugins.cuda.structure import NoiseFloor, by_frame
-from liveoct_plugins.line_state.states import tissue_surface
+from liveoct_plugins.imaging.line_states import tissue_surface
 
 
 def _floats(*shape: int) -> Any:

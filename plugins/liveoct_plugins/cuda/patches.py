@@ -9,7 +9,7 @@ from liveoct import Description
 from liveoct_plugins.classification import correction, patch_grid, patches
 from liveoct_plugins.cuda.program import Program, on_card
 from liveoct_plugins.cuda.structure import NoiseFloor
-from liveoct_plugins.line_state.states import tissue_surface
+from liveoct_plugins.imaging.line_states import tissue_surface
 
 
 class Patches:

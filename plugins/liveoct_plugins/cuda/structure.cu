@@ -1,4 +1,4 @@
-// structure/columns.py, structure/surface.py and structure/en_face.py. What to make of a column is left to the CPU.
+// imaging/columns.py, structure/surface.py and structure/en_face.py. What to make of a column is left to the CPU.
 
 __device__ inline bool has_data(float power) { return power >= 0 && power < BRIGHTEST; }
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from liveoct import Deferred, Description, Header, read_only
 from liveoct_plugins.cuda.program import Program, on_card
+from liveoct_plugins.imaging import columns, noise
 from liveoct_plugins.line_state import profile, stage
-from liveoct_plugins.structure import columns, en_face, noise, surface, surface_stage
+from liveoct_plugins.structure import en_face, surface, surface_stage
 from liveoct_plugins.structure.tops import find_tops
 
 

@@ -10,8 +10,8 @@ import numpy.typing as npt
 from pydantic import Field
 
 from liveoct import Description, Frame, InputError, RunError, sink
-from liveoct_plugins import picture
 from liveoct_plugins.export.one_file_each import OneFileEach
+from liveoct_plugins.render import picture
 
 LOWEST_DB, DB_PER_COUNT = -150.0, 0.005
 """A count of 0 means no data."""

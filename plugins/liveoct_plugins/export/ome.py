@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from liveoct import sink
+from liveoct_plugins.export.extras import require_extra
 from liveoct_plugins.export.volumes import Volumes
 
 NAMESPACE = "liveoct"
@@ -55,6 +56,10 @@ class OmeTiff(_Ome):
 @sink()
 class OmeZarr(_Ome):
     """OME-NGFF 0.4, with a chunk for each plane."""
+
+    def __post_init__(self) -> None:
+        require_extra("zarr", "zarr", self.path)
+        super().__post_init__()
 
     def _write_out(self) -> None:
         import zarr

@@ -13,12 +13,11 @@ from matplotlib.patches import Patch
 from pydantic import Field
 
 from liveoct import ArraySpec, Axis, Description, Draft, Event, Frame, InputError, RunError, disk_errors, sink
-from liveoct_plugins import picture
-from liveoct_plugins.console import guidance
-from liveoct_plugins.console.stream import Stream
-from liveoct_plugins.console.view import View
-from liveoct_plugins.export.painting import painted
-from liveoct_plugins.line_state.states import is_unchecked
+from liveoct_plugins.imaging.line_states import is_unchecked
+from liveoct_plugins.render import guidance, picture
+from liveoct_plugins.render.blending import painted
+from liveoct_plugins.render.stream import Stream
+from liveoct_plugins.render.view import View
 
 _COLOURS = LinearSegmentedColormap.from_list("liveoct", picture.COLOURS)
 _AXIS_NAMES = {"line": "position", "depth": "depth in air", "bscan": "B-scan"}

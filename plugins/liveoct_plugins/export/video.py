@@ -11,15 +11,15 @@ from PIL import Image, ImageDraw, ImageFont
 from pydantic import Field
 
 from liveoct import Description, Frame, InputError, sink
-from liveoct_plugins import picture
-from liveoct_plugins.console import guidance
-from liveoct_plugins.console.scales import RGB, Scale
-from liveoct_plugins.console.stream import Stream
-from liveoct_plugins.console.view import View
-from liveoct_plugins.export.painting import colour_table, painted
+from liveoct_plugins.export.extras import require_extra
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.streaming import Streaming
-from liveoct_plugins.line_state.states import is_unchecked
+from liveoct_plugins.imaging.line_states import is_unchecked
+from liveoct_plugins.render import guidance, picture
+from liveoct_plugins.render.blending import colour_table, painted
+from liveoct_plugins.render.scales import RGB, Scale
+from liveoct_plugins.render.stream import Stream
+from liveoct_plugins.render.view import View
 
 WIDTH, HEIGHT = 1280, 720
 _BOX = (20, 64, 1080, 656)
@@ -34,6 +34,10 @@ class Mp4(Streaming):
 
     overlay: Annotated[str | None, Field(description="An array, or empty for none. Default: as in the console.")] = None
     fps: Annotated[float, Field(ge=0.1, le=240)] | None = None
+
+    def __post_init__(self) -> None:
+        require_extra("video", "av", self.path)
+        super().__post_init__()
 
     def prepare(self, description: Description) -> None:
         super().prepare(description)

@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import Field
 
 from liveoct import Description, InputError, RunError
-from liveoct_plugins.console.planes import grid_of
 from liveoct_plugins.export.complex_parts import Part, parts_of
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.spool import Spooling
-from liveoct_plugins.geometry import DepthsIn, spacing_mm
+from liveoct_plugins.imaging.geometry import DepthsIn, spacing_mm
+from liveoct_plugins.render.planes import grid_of
 
 _PLACES = ("seq", "volume", "bscan", "repeat")
 

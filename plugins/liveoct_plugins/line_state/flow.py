@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from liveoct_plugins.kernel import f32, kernel
-from liveoct_plugins.line_state.states import State
+from liveoct_plugins.imaging.line_states import State
 from liveoct_plugins.line_state.strips import Strips
+from liveoct_plugins.numerics.kernel import f32, kernel
 
 CELL_MM, MIN_CELL_PX = 0.022, 4
 """A cell is a column wide and this deep, and a window is two cells by two."""

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from liveoct import ArraySpec, Axis, Description, Header, LineFlag, Place, read_only, stage
-from liveoct_plugins.attenuation.optics import optics_of
-from liveoct_plugins.kernel import NAN, brief_kernel, f32, kernel
+from liveoct_plugins.imaging.columns import column_lines, column_means, even_bounds, pitch_or_guess_mm
+from liveoct_plugins.imaging.line_states import NAMES, State, looks_for_flow
+from liveoct_plugins.imaging.noise import NoiseFloor, ignored_depths
+from liveoct_plugins.imaging.optics import optics_of
 from liveoct_plugins.line_state.flow import changed_lines
 from liveoct_plugins.line_state.profile import SHADOW_PX, TOP_PX, Instrument, group_bounds, judge_groups
-from liveoct_plugins.line_state.states import NAMES, State, looks_for_flow
 from liveoct_plugins.line_state.strips import STRIP_MM, Strips, cut_strips, register
-from liveoct_plugins.structure.columns import column_lines, column_means, even_bounds, pitch_or_guess_mm
+from liveoct_plugins.numerics.kernel import NAN, brief_kernel, f32, kernel
 from liveoct_plugins.structure.en_face import slab_mean
-from liveoct_plugins.structure.noise import NoiseFloor, ignored_depths
 
 UNKNOWN = -1
 LEAST_RANGE_MM = 0.6

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liveoct_plugins.kernel import f32, kernel
-from liveoct_plugins.structure.columns import over_floor
+from liveoct_plugins.imaging.columns import over_floor
+from liveoct_plugins.numerics.kernel import f32, kernel
 
 STRIP_MM = 0.5
 """Deeper, multiply scattered light changes with the slightest motion."""

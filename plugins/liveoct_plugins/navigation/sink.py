@@ -10,13 +10,13 @@ import numpy as np
 from pydantic import Field
 
 from liveoct import Description, Frame, InputError, empty, sink
-from liveoct_plugins import picture
-from liveoct_plugins.console.stream import Stream
-from liveoct_plugins.console.view import View
-from liveoct_plugins.geometry import DepthsIn, spacing_mm
-from liveoct_plugins.line_state.states import is_unchecked
+from liveoct_plugins.imaging.geometry import DepthsIn, spacing_mm
+from liveoct_plugins.imaging.line_states import is_unchecked
 from liveoct_plugins.navigation.messages import MAX_SIZE, image_message
 from liveoct_plugins.navigation.server import Server
+from liveoct_plugins.render import picture
+from liveoct_plugins.render.stream import Stream
+from liveoct_plugins.render.view import View
 
 log = logging.getLogger("liveoct")
 

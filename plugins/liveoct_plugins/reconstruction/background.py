@@ -3,7 +3,7 @@
 import numpy as np
 
 from liveoct import System
-from liveoct_plugins.kernel import f32, kernel
+from liveoct_plugins.numerics.kernel import f32, kernel
 from liveoct_plugins.reconstruction.transform import LARGEST_SAMPLE
 
 SMOOTH_DEGREE = 16  # such a polynomial holds about 5 cycles, so only the first 5 depth pixels lose anything

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liveoct_plugins.lanes import LANES
+from liveoct_plugins.numerics.lanes import LANES
 
 _PROBE_DEPTHS = 65  # responses are smooth in depth, so they are computed at a few and interpolated
 

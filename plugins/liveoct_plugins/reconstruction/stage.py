@@ -7,7 +7,7 @@ import numpy as np
 
 import liveoct
 from liveoct import ArraySpec, Description, Header, InputError, LineFlag, stage
-from liveoct_plugins.kernel import f32
+from liveoct_plugins.numerics.kernel import f32
 from liveoct_plugins.reconstruction.background import SMOOTH_DEGREE, count_limits, mean_spectrum, smoothing_basis
 from liveoct_plugins.reconstruction.clipping import clipped_lines, may_clip_unseen
 from liveoct_plugins.reconstruction.transform import Interpolation, Transform, Window

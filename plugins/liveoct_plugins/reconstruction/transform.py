@@ -6,10 +6,9 @@ import numpy as np
 
 import liveoct
 from liveoct import LineFlag, read_only
-from liveoct_plugins import lanes
-from liveoct_plugins.kernel import NAN, f32, kernel
-from liveoct_plugins.lanes import LANES
-from liveoct_plugins.reconstruction import fftw
+from liveoct_plugins.numerics import fftw, lanes
+from liveoct_plugins.numerics.kernel import NAN, f32, kernel
+from liveoct_plugins.numerics.lanes import LANES
 from liveoct_plugins.reconstruction.resampling import Resampling
 
 Window = Literal["hann", "hamming", "blackman", "gauss", "tukey", "none"]

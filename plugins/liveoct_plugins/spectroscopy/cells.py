@@ -6,7 +6,7 @@ import numpy as np
 
 import liveoct
 from liveoct import Axis
-from liveoct_plugins.kernel import NAN, f32, kernel
+from liveoct_plugins.numerics.kernel import NAN, f32, kernel
 
 SIGMAS_IN_A_WIDTH = 5
 CELLS_IN_A_WIDTH = 6

@@ -9,13 +9,14 @@ import numpy as np
 from pydantic import Field
 
 from liveoct import ArraySpec, Description, InputError, stage
-from liveoct_plugins.classification.model import model_for
-from liveoct_plugins.picture import CLASS_COLOURS
+from liveoct_plugins.models.model import model_for
+from liveoct_plugins.models.pca import Pca
+from liveoct_plugins.models.reach import Reach
+from liveoct_plugins.models.svm import Svm
+from liveoct_plugins.render.picture import CLASS_COLOURS
 from liveoct_plugins.spectroscopy import patterns
 from liveoct_plugins.spectroscopy.fitting import Fit, Fitting, Seen
-from liveoct_plugins.spectroscopy.metrics import Metric, Pca, PhasorUm, measured
-from liveoct_plugins.spectroscopy.reach import Reach
-from liveoct_plugins.spectroscopy.svm import Svm
+from liveoct_plugins.spectroscopy.metrics import Metric, PhasorUm, measured
 
 CONTRAST_MARGIN = 1.2
 

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import Field
 
 from liveoct import ArraySpec, validate
-from liveoct_plugins.classification.decision import Part
-from liveoct_plugins.spectroscopy.metrics import Pca
-from liveoct_plugins.spectroscopy.reach import Reach
+from liveoct_plugins.models.decision import Part
+from liveoct_plugins.models.pca import Pca
+from liveoct_plugins.models.reach import Reach
 
 log = logging.getLogger(__name__)
 

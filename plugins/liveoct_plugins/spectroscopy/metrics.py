@@ -1,11 +1,9 @@
 """A few numbers for each spectrum. Spectra are (cell, band), from 0 to 1, at evenly rising wavelengths."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
-
-from liveoct_plugins.classification.decision import Part
 
 Metric = Literal["pca", "com", "sub", "acf", "phasor"]
 PhasorUm = Annotated[float, Field(gt=0, le=1000, description="The w in cos(wk), with k in rad/um.")]
@@ -53,25 +51,3 @@ def measured(metric: Metric, spectra: np.ndarray, wavelengths_nm: np.ndarray, ph
         case "phasor":
             return phasor(spectra, wavelengths_nm, phasor_um)
     return spectra
-
-
-def leading_sign(shape: np.ndarray) -> int:
-    """Of its first large value. It fixes which way an axis points, which is arbitrary and would swap colours."""
-    return -1 if shape[np.argmax(np.abs(shape) >= np.abs(shape).max() / 3)] < 0 else 1
-
-
-class Pca(Part):
-    """A score is the root mean square of what its component adds, and so is the same for any number of bands."""
-
-    mean: list[float]
-    components: list[list[float]]
-
-    @classmethod
-    def fit(cls, values: np.ndarray, components: int) -> Self:
-        from sklearn.decomposition import PCA  # slow, and applying a fit needs none of it
-
-        pca = PCA(min(components, *values.shape), svd_solver="covariance_eigh").fit(values.astype(np.float64))
-        return cls(mean=pca.mean_.tolist(), components=[(row * leading_sign(row)).tolist() for row in pca.components_])
-
-    def scores(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray((values - np.array(self.mean)) @ np.transpose(self.components) / np.sqrt(len(self.mean)))

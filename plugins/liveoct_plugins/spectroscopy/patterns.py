@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from liveoct_plugins.spectroscopy.metrics import leading_sign
+from liveoct_plugins.models.pca import leading_sign
 
 MIN_SPECKLE_WIDTHS = 2.4
 """Halving one cloud leaves centres 1.6 of its standard deviations apart, and a small one may by chance give more."""

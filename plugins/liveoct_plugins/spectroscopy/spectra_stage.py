@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from liveoct import ArraySpec, Axis, Description, Header, InputError, stage
-from liveoct_plugins.kernel import f32
-from liveoct_plugins.line_state.states import tissue_surface
+from liveoct_plugins.imaging.line_states import tissue_surface
+from liveoct_plugins.imaging.noise import NoiseFloor, ignored_depths
+from liveoct_plugins.numerics.kernel import f32
 from liveoct_plugins.reconstruction.background import smoothing_basis
 from liveoct_plugins.reconstruction.stage import Reconstruct
 from liveoct_plugins.spectroscopy.cells import Cells, level_each, scale_each
 from liveoct_plugins.spectroscopy.windows import Windows
-from liveoct_plugins.structure.noise import NoiseFloor, ignored_depths
 
 UNCALIBRATED_UM_A_LINE = 169 / 51
 """The paper's, so that the smoothing spans as many lines as there."""

@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from liveoct import ArraySpec, Axis, Description, stage
+from liveoct_plugins.models.pca import Pca
 from liveoct_plugins.spectroscopy import patterns
 from liveoct_plugins.spectroscopy.fitting import Fitting, Seen
 from liveoct_plugins.spectroscopy.metrics import (
     ACF_LEVELS,
-    Pca,
     PhasorUm,
     acf_widths,
     centre_of_mass,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import liveoct
-from liveoct_plugins.kernel import f32, kernel
-from liveoct_plugins.reconstruction import fftw
+from liveoct_plugins.numerics import fftw
+from liveoct_plugins.numerics.kernel import f32, kernel
 
 BLOCK = 4
 """Windows in one call of FFTW."""

@@ -9,9 +9,9 @@ from pydantic import Field
 
 import liveoct
 from liveoct import ArraySpec, Deferred, Description, Header, InputError, Place, stage
-from liveoct_plugins.kernel import NAN, brief_kernel, f32
-from liveoct_plugins.line_state.states import NAMES, State, is_unchecked
-from liveoct_plugins.picture import as_real
+from liveoct_plugins.imaging.line_states import NAMES, State, is_unchecked
+from liveoct_plugins.numerics.kernel import NAN, brief_kernel, f32
+from liveoct_plugins.render.picture import as_real
 
 MAX_MAP_PIXELS = 64_000_000
 Depth = Annotated[float, Field(ge=0, le=100_000)]

@@ -6,9 +6,9 @@ mirror, which lets a thinner layer and a lower step pass, and skin's is rough, w
 
 import numpy as np
 
-from liveoct_plugins.attenuation.optics import Optics, sensitivity
-from liveoct_plugins.kernel import f32, fast_log, kernel
-from liveoct_plugins.structure.columns import highest, mean_of
+from liveoct_plugins.imaging.columns import highest, mean_of
+from liveoct_plugins.imaging.optics import Optics, sensitivity
+from liveoct_plugins.numerics.kernel import f32, fast_log, kernel
 
 MAX_FLUID_PER_MM = 2.0
 """Grey matter takes more, so it stays the surface although white matter steps up beneath it."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from liveoct_plugins.kernel import NAN, f32, kernel
-from liveoct_plugins.structure.columns import BRIGHTEST, has_data
+from liveoct_plugins.imaging.columns import BRIGHTEST, has_data
+from liveoct_plugins.numerics.kernel import NAN, f32, kernel
 from liveoct_plugins.structure.tops import Search
 
 NEIGHBOURS = 2

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from liveoct import Description, stage
-from liveoct_plugins.kernel import f32, kernel
-from liveoct_plugins.structure.columns import column_means
-from liveoct_plugins.structure.noise import NoiseFloor, ignored_depths
+from liveoct_plugins.imaging.columns import column_means
+from liveoct_plugins.imaging.noise import NoiseFloor, ignored_depths
+from liveoct_plugins.numerics.kernel import f32, kernel
 from liveoct_plugins.structure.surface import MAX_JUMP_THICKNESSES, find_edges, starts_by_line, without_outliers
 from liveoct_plugins.structure.tops import Search, find_tops, search_for
 

@@ -10,9 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from liveoct import Description
-from liveoct_plugins.attenuation.optics import Optics, optics_of
-from liveoct_plugins.kernel import f32, fast_log, kernel
-from liveoct_plugins.structure.columns import (
+from liveoct_plugins.imaging.columns import (
     column_lines,
     even_bounds,
     highest,
@@ -22,6 +20,8 @@ from liveoct_plugins.structure.columns import (
     pitch_or_guess_mm,
     running_minimum,
 )
+from liveoct_plugins.imaging.optics import Optics, optics_of
+from liveoct_plugins.numerics.kernel import f32, fast_log, kernel
 from liveoct_plugins.structure.fluid import step_under_fluid
 
 MAX_CANDIDATES = 10

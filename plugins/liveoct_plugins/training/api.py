@@ -12,8 +12,8 @@ from typing import Any, Literal, NamedTuple, cast
 import numpy as np
 
 from liveoct import Draft, InputError, Pipeline, System, disk_errors, note_input, tracks_files, whole_files
-from liveoct_plugins.classification.decision import softmax
-from liveoct_plugins.classification.model import MAX_CLASSES, PRESET_OF, Method, Model
+from liveoct_plugins.models.decision import softmax
+from liveoct_plugins.models.model import MAX_CLASSES, PRESET_OF, Method, Model
 from liveoct_plugins.training import report as reports
 from liveoct_plugins.training.labels import Row, read_labels
 from liveoct_plugins.training.learning import Learner, balanced, likeliest_scale

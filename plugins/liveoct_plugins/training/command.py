@@ -39,7 +39,7 @@ def train(
     force: ForceOption = False,
 ) -> None:
     """Fit a tissue classifier to labelled scans, and validate it on subjects that it has not seen."""
-    from liveoct_plugins.classification.model import PRESET_OF
+    from liveoct_plugins.models.model import PRESET_OF
     from liveoct_plugins.training import api  # imports Numba, which --help can do without
 
     options: dict[str, Any] = {"size": size, "steps": steps or api.STEPS, "folds": folds, "seed": seed, "force": force}

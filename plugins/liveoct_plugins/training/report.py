@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from liveoct_plugins import page, picture
+from liveoct_plugins.render import page, picture
 
 NOT_VALIDATED = "Nothing was validated: all scans are of one subject, so none could be left out."
 _NOTES = """<p>Sensitivity and specificity are means over subjects, of each class against the rest, and leave unknowns

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.svm import SVC
 
-from liveoct_plugins.spectroscopy.metrics import Pca
-from liveoct_plugins.spectroscopy.reach import Reach
-from liveoct_plugins.spectroscopy.svm import DEGREE, Svm
+from liveoct_plugins.models.pca import Pca
+from liveoct_plugins.models.reach import Reach
+from liveoct_plugins.models.svm import DEGREE, Svm
 from liveoct_plugins.training.learning import balanced
 
 PENALTY = 0.05

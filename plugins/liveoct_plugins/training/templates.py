@@ -7,9 +7,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from liveoct import InputError
-from liveoct_plugins.classification.decision import Limits
 from liveoct_plugins.classification.signature import signature_errors
 from liveoct_plugins.classification.templates import Matcher, Technique, Templates
+from liveoct_plugins.models.decision import Limits
 from liveoct_plugins.training.learning import balanced, likeliest_scale
 
 PERIOD_EDGES_UM = np.geomspace(4, 1000, 41)

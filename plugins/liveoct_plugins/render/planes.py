@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from liveoct import ArraySpec, Axis, Description, Frame
-from liveoct_plugins import picture
-from liveoct_plugins.console.scales import RGB, in_palette
+from liveoct_plugins.render import picture
+from liveoct_plugins.render.scales import RGB, in_palette
 
 OF_THE_IMAGE = ("intensity", "surface", "line_flags", "line_state")
 _NOT_DRAWN = (*OF_THE_IMAGE, "spectra", "repeat_shift")

@@ -16,8 +16,8 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 _OPTIONS: dict[str, Any] = {"forceinline": True, "error_model": "numpy", "fastmath": _FAST_MATH}
 
 # Numba's cache looks only at a kernel's own file, and would serve old code after a change to one that it calls.
-_SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-_STAMP = zlib.crc32(b"".join(source for source in _SOURCES if b"plugins.kernel" in source or b"numba" in source))
+_SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+_STAMP = zlib.crc32(b"".join(source for source in _SOURCES if b"plugins.numerics" in source or b"numba" in source))
 
 f32 = np.float32
 """Wraps constants: a Python float would widen a loop to float64, and halve its speed."""

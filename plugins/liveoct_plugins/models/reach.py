@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import PositiveFloat, model_validator
 
-from liveoct_plugins.classification.decision import Part
+from liveoct_plugins.models.decision import Part
 
 MARGIN = 1.4
 """Times the distance within which 99% of a class's spectra lay."""

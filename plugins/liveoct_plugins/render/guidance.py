@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from liveoct import Description, Frame
-from liveoct_plugins.geometry import usable_depths
-from liveoct_plugins.line_state.states import ADVICE, NAMES, State, is_unchecked
+from liveoct_plugins.imaging.geometry import usable_depths
+from liveoct_plugins.imaging.line_states import ADVICE, NAMES, State, is_unchecked
 
 MIN_SHARE = 0.02
 """Of the lines, for a reason to be told in large letters. Air is told only where there is little else."""

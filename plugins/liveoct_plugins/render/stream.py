@@ -1,11 +1,11 @@
 """What the console knows of a stream: its planes, their scales, and which of them a view means."""
 
 from liveoct import ArraySpec, Description, Frame
-from liveoct_plugins import picture
-from liveoct_plugins.console.planes import OF_THE_IMAGE, Grid, Plane, grid_of, is_spectra, planes_of
-from liveoct_plugins.console.scales import Scale, Scales
-from liveoct_plugins.console.view import View
-from liveoct_plugins.line_state.states import NAMES
+from liveoct_plugins.imaging.line_states import NAMES
+from liveoct_plugins.render import picture
+from liveoct_plugins.render.planes import OF_THE_IMAGE, Grid, Plane, grid_of, is_spectra, planes_of
+from liveoct_plugins.render.scales import Scale, Scales
+from liveoct_plugins.render.view import View
 
 _FIRST_OVERLAYS = ("tissue_class", "spectral_cluster", "spectral_rgb", *picture.OVERLAYS)
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import Field, PositiveFloat, ValidationError, model_validator
 
 from liveoct import ArraySpec, Description, InputError
-from liveoct_plugins.classification.decision import Limits, Part, specs_for
-from liveoct_plugins.classification.setup import Setup, first_difference, setup_of
-from liveoct_plugins.spectroscopy.svm import Svm
+from liveoct_plugins.models.decision import Limits, Part, specs_for
+from liveoct_plugins.models.setup import Setup, first_difference, setup_of
+from liveoct_plugins.models.svm import Svm
 
 Method = Literal["fourier", "periodicity", "combined", "optical", "cnn", "svm"]
 PRESET_OF = dict.fromkeys(get_args(Method), "breast") | {"optical": "brain", "cnn": "brain", "svm": "spectroscopy"}

@@ -3,8 +3,8 @@
 import numpy as np
 
 from liveoct import Description
-from liveoct_plugins.kernel import f32, kernel
-from liveoct_plugins.structure.columns import column_means
+from liveoct_plugins.imaging.columns import column_means
+from liveoct_plugins.numerics.kernel import f32, kernel
 
 TILE = 16
 _MAX_TILE_ROWS = 32

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
-from liveoct_plugins.picture import DISCLAIMER
+from liveoct_plugins.render.picture import DISCLAIMER
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

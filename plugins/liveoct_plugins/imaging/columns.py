@@ -3,7 +3,7 @@
 import numpy as np
 
 from liveoct import Description
-from liveoct_plugins.kernel import f32, inlined, kernel
+from liveoct_plugins.numerics.kernel import f32, inlined, kernel
 
 COLUMN_UM = 48.0
 COLUMN_LINES = (4, 32)

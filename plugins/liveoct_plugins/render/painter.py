@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from liveoct import UNCORRECTED, Axis, Event, Frame, LineFlag
-from liveoct_plugins import picture
-from liveoct_plugins.console import guidance, shown
-from liveoct_plugins.console.planes import OF_THE_IMAGE, Plane
-from liveoct_plugins.console.scales import Scale
-from liveoct_plugins.console.scene import Result, Scene
-from liveoct_plugins.console.view import View
-from liveoct_plugins.line_state.states import State, is_unchecked
+from liveoct_plugins.imaging.line_states import State, is_unchecked
+from liveoct_plugins.render import guidance, picture, shown
+from liveoct_plugins.render.planes import OF_THE_IMAGE, Plane
+from liveoct_plugins.render.scales import Scale
+from liveoct_plugins.render.scene import Result, Scene
+from liveoct_plugins.render.view import View
 
 MAX_LINES = 2048
 MAX_SIDE_PIXELS = 1024

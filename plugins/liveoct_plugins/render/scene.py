@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from liveoct import Frame
-from liveoct_plugins.console.stream import Stream
+from liveoct_plugins.render.stream import Stream
 
 
 class Result(NamedTuple):

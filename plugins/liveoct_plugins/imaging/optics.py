@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from liveoct import System
-from liveoct_plugins.kernel import kernel
+from liveoct_plugins.numerics.kernel import kernel
 
 
 class Optics(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from liveoct_plugins.classification.decision import Part
-from liveoct_plugins.spectroscopy.metrics import Pca
-from liveoct_plugins.spectroscopy.reach import Reach
+from liveoct_plugins.models.decision import Part
+from liveoct_plugins.models.pca import Pca
+from liveoct_plugins.models.reach import Reach
 
 DEGREE = 3
 _BLOCK_CELLS = 512

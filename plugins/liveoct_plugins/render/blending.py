@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 
 from liveoct import Frame
-from liveoct_plugins.console.painter import Painting
-from liveoct_plugins.console.scales import RGB
-from liveoct_plugins.console.scene import Scene
-from liveoct_plugins.console.stream import Stream
-from liveoct_plugins.console.view import View
+from liveoct_plugins.render.painter import Painting
+from liveoct_plugins.render.scales import RGB
+from liveoct_plugins.render.scene import Scene
+from liveoct_plugins.render.stream import Stream
+from liveoct_plugins.render.view import View
 
 OPACITY, CLASS_OPACITY = 0.85, 0.65
 LEAST_BRIGHTNESS = 0.25

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from liveoct import ArraySpec, Layer
-from liveoct_plugins import picture
-from liveoct_plugins.line_state.states import NAMES
+from liveoct_plugins.imaging.line_states import NAMES
+from liveoct_plugins.render import picture
 
 POWER = "counts^2"
 MAP_RANGE_DB = 25

@@ -1,0 +1,1 @@
+"""Model files and their checks, for classification and spectroscopy alike."""

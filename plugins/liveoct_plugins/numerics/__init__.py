@@ -1,0 +1,1 @@
+"""Helpers for Numba kernels: how they are compiled, vectors of sixteen, and the FFT."""
