@@ -22,8 +22,20 @@ from liveoct.recording.shown import Layer, shown_event
 from liveoct.recording.writer import RecordingWriter
 from liveoct.sdk.deferred import Deferred
 from liveoct.sdk.packages import installed
-from liveoct.sdk.plugin import Sink, Source, SourceItem, Wishes, reader, sink, source, stage
+from liveoct.sdk.plugin import Sink, Wishes, reader, sink, source, stage
 from liveoct.sdk.settings import parse_assignments, validate
+from liveoct.sdk.sources import (
+    Closable,
+    HasCompleteness,
+    HasEvents,
+    HasGaps,
+    HasIdentity,
+    HasSpan,
+    Seekable,
+    Source,
+    SourceItem,
+    WarmsUp,
+)
 from liveoct.sdk.threads import thread_budget
 from liveoct.session.api import info, process, run
 from liveoct.session.client import Remote, connect
@@ -43,6 +55,7 @@ __all__ = [
     "UNCORRECTED",
     "ArraySpec",
     "Axis",
+    "Closable",
     "Deferred",
     "Description",
     "Draft",
@@ -51,6 +64,11 @@ __all__ = [
     "Frame",
     "FrameError",
     "Gap",
+    "HasCompleteness",
+    "HasEvents",
+    "HasGaps",
+    "HasIdentity",
+    "HasSpan",
     "Header",
     "InputError",
     "Layer",
@@ -68,11 +86,13 @@ __all__ = [
     "Run",
     "RunError",
     "Scan",
+    "Seekable",
     "Sink",
     "Source",
     "SourceItem",
     "Stacker",
     "System",
+    "WarmsUp",
     "Wishes",
     "as_cell",
     "beside",

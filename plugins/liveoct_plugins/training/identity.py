@@ -29,7 +29,7 @@ class Owners:
 
 def signs_of(feed: Feed) -> list[Hashable]:
     """What a copy has too, in any format: each recording's start, and the frames at the ends and in the middle."""
-    signs: list[Hashable] = list(getattr(feed.source, "identity", ()))
+    signs: list[Hashable] = list(feed.identity)
     if not feed.can_seek:
         return signs
     first, last = feed.span

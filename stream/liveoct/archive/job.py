@@ -136,7 +136,7 @@ class Job:
         with open_source(self.source, system, split_settings(settings)[0]) as feed:
             first = next(iter(feed), Frame(Header(), {}))
             content = _digest({"system": feed.description.system.model_dump()}, first.arrays)
-            is_whole = getattr(feed.source, "complete", True)
+            is_whole = feed.complete
         stamps = [_stamp(self.source)]
         if (
             self.recipe.options.get("bookmarks") is not None

@@ -73,7 +73,7 @@ class Acquisition:
             with self.feed, ExitStack() as closing:
                 closing.callback(lambda: setattr(self, "closing_since_s", time.monotonic()))
                 if not self.lossless or self.feed.plugin.self_paced:
-                    getattr(self.feed.source, "warm_up", lambda _: None)(self._description.frame_period_s)
+                    self.feed.warm_up(self._description.frame_period_s)
                 channel.tell({"type": "hello"})
                 self.go.wait()
                 self._deadline_s = time.monotonic() + (self._pace.seconds or float("inf"))

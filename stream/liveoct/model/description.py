@@ -133,7 +133,8 @@ class Description(BaseModel):
     decoded: bool = False
     """Skipped lines are gone and images are linear, so a replay must not do either again."""
     pipeline: dict[str, Any] = Field(default_factory=dict)
-    """The stages and their settings, as a record. Nothing is ever loaded from it."""
+    """The stages and their settings. A `recorded` replay loads its stages from this: installed ones, and those in
+    the files that the user names."""
 
     @property
     def simulated(self) -> bool:

@@ -1,20 +1,18 @@
 """The plugin API: the decorators that turn functions and classes into stages, sinks and sources."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar, get_args
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from liveoct.model.description import ArraySpec, Description
 from liveoct.model.errors import InputError, suggest
-from liveoct.model.frame import Event, Frame, Gap, Header
-from liveoct.model.system import System
+from liveoct.model.frame import Frame, Header
 from liveoct.sdk.packages import is_trusted
 
 Target = TypeVar("Target", bound=Callable[..., Any])
@@ -24,27 +22,9 @@ Link = Literal["every", "fresh", "newest"]
 Compute = Literal["cpu", "cuda"]
 RunIn = Literal["thread", "process"]
 Takes = Literal["raw", "results", "all"] | tuple[str, ...]
-SourceItem = np.ndarray | Mapping[str, np.ndarray] | Frame | Gap | Description | Event | None
 
 _ATTRIBUTE = "__liveoct__"
 _HOOKS = ("on_status", "on_event", "write_aside")
-
-
-class Source(Protocol):
-    """What `@source` and `@reader` classes provide.
-
-    They may also have `close()`, and `warm_up(frame_period_s)`, which is called before a paced run. With
-    `frames_from(number)`, a pass that begins at that frame, a reader's file can be paused and sought in.
-    """
-
-    def open(self, system: System) -> Description:
-        """Called once, with the user's system file. An exception stops the run before it starts."""
-
-    def frames(self) -> Iterator[SourceItem]:
-        """One pass over the data: raw arrays (or several by name, or whole frames), gaps and changes.
-
-        A device yields None while it waits, so that the run can be stopped. An exception ends the run.
-        """
 
 
 class Sink(Protocol):

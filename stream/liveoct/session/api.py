@@ -12,7 +12,7 @@ from liveoct.files.file_use import note_input, tracks_files
 from liveoct.files.outputs import check_output
 from liveoct.model.description import Description
 from liveoct.model.errors import InputError, suggest
-from liveoct.model.frame import Event, Frame, Gap
+from liveoct.model.frame import Frame, Gap
 from liveoct.model.system import System
 from liveoct.pipeline.pipeline import Pipeline
 from liveoct.pipeline.recorded import recorded_pipeline
@@ -153,7 +153,7 @@ def _marked(feed: Feed, around: int) -> list[Span]:
         note_input(review_path_of(path))
         marks = [(mark.first_frame, mark.last_frame) for mark in Review(timeline_of(feed, path)).marks]
     else:
-        events: list[Event] = getattr(feed.source, "events", list)()
+        events = feed.noted_events()
         marks = [(event.seq, event.seq) for event in events if event.kind == "bookmark"]
     if around < 0 or not marks:
         raise InputError(f"{feed.name} has no bookmarks, or under 0 frames around them are asked for; give a range")
@@ -170,7 +170,7 @@ def info(path: PathLike, system: SystemLike = None, settings: Mapping[str, Any] 
             frames += isinstance(event, Frame)
             if isinstance(event, Gap):
                 gaps.append(event._asdict())
-        events: list[Event] = getattr(feed.source, "events", list)()
+        events = feed.noted_events()
     carried = description.system.model_dump(exclude={"version", "source"})
     return {
         "frames": frames,
@@ -178,7 +178,7 @@ def info(path: PathLike, system: SystemLike = None, settings: Mapping[str, Any] 
         "samples": description.samples,
         "dtype": description.dtype,
         "gaps": gaps,
-        "complete": getattr(feed.source, "complete", True),
+        "complete": feed.complete,
         "simulated": description.simulated,
         "frame_period_s": description.frame_period_s,
         "depth_pitch_um": description.depth_pitch_mm and description.depth_pitch_mm * 1000,

@@ -11,7 +11,7 @@ from liveoct.model.description import Description
 from liveoct.model.errors import RunError
 from liveoct.model.frame import Frame, Gap, Header
 from liveoct.model.scan_pattern import Pattern
-from liveoct.sdk.plugin import SourceItem
+from liveoct.sdk.sources import SourceItem
 
 log = logging.getLogger("liveoct")
 

@@ -9,7 +9,7 @@ from liveoct.model.description import Description
 from liveoct.model.errors import InputError
 from liveoct.model.frame import Frame, Header, read_only
 from liveoct.model.system import Scan, System
-from liveoct.sdk.plugin import SourceItem
+from liveoct.sdk.sources import SourceItem
 
 ASSUMED_RANGE_DB = 50.0
 """From black to white, as scanners usually show their images."""

@@ -17,7 +17,19 @@ from liveoct.model.frame import Event, Frame, Gap, Header, Place, read_only
 from liveoct.model.scan_pattern import Pattern
 from liveoct.model.system import System
 from liveoct.model.table_types import MAX_SAMPLES
-from liveoct.sdk.plugin import Plugin, Source, SourceItem
+from liveoct.sdk.plugin import Plugin
+from liveoct.sdk.sources import (
+    Closable,
+    HasCompleteness,
+    HasEvents,
+    HasGaps,
+    HasIdentity,
+    HasSpan,
+    Seekable,
+    Source,
+    SourceItem,
+    WarmsUp,
+)
 from liveoct.sources.assembly import Assembler, assembled_description
 from liveoct.sources.decoding import (
     check_keys_apply,
@@ -66,7 +78,7 @@ class Feed:
                 self._carried = assembled_description(self._opened, self._pattern)
                 if self._carried.frames == 0:
                     raise InputError(f"{name} has too few lines for one sweep; check lines and lag_lines in [scan]")
-            self.has_index = plugin.kind == "reader" and hasattr(source, "frames_from") and not self._pattern
+            self.has_index = plugin.kind == "reader" and isinstance(source, Seekable) and not self._pattern
             self.description = self._describe(self._carried, version=0)
             # A recording has been through this check, and must keep opening. Only a new k table is news.
             is_new = not self._opened.decoded or (system.has_k_table and merged.content == "spectra")
@@ -97,7 +109,7 @@ class Feed:
         return sliced(self, index)
 
     def __len__(self) -> int:
-        if not self.description.frames and not hasattr(self.source, "span"):
+        if not self.description.frames and not isinstance(self.source, HasSpan):
             raise TypeError(f"{self.name} has no end, and so no length")
         return self.span[1] + 1 - self.span[0]
 
@@ -172,7 +184,8 @@ class Feed:
             else:
                 yield from one_way
         finally:  # a device is disarmed now, and not when the collector comes
-            getattr(items, "close", lambda: None)()
+            if isinstance(items, Closable):
+                items.close()
 
     @property
     def _must_copy(self) -> bool:
@@ -182,12 +195,37 @@ class Feed:
     @property
     def span(self) -> tuple[int, int]:
         """The numbers of a file's first and last frame."""
-        return getattr(self.source, "span", (0, (self.description.frames or 1) - 1))
+        if isinstance(self.source, HasSpan):
+            return self.source.span
+        return 0, (self.description.frames or 1) - 1
+
+    @property
+    def complete(self) -> bool:
+        """False if the file is known to be cut short."""
+        return self.source.complete if isinstance(self.source, HasCompleteness) else True
+
+    @property
+    def identity(self) -> list[str]:
+        """What tells its scan from others, if the source knows."""
+        return list(self.source.identity) if isinstance(self.source, HasIdentity) else []
+
+    def noted_events(self) -> list[Event]:
+        """The bookmarks, changes and faults that the file notes."""
+        return list(self.source.events()) if isinstance(self.source, HasEvents) else []
+
+    def noted_gaps(self) -> list[Gap]:
+        """The gaps that are known without reading the frames."""
+        return list(self.source.gaps()) if isinstance(self.source, HasGaps) else []
+
+    def warm_up(self, frame_period_s: float | None) -> None:
+        if isinstance(self.source, WarmsUp):
+            self.source.warm_up(frame_period_s)
 
     def close(self) -> None:
         """A pass that is under way ends first, so that a device is disarmed before it is closed."""
         with ExitStack() as undo:
-            undo.callback(getattr(self.source, "close", lambda: None))
+            if isinstance(self.source, Closable):
+                undo.callback(self.source.close)
             for items in list(self._passes):
                 if not items.gi_running:  # type: ignore[attr-defined]
                     undo.callback(items.close)

@@ -16,8 +16,8 @@ from liveoct.model.description import Description
 from liveoct.model.errors import InputError, RunError
 from liveoct.model.frame import Event, Frame, Gap
 from liveoct.model.system import System
-from liveoct.sdk.plugin import SourceItem
 from liveoct.sdk.settings import validate
+from liveoct.sdk.sources import SourceItem
 
 AHEAD = 4
 """Items asked for in advance, so that a device is read while its last frame is on its way."""

@@ -18,8 +18,9 @@ from liveoct.model.description import Description
 from liveoct.model.errors import InputError, one_line, suggest
 from liveoct.model.system import System
 from liveoct.sdk import packages
-from liveoct.sdk.plugin import Plugin, Source, plugin_of, source
+from liveoct.sdk.plugin import Plugin, plugin_of, source
 from liveoct.sdk.settings import validate
+from liveoct.sdk.sources import Source
 from liveoct.sources.feed import Feed, check_frame_size
 from liveoct.sources.isolated import IsolatedSource
 from liveoct.sources.system_file import load_system, make_system

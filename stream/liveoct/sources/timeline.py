@@ -13,11 +13,11 @@ _MAX_TEXT_CHARACTERS = 120  # but for bookmarks, which are whole
 
 def timeline_of(feed: Feed, path: Path) -> dict[str, Any]:
     """Of a feed that can be sought in. `path` is its file, resolved."""
-    source, kinds = feed.source, dict[str, list[dict[str, Any]]]()
-    for gap in getattr(source, "gaps", list)():
+    kinds: dict[str, list[dict[str, Any]]] = {}
+    for gap in feed.noted_gaps():
         event = {"kind": "gap", "seq": gap.first_seq, "frames": gap.frames, "text": gap.cause}
         kinds.setdefault("gap", []).append(event)
-    for kind, data, seq, utc_ns in getattr(source, "events", list)():
+    for kind, data, seq, utc_ns in feed.noted_events():
         text = str(data.get("text", ""))[: None if kind == "bookmark" else _MAX_TEXT_CHARACTERS]
         details = {key: data[key] for key in ("site", "lines") if key in data}
         kinds.setdefault(kind, []).append({"kind": kind, "seq": seq, "utc_ns": utc_ns, "text": text, **details})
@@ -28,7 +28,7 @@ def timeline_of(feed: Feed, path: Path) -> dict[str, Any]:
         "path": str(path),
         "first": first,
         "last": last,
-        "identity": getattr(source, "identity", None) or _checksums(feed),
+        "identity": feed.identity or _checksums(feed),
         "events": events,
     }
 
