@@ -1,4 +1,4 @@
-"""Print the accuracy table of docs/methods.md. The test scans must be in ../shared/data."""
+"""Print the accuracy table of docs/methods/attenuation.md. The test scans must be in ../shared/data."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Print the table of random scenes in docs/surgical-field.md."""
+"""Print the table of random scenes in docs/methods/surgical-field.md."""
 
 import argparse
 import sys

@@ -23,11 +23,11 @@ def failures(source="simulator", pipeline="structure", **options):
 
 
 def test_the_guide():
-    real, rehearsal = blocks("toml", "docs/scanner.md")
+    real, rehearsal = blocks("toml", "docs/guides/connect-a-scanner.md")
     assert liveoct.load_system(write("real.toml", real)).galvo.limit_v == 3
     write("scanner.toml", rehearsal)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    script = "\n".join(blocks("sh", "docs/scanner.md"))
+    script = "\n".join(blocks("sh", "docs/guides/connect-a-scanner.md", "docs/guides/calibrate.md"))
     ran = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, env=os.environ | {"PATH": path})
     assert ran.returncode == 0 and "Ready." in ran.stdout, ran.stdout + ran.stderr
     assert liveoct.load_system("calibrated.toml").source == liveoct.load_system("scanner.toml").source

@@ -20,7 +20,7 @@ def address():
 @pytest.fixture
 def send(address):
     """Starts the manual's sender, with these changes to its text."""
-    (code,), started = blocks("python", "docs/scanner.md"), []
+    (code,), started = blocks("python", "docs/reference/drivers.md"), []
     assert len(code.splitlines()) < 40
 
     def send(old="", new=""):

@@ -12,7 +12,9 @@ from support import ROOT, blocks, cli, pictures, start, write
 
 @pytest.mark.parametrize(
     "code",
-    blocks("python", "README.md", "docs/plugins.md", "docs/surgical-field.md"),
+    blocks(
+        "python", "README.md", "docs/reference/api.md", "docs/reference/plugins.md", "docs/methods/surgical-field.md"
+    ),
     ids=lambda code: code.split()[-1],
 )
 def test_python_examples(code):
@@ -20,7 +22,7 @@ def test_python_examples(code):
 
 
 def test_the_notebook_example(monkeypatch):
-    (code,) = blocks("python", "docs/reading.md")
+    (code,) = blocks("python", "docs/reference/reading.md")
     monkeypatch.setenv("MPLBACKEND", "agg")
     liveoct.process("simulator", liveoct.Pipeline(), settings={"source.lines": 128}, frames=20, out="case.mcap")
     names = runpy.run_path(str(write("example.py", code)))
@@ -31,15 +33,14 @@ def test_the_notebook_example(monkeypatch):
 
 def test_the_pipeline_file_example():
     write("shadow.py", blocks("python", "README.md")[0].partition("pipeline =")[0])
-    results = liveoct.process("simulator", write("chain.toml", blocks("toml", "docs/files.md")[0]), frames=1)
+    results = liveoct.process(
+        "simulator", write("chain.toml", blocks("toml", "docs/reference/pipelines.md")[0]), frames=1
+    )
     assert {"shadow", "deep_map", "en_face"} <= set(results)
 
 
 def test_every_setting_and_key_is_documented():
-    text = "".join(
-        (ROOT / "docs" / page).read_text(encoding="utf-8")
-        for page in ("files.md", "commands.md", "scanner.md", "spectroscopy.md")
-    )
+    text = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*/*.md"))
     plugins = [
         step.plugin
         for name in ("brain", "breast", "onnx", "spectroscopy")
@@ -54,7 +55,10 @@ def test_every_setting_and_key_is_documented():
 
 
 def test_the_tutorial():
-    (code,), (starting, adding, removing) = blocks("python", "docs/tutorial.md"), blocks("sh", "docs/tutorial.md")
+    (code,), (starting, adding, removing) = (
+        blocks("python", "docs/guides/write-a-stage.md"),
+        blocks("sh", "docs/guides/write-a-stage.md"),
+    )
 
     def type_in(commands):
         for command in commands.splitlines():

@@ -1,1 +1,1 @@
-"""Cameras, digitisers and galvos. None has met real hardware: docs/scanner.md says what each was tested against."""
+"""Cameras, digitisers and galvos. None has met real hardware: docs/reference/drivers.md says how each was tested."""

@@ -26,7 +26,7 @@ Pixels = Annotated[int, Field(ge=1, le=8192)]
 
 
 class Card(BaseModel):
-    """docs/classification.md explains each key. Pairs are depth, then lines."""
+    """docs/reference/models.md explains each key. Pairs are depth, then lines."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 

@@ -68,7 +68,7 @@ class Galvo(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 class System(BaseModel):
-    """An instrument and its calibration, with all tables read in. docs/files.md explains each key."""
+    """An instrument and its calibration, with all tables read in. docs/reference/system-files.md explains each key."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, arbitrary_types_allowed=True)
 

@@ -28,7 +28,7 @@ _HOOKS = ("on_status", "on_event", "write_aside")
 
 
 class Sink(Protocol):
-    """What `@sink` classes provide. docs/plugins.md lists the optional methods."""
+    """What `@sink` classes provide. docs/reference/plugins.md lists the optional methods."""
 
     def prepare(self, description: Description) -> None:
         """Called before the first frame and at each change. At the start, an exception stops the run."""
