@@ -21,6 +21,7 @@ from liveoct.recording.review import Mark, Review
 from liveoct.recording.shown import Layer, shown_event
 from liveoct.recording.writer import RecordingWriter
 from liveoct.sdk.deferred import Deferred
+from liveoct.sdk.drawing import DescribedFrame
 from liveoct.sdk.packages import installed
 from liveoct.sdk.plugin import Sink, Wishes, reader, sink, source, stage
 from liveoct.sdk.settings import parse_assignments, validate
@@ -37,10 +38,12 @@ from liveoct.sdk.sources import (
     WarmsUp,
 )
 from liveoct.sdk.threads import thread_budget
-from liveoct.session.api import info, process, run
+from liveoct.session.api import info, process, run, stream
 from liveoct.session.client import Remote, connect
-from liveoct.session.results import Results, Stacker
+from liveoct.session.results import Results
 from liveoct.session.run import Run
+from liveoct.session.stacking import Stacker
+from liveoct.session.streaming import Stream
 from liveoct.sources.assembly import SYNC
 from liveoct.sources.decoding import ASSUMED_RANGE_DB
 from liveoct.sources.feed import Feed
@@ -57,6 +60,7 @@ __all__ = [
     "Axis",
     "Closable",
     "Deferred",
+    "DescribedFrame",
     "Description",
     "Draft",
     "Event",
@@ -91,6 +95,7 @@ __all__ = [
     "Source",
     "SourceItem",
     "Stacker",
+    "Stream",
     "System",
     "WarmsUp",
     "Wishes",
@@ -124,6 +129,7 @@ __all__ = [
     "source",
     "split_settings",
     "stage",
+    "stream",
     "thread_budget",
     "tracks_files",
     "unused_path",

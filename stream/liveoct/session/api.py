@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,9 +21,10 @@ from liveoct.recording.review import Review, review_path_of
 from liveoct.sdk import packages
 from liveoct.sdk.plugin import Compute
 from liveoct.session.case import Case
-from liveoct.session.controller import ALSO, CONSOLE, NAVIGATION, OUTPUT, RECORDER, Options
+from liveoct.session.controller import ALSO, CONSOLE, NAVIGATION, OUTPUT, RECORDER, STREAM, Options
 from liveoct.session.results import Collect, Results
 from liveoct.session.run import Run
+from liveoct.session.streaming import Handover, Stream
 from liveoct.sources.feed import Feed
 from liveoct.sources.opening import is_recording, open_source, split_settings
 from liveoct.sources.selection import Span
@@ -106,28 +108,15 @@ def process(
     its review marks, with so many on each side. `progress` is told the frames done, and their total if it is known.
     `also` is a sink.
     """
-    _check_positive(frames=frames)
-    kind, chosen = writer_for(out) if out else "", None
-    file = {"path": check_output(out, force, source), "overwrite": force} if out else None
+    job = _Job(source, pipeline, system, settings or {}, plugins, compute, keys)
     results = Results(Description(lines=0, samples=0, dtype=""))
-
-    def with_sinks(chain: Pipeline, feed: Feed) -> Pipeline:
-        nonlocal chosen
-        marked = [] if bookmarks is None else _marked(feed, bookmarks)
-        chosen = feed.select([*ranges, *marked]) if ranges or marked else None
-        results.description, chain = feed.description, chain.with_sink(also, ALSO) if also else chain
-        if file:
-            return chain.with_sink(
-                kind, OUTPUT, settings=file, takes="all" if finding.find(kind, "sink").records else None
-            )
-        return chain.with_sink(Collect, OUTPUT, settings={"into": results})
-
-    feed, chain, follows = _configured(source, pipeline, with_sinks, system, settings, plugins)
-    chain = chain.with_settings({f"{name}.live": False for name, step in chain.steps.items() if step.records})
-    options = Options(True, compute, keys=Path(keys) if keys else None, follows=follows)
-    loop = feed.plugin.endless and frames is not None and not chosen
-    total = frames if loop else min(filter(None, (frames, chosen, feed.description.frames)), default=None)
-    with Run(feed, chain, Pace("max", loop, frames), options) as running:
+    sinks = _sinks_for(out, force, also, source)
+    if not out:
+        sinks[OUTPUT] = {"use": Collect, "settings": {"into": results}}
+    running, total = _start_offline(job, _Choice(frames, ranges, bookmarks), sinks)
+    with running:
+        if out:
+            results.description = running.description
         done = False
         while not done:
             done = running.wait(_PROGRESS_PERIOD_S)
@@ -135,6 +124,87 @@ def process(
                 progress(running.report()["sinks"][OUTPUT]["processed"], total)
     results.report = running.report()
     return results
+
+
+@tracks_files
+def stream(
+    source: Any,
+    pipeline: PathLike | Pipeline = "structure",
+    *,
+    out: PathLike | None = None,
+    system: SystemLike = None,
+    settings: Mapping[str, Any] | None = None,
+    compute: Compute = "cpu",
+    plugins: Sequence[PathLike] = (),
+    keys: PathLike | None = None,
+    frames: int | None = None,
+    ranges: Sequence[Span] = (),
+    bookmarks: int | None = None,
+    force: bool = False,
+    progress: Callable[[int, int | None], object] | None = None,
+    also: Callable[..., Any] | None = None,
+) -> Stream:
+    """Put every frame through the pipeline, and yield the results frame by frame, in constant memory.
+
+    The arguments are those of `process`. The file `out` is written besides, if the stream is read to its end.
+    """
+    job = _Job(source, pipeline, system, settings or {}, plugins, compute, keys)
+    handover = Handover()
+    sinks = _sinks_for(out, force, also, source) | {STREAM: handover.sink_table()}
+    running, total = _start_offline(job, _Choice(frames, ranges, bookmarks), sinks)
+    return Stream(running, handover, progress, total)
+
+
+@dataclass(frozen=True)
+class _Job:
+    source: Any
+    pipeline: PathLike | Pipeline
+    system: SystemLike
+    settings: Mapping[str, Any]
+    plugins: Sequence[PathLike]
+    compute: Compute
+    keys: PathLike | None
+
+
+@dataclass(frozen=True)
+class _Choice:
+    frames: int | None
+    ranges: Sequence[Span]
+    bookmarks: int | None
+
+
+def _sinks_for(
+    out: PathLike | None, force: bool, also: Callable[..., Any] | None, source: Any
+) -> dict[str, dict[str, Any]]:
+    sinks: dict[str, dict[str, Any]] = {}
+    if also:
+        sinks[ALSO] = {"use": also}
+    if out:
+        writer = writer_for(out)
+        file = {"path": check_output(out, force, source), "overwrite": force}
+        takes = "all" if finding.find(writer, "sink").records else None
+        sinks[OUTPUT] = {"use": writer, "settings": file, "takes": takes}
+    return sinks
+
+
+def _start_offline(job: _Job, choice: _Choice, sinks: dict[str, dict[str, Any]]) -> tuple[Run, int | None]:
+    _check_positive(frames=choice.frames)
+    chosen, frames = None, choice.frames
+
+    def with_sinks(chain: Pipeline, feed: Feed) -> Pipeline:
+        nonlocal chosen
+        marked = [] if choice.bookmarks is None else _marked(feed, choice.bookmarks)
+        chosen = feed.select([*choice.ranges, *marked]) if choice.ranges or marked else None
+        for name, table in sinks.items():
+            chain = chain.with_sink(name=name, **table)
+        return chain
+
+    feed, chain, follows = _configured(job.source, job.pipeline, with_sinks, job.system, job.settings, job.plugins)
+    chain = chain.with_settings({f"{name}.live": False for name, step in chain.steps.items() if step.records})
+    options = Options(True, job.compute, keys=Path(job.keys) if job.keys else None, follows=follows)
+    loop = feed.plugin.endless and frames is not None and not chosen
+    total = frames if loop else min(filter(None, (frames, chosen, feed.description.frames)), default=None)
+    return Run(feed, chain, Pace("max", loop, frames), options), total
 
 
 def writer_for(out: PathLike) -> str:

@@ -38,6 +38,7 @@ from liveoct.sources.system_file import load_system
 log = logging.getLogger("liveoct")
 
 CONSOLE, RECORDER, OUTPUT, NAVIGATION, ALSO = "console", "recorder", "output", "igtl", "summary"
+STREAM = "stream"
 MAX_BOOKMARK_CHARACTERS = 2000
 _COMMANDS = [name for name in vars(Controls) if not name.startswith("_")]
 _POLL_S = 0.01
@@ -322,7 +323,7 @@ class Controller:
         for name, old in self.pipeline.steps.items():
             new = pipeline.steps.get(name)
             same = new and ((old.use, repr(old.settings)) == (new.use, repr(new.settings)) or _share_a_file(old, new))
-            if old.plugin.kind == "sink" and (name in (CONSOLE, OUTPUT, NAVIGATION, ALSO) or same):
+            if old.plugin.kind == "sink" and (name in (CONSOLE, OUTPUT, NAVIGATION, ALSO, STREAM) or same):
                 kept[name] = old
         for name in pipeline.steps.keys() - kept.keys() - {RECORDER}:
             self._check_free(pipeline.steps[name])

@@ -54,7 +54,7 @@ class Run(Controls):
             if options.watch:
                 self._extras.enter_context(Watcher(self._controller))
         except BaseException:
-            self._stop()
+            self.abandon()
             raise
         self._extras.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
@@ -78,10 +78,21 @@ class Run(Controls):
 
     def close(self) -> None:
         """Stop acquiring, and finish all files. Raises `RunError` if the source failed or data were lost."""
-        self._stop()
+        self.abandon()
         monitor = self._hub.monitor
         if problems := list(monitor.faults.values()) if self._strict else monitor.losses():
             raise RunError(problems[0])
+
+    def abandon(self) -> None:
+        """As `close`, but it raises nothing."""
+        self._hub.stop()
+        with self._extras:
+            _wait_for(self._hub.ended, None)
+
+    @property
+    def has_faults(self) -> bool:
+        """Whether the source, a stage or a sink has failed at any time."""
+        return bool(self._hub.monitor.faults)
 
     def __enter__(self) -> "Run":
         return self
@@ -90,15 +101,10 @@ class Run(Controls):
         if error is None:
             self.close()
         else:
-            self._stop()
+            self.abandon()
 
     def _command(self, command: str, **arguments: Any) -> Reply:
         return self._controller.execute(command, arguments, Path.cwd())
-
-    def _stop(self) -> None:
-        self._hub.stop()
-        with self._extras:
-            _wait_for(self._hub.ended, None)
 
 
 def _wait_for(event: threading.Event, timeout_s: float | None) -> bool:
