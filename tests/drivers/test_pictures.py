@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from pydicom import Dataset
 from pydicom.uid import DeflatedExplicitVRLittleEndian, RLELossless
+from scipy import ndimage
 
 import liveoct
 from lab_files import IN_DB, counts_in, description_of, dicom, fringes, tissue
@@ -55,6 +56,42 @@ def test_what_is_drawn_on_a_picture_or_is_transparent_has_no_data(caplog):
     Image.fromarray(pixels).save("a.png")
     assert_allclose(counts_in("a.png"), [expected], atol=0.02)
     assert "drawn on it" in caplog.text
+
+
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_a_white_border_has_no_data_and_white_tissue_that_touches_it_stays(name, turns, caplog):
+    pixels, (row, column) = tissue(40, lines=160), np.indices((96, 160))
+    pixels[50:60, :30] = 255
+    is_border = (row < 12 - column / 10) | (column < 2)
+    Image.fromarray(np.rot90(np.where(is_border, np.uint8(255), pixels), turns)).save(name, quality=90)
+    is_unknown = np.rot90(np.isnan(counts_in(name)[0]), -turns)
+    assert is_unknown[is_border].all() and not is_unknown[~ndimage.binary_dilation(is_border)].any()
+    assert "white border" in caplog.text
+
+
+def test_white_tissue_and_glints_that_touch_an_edge_are_no_border():
+    pixels = tissue(40, lines=160)
+    pixels[:24, :50] = np.minimum(330 - 8 * np.arange(24), 255)[:, None]  # it fades from a corner
+    pixels[:24, 50:60] = np.linspace(240, 140, 10)
+    pixels[:, 80:90] = pixels[:30, -4:-1] = pixels[60:70, -40:] = 255
+    Image.fromarray(pixels).save("a.png")
+    assert_array_equal(counts_in("a.png"), [pixels])
+
+
+def test_real_borders_get_no_surface_and_no_value_and_real_glare_stays(data):
+    paths = sorted(data.glob("retina/*/*.jpeg"))
+    for path in paths:
+        with Image.open(path) as image:
+            pixels = np.asarray(image)
+        is_unknown = np.isnan(counts_in(path)[0])
+        assert is_unknown[:30][pixels[:30] > 240].all() and is_unknown[-100:][pixels[-100:] > 240].all(), path
+        assert not is_unknown[80:-50, 8:-8].any(), path
+    assert len(paths) == 31
+    results = liveoct.process(paths[0], "attenuation", system=data / "retina/system.toml")
+    assert np.nanmin(results["surface"]) > 100 and np.isnan(results["attenuation"][0, :, :100]).all()
+    assert np.isfinite(results["surface"]).mean() > 0.95
+    assert np.isfinite(counts_in(data / "kidney/114.jpg")).all()
 
 
 def test_a_jpeg_may_have_noise_in_its_colours_and_is_turned_as_it_says():

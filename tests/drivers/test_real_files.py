@@ -67,11 +67,16 @@ def picture(path):
         return np.asarray(image)
 
 
+def below_its_border(pixels):
+    """NaN down to the first dark pixel of each column."""
+    return np.where(np.arange(len(pixels))[:, None] <= (pixels < 128).argmax(axis=0), np.nan, pixels)
+
+
 @pytest.mark.parametrize(
     ("name", "frames", "last"),
     [
         ("finger", 12, lambda folder: picture(folder / "1012.png")),
-        ("retina", 31, lambda folder: picture(folder / "NORMAL/NORMAL-9053621-1.jpeg")),
+        ("retina", 31, lambda folder: below_its_border(picture(folder / "NORMAL/NORMAL-9053621-1.jpeg"))),
         ("kidney", 4, lambda folder: picture(folder / "181.jpg")),
         ("hanging-drop", 1, lambda folder: np.loadtxt(folder / "day1_100.dat", delimiter=",")),
         ("brain-patches", 16, lambda folder: tifffile.imread(folder / "patches.tif")[-1]),

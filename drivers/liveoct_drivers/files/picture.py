@@ -9,6 +9,7 @@ import numpy as np
 from liveoct import Description, InputError, System, frames_shape, reader
 from liveoct.stored.axes import AxesSetting, ChannelSetting
 from liveoct_drivers.files.base import FileReader
+from liveoct_drivers.files.borders import without_white_border
 from liveoct_drivers.files.pixels import grey_of, rows_are_depths, upright, upright_pair
 from liveoct_drivers.files.scales import as_picture, picture_content
 
@@ -48,7 +49,8 @@ class Picture(FileReader):
                 raise InputError(f"{where} is an animation; save its frames as a TIFF stack, or in a folder")
             self._orientation = image.getexif().get(_EXIF_ORIENTATION, 1) if self._format == "JPEG" else 1
             shape = upright_pair((image.height, image.width), self._orientation)
-        self._is_turned = rows_are_depths(self._axes, shape, system, picture_content(system), where)
+        self._content = picture_content(system)
+        self._is_turned = rows_are_depths(self._axes, shape, system, self._content, where)
         _, lines, samples = frames_shape(shape[::-1] if self._is_turned else shape, dtype, where)
         return as_picture(Description(frames=1, lines=lines, samples=samples, dtype=dtype.name), system, self._frame)
 
@@ -57,7 +59,10 @@ class Picture(FileReader):
             yield self._frame()
 
     def _frame(self) -> np.ndarray:
-        grey = upright(grey_of(self._pixels(), self._channel, str(self._path)), self._orientation)
+        pixels, where = self._pixels(), str(self._path)
+        grey = upright(grey_of(pixels, self._channel, where), self._orientation)
+        if self._content != "spectra":
+            grey = without_white_border(grey, np.iinfo(pixels.dtype).max, where)
         return grey.T if self._is_turned else grey
 
     def _pixels(self) -> np.ndarray:
