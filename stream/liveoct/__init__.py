@@ -23,7 +23,7 @@ from liveoct.recording.writer import RecordingWriter
 from liveoct.sdk.deferred import Deferred
 from liveoct.sdk.drawing import DescribedFrame
 from liveoct.sdk.packages import installed
-from liveoct.sdk.plugin import Sink, Wishes, reader, sink, source, stage
+from liveoct.sdk.plugin import Sink, reader, sink, source, stage
 from liveoct.sdk.settings import parse_assignments, validate
 from liveoct.sdk.sources import (
     Closable,
@@ -37,6 +37,7 @@ from liveoct.sdk.sources import (
     SourceItem,
     WarmsUp,
 )
+from liveoct.sdk.subscription import Wishes
 from liveoct.sdk.threads import thread_budget
 from liveoct.session.api import info, process, run, stream
 from liveoct.session.client import Remote, connect

@@ -69,7 +69,9 @@ def check_stage(
     checks += ["keeps its shapes", "leaves the unknown unknown"] + ["has no hidden memory"] * (
         step.plugin.memory == "none"
     )
-    return Passed(tuple(checks), report["stages"][name]["cost_ms"], scan.description.lines, scan.description.samples)
+    return Passed(
+        tuple(checks), report["stages"][name]["cost_ms"] or 0.0, scan.description.lines, scan.description.samples
+    )
 
 
 def check_source(source: Any, settings: Mapping[str, Any] | None = None, system: str | Path | None = None) -> Passed:

@@ -141,10 +141,10 @@ def test_a_cpu_stage_in_the_middle():
 
 
 def test_images_stay_on_the_card_unless_they_are_wanted(monkeypatch):
-    from liveoct.engine.cuda import Batch
+    from liveoct.engine import cuda
 
-    downloads, shown, all_through, download = [], [], threading.Event(), Batch._download
-    monkeypatch.setattr(Batch, "_download", lambda *arguments: downloads.append(1) or download(*arguments))
+    downloads, shown, all_through, download = [], [], threading.Event(), cuda._download
+    monkeypatch.setattr(cuda, "_download", lambda *arguments: downloads.append(1) or download(*arguments))
 
     @sink(takes=("surface", "en_face"))
     class Every:

@@ -13,6 +13,7 @@ from liveoct.engine.counters import Counters
 from liveoct.engine.link import Link, routes_of
 from liveoct.engine.plan import plan_workers
 from liveoct.engine.schedule import Schedule
+from liveoct.ipc.messages import Outcome
 from liveoct.pipeline.wiring import wire
 
 MS = 1_000_000
@@ -60,7 +61,7 @@ class Play:
         configure(schedule, pipeline)
         self.asides, display = [], schedule.links[-1].display
         if wishes:
-            display.wish(wishes)
+            display.subscribe(wishes)
         self.arrays, self.versions = defaultdict(list), defaultdict(list)
         self.taken, self.ages_ms, self.copies = defaultdict(list), defaultdict(list), defaultdict(list)
         self.gaps, self.most_bytes, free_ns = defaultdict(list), 0, defaultdict(int)
@@ -77,7 +78,7 @@ class Play:
             else:
                 link, copy, seq = done
                 name = link.worker.name
-                schedule.finish(link, copy, seq, [("processed", now, 0)], {f"{name}/{name}": ARRAY}, now)
+                schedule.finish(link, copy, seq, [Outcome("processed", now)], {f"{name}/{name}": ARRAY}, now)
             for index, (copy, entry, arrays) in enumerate(schedule.dispatch(now)):
                 link, header = entry.route.link, entry.header
                 name = link.worker.name
@@ -245,5 +246,5 @@ def test_a_slow_result_comes_aside_with_its_own_image_and_does_not_slow_the_pict
 def test_the_volume_that_is_kept_for_a_display_is_bounded(monkeypatch):
     monkeypatch.setattr("liveoct.engine.display.MAX_SHELF_BYTES", 10 * ARRAY.nbytes)
     display = choosy(1, Wishes(("image",), keeps_volume=True), frames=30).schedule.links[-1].display
-    display.wish(Wishes(("image",), keeps_volume=True, bscans=tuple(range(30))))
+    display.subscribe(Wishes(("image",), keeps_volume=True, bscans=tuple(range(30))))
     assert [aside.header.seq for aside in display.take_due()] == list(range(20, 30))

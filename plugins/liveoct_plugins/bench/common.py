@@ -3,7 +3,7 @@
 import itertools
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from statistics import median
 from typing import Any, TypeVar
@@ -64,7 +64,7 @@ def medians(pairs: Sequence[tuple[float, float]]) -> dict[str, float]:
     }
 
 
-def report_of(feed: liveoct.Feed, pipeline: str | liveoct.Pipeline, **options: Any) -> dict[str, Any]:
+def report_of(feed: liveoct.Feed, pipeline: str | liveoct.Pipeline, **options: Any) -> Mapping[str, Any]:
     """Of a headless run, which must have had no fault."""
     with liveoct.run(feed, pipeline, headless=True, **options) as running:
         running.wait()

@@ -22,6 +22,7 @@ from liveoct.archive.api import process_all
 from liveoct.cli import ctl as ctl_cli
 from liveoct.cli import plugins as plugins_cli
 from liveoct.cli import terminal
+from liveoct.engine.status import Report
 from liveoct.files.drafts import Draft
 from liveoct.files.file_use import FileUse
 from liveoct.files.outputs import split_name
@@ -291,7 +292,7 @@ def _attend(running: Run, save: Callable[[Any], object], stay: bool) -> None:
         print(_summary(running.report()))
 
 
-def _summary(report: dict[str, Any]) -> str:
+def _summary(report: Report) -> str:
     counts = {key: report[key] for key in ("recorded", "lost")}
     counts |= {key: max((s[key] for s in report["stages"].values()), default=0) for key in ("skipped", "failed")}
     extras = "".join(f", {count} {key}" for key, count in counts.items() if count)

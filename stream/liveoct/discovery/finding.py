@@ -1,5 +1,6 @@
 """Finding plugins. Other people's code is looked at in a process of its own, since importing it can crash or hang."""
 
+import dataclasses
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import or_
@@ -12,6 +13,7 @@ from pydantic import BaseModel, create_model
 from liveoct.discovery import loading
 from liveoct.files.text import beside
 from liveoct.ipc.child import Child, ChildError
+from liveoct.ipc.messages import Message, as_array
 from liveoct.model.description import ArraySpec
 from liveoct.model.errors import InputError
 from liveoct.sdk.packages import is_trusted
@@ -20,7 +22,33 @@ from liveoct.sdk.plugin import Kind, Parameter, Plugin, plugin_of
 LOOK_TIMEOUT_S = 60.0
 MAX_FILE_BYTES = 4_000_000
 MAX_FILES = 200
+_PLAIN_FIELDS = {own.name for own in dataclasses.fields(Plugin)} - {"kind", "target", "gives", "recognises"}
 _JSON_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
+
+
+@dataclass
+class Look(Message):
+    """Asks a child process what a plugin declares."""
+
+    reference: str
+    kind: Kind
+    text: np.ndarray
+
+
+@dataclass
+class Declaration(Message):
+    fields: dict[str, Any]
+    """Those of `Plugin` that are plain data."""
+    gives: dict[str, dict[str, Any]]
+    """Only the fields of each spec that the plugin has set."""
+    parameters: tuple[Parameter, ...]
+    hook_names: list[str]
+    settings_schema: dict[str, Any]
+    summary: str
+    files: tuple[str, ...]
+    texts: dict[str, np.ndarray]
+    """Of those files, if they are few and small enough to keep."""
+    code: str
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,37 +58,36 @@ class Foreign(Plugin):
     reference: str
     text: bytes | None
     """Its file as it was, so that a restart runs the same code."""
-    files: tuple[str, ...]
-    declared: dict[str, Any] = field(repr=False)
+    declared: Declaration = field(repr=False)
 
     @property
     def code(self) -> str:
-        return str(self.declared["code"])
+        return self.declared.code
 
     @property
     def code_files(self) -> tuple[Path, ...]:
-        modules, own = tuple(map(Path, self.files)), loading.file_of(self.reference)
+        modules, own = tuple(map(Path, self.declared.files)), loading.file_of(self.reference)
         return (own, *modules) if own else modules
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        return dict(self.declared["schema"])
+        return self.declared.settings_schema
 
     @property
     def summary(self) -> str:
-        return str(self.declared["summary"])
+        return self.declared.summary
 
     @cached_property
-    def hooks(self) -> frozenset[str]:
-        return frozenset(self.declared["hooks"])
+    def hook_names(self) -> frozenset[str]:
+        return frozenset(self.declared.hook_names)
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
-        return tuple(Parameter(*parameter) for parameter in self.declared["parameters"])
+        return self.declared.parameters
 
     def code_on_disk(self) -> str:
         path = loading.file_of(self.reference)
-        return loading.digest(loading.content_of(path) if path else None, self.files)
+        return loading.digest(loading.content_of(path) if path else None, self.declared.files)
 
     def _settings_model(self, no_default: Any) -> type[BaseModel]:
         fields: dict[str, Any] = {}
@@ -97,25 +124,24 @@ def find(reference: Any, kind: Kind) -> Plugin:
     return known
 
 
-def declaration(reference: str, kind: Kind, text: bytes | None) -> dict[str, Any]:
+def declaration(look: Look) -> Declaration:
     """What `Foreign` is made from. This runs in the other process."""
-    plugin = loading.load(reference, kind, text)
-    files = loading.own_modules(plugin, reference)
+    text = look.text.tobytes()
+    plugin = loading.load(look.reference, look.kind, text)
+    files = loading.own_modules(plugin, look.reference)
     texts = {file: loading.content_of(file) for file in files if file.endswith(".py")}
     can_be_kept = len(texts) <= MAX_FILES and sum(map(len, texts.values())) <= MAX_FILE_BYTES
-    plain: tuple[str, ...] = ("memory", "cuda", "takes", "link", "run_in", "lingers", "self_paced", "endless")
-    plain += ("records", "image", "last_resort")
-    return {
-        "fields": {key: getattr(plugin, key) for key in plain},
-        "gives": {name: spec.model_dump(exclude_unset=True) for name, spec in plugin.gives.items()},
-        "parameters": plugin.parameters if kind == "stage" else (),
-        "hooks": sorted(plugin.hooks),
-        "schema": plugin.schema,
-        "summary": plugin.summary,
-        "files": files,
-        "texts": {file: np.frombuffer(text, np.uint8) for file, text in texts.items()} if can_be_kept else {},
-        "code": loading.digest(text, files),
-    }
+    return Declaration(
+        fields={key: value for key, value in vars(plugin).items() if key in _PLAIN_FIELDS},
+        gives={name: spec.model_dump(exclude_unset=True) for name, spec in plugin.gives.items()},
+        parameters=plugin.parameters if look.kind == "stage" else (),
+        hook_names=sorted(plugin.hook_names),
+        settings_schema=plugin.schema,
+        summary=plugin.summary,
+        files=tuple(files),
+        texts={file: as_array(text) for file, text in texts.items()} if can_be_kept else {},
+        code=loading.digest(text, files),
+    )
 
 
 def _look_at(reference: str, kind: Kind) -> Foreign:
@@ -127,14 +153,13 @@ def _look_at(reference: str, kind: Kind) -> Foreign:
             raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB; keep data in other files")
         text = path.read_bytes()
     try:
-        with Child() as child:
-            request = {"type": "look", "use": reference, "kind": kind, **Child.carrying(text)}
-            declared = child.ask(request, LOOK_TIMEOUT_S)[0]
+        with Child([Declaration]) as child:
+            declared, _ = child.ask(Look(reference, kind, as_array(text)), LOOK_TIMEOUT_S)
     except ChildError as error:
         raise InputError(f"{path or reference} can't be loaded: {error.with_place()}; correct it") from None
-    fields: dict[str, Any] = {
-        key: tuple(value) if isinstance(value, list) else value for key, value in declared["fields"].items()
+    assert isinstance(declared, Declaration)
+    plain: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value for key, value in declared.fields.items()
     }
-    gives = {name: ArraySpec.model_validate(spec) for name, spec in declared["gives"].items()}
-    files = tuple(declared["files"])
-    return Foreign(kind, Foreign, gives, **fields, reference=reference, text=text, files=files, declared=declared)
+    gives = {name: ArraySpec.model_validate(spec) for name, spec in declared.gives.items()}
+    return Foreign(kind, Foreign, gives, **plain, reference=reference, text=text, declared=declared)

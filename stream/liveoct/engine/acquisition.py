@@ -9,10 +9,11 @@ from typing import Literal
 
 import numpy as np
 
-from liveoct.engine.worker import fault_message
 from liveoct.ipc.channel import Channel
+from liveoct.ipc.faults import fault_of
+from liveoct.ipc.messages import Hello, Message
 from liveoct.model.description import Description
-from liveoct.model.frame import Event, Frame, Gap
+from liveoct.model.frame import Event, Frame, Gap, Header
 from liveoct.pipeline.wiring import SOURCE, key_of
 from liveoct.sources.feed import Feed
 from liveoct.sources.numbering import Numbering
@@ -30,6 +31,35 @@ class Pace:
     loop: bool = False
     frames: int | None = None
     seconds: float | None = None
+
+
+@dataclass
+class Acquired(Message):
+    header: Header
+    lines: int
+    stuck: bool
+    """A scanner has given the same data twice."""
+    shown: bool
+    """False for a frame of a replay that only runs the stages up to the one that was sought."""
+
+
+@dataclass
+class Lost(Message):
+    gap: Gap
+    counts: bool
+    """False where frames were left out on purpose, or are passed again after a seek."""
+
+
+@dataclass
+class Redescribed(Message):
+    description: Description
+
+
+@dataclass
+class Trouble(Message):
+    """A source's own alarm, which lasts until its next frame."""
+
+    text: str
 
 
 class Acquisition:
@@ -74,13 +104,13 @@ class Acquisition:
                 closing.callback(lambda: setattr(self, "closing_since_s", time.monotonic()))
                 if not self.lossless or self.feed.plugin.self_paced:
                     self.feed.warm_up(self._description.frame_period_s)
-                channel.tell({"type": "hello"})
+                channel.tell(Hello())
                 self.go.wait()
                 self._deadline_s = time.monotonic() + (self._pace.seconds or float("inf"))
                 self._acquire()
         except (Exception, SystemExit) as error:
             if not (self._stopped.is_set() and self._following):
-                channel.tell(fault_message(SOURCE, error))
+                channel.tell(fault_of(SOURCE, error))
         finally:
             self.playback = None  # it refers back to this, and a cycle would keep frames in memory
 
@@ -120,21 +150,21 @@ class Acquisition:
             self.playback.note(own, item, shown)
         if isinstance(item, Description):
             self._description = self.paced(item)
-            self._channel.tell({"type": "describe", "description": self._description})
+            self._channel.tell(Redescribed(self._description))
         elif isinstance(item, Event) and item.kind == "trouble":
-            self._channel.tell({"type": "trouble", "text": str(item.data["text"])})
+            self._channel.tell(Trouble(str(item.data["text"])))
         elif isinstance(item, Event):
             self._following = True  # a stop in the middle of it is no fault
             self.on_event(item)
             self._following = False
         elif isinstance(item, Gap):
-            self._channel.tell({"type": "gap", "gap": item, "counts": shown and item.cause != NOT_SELECTED})
+            self._channel.tell(Lost(item, counts=shown and item.cause != NOT_SELECTED))
         elif isinstance(item, Frame):
             raw = item[self._description.raw_name]
             # Real noise never repeats, so one line tells a stuck buffer from a still sample.
             stuck = self.feed.plugin.self_paced and np.array_equal(raw[-1], self._last_line)
             header = item.header._replace(monotonic_ns=time.monotonic_ns())
-            message = {"type": "frame", "header": header, "stuck": stuck, "lines": len(raw), "shown": shown}
+            message = Acquired(header, len(raw), stuck, shown)
             self._channel.send([(message, {key_of(SOURCE, name): array for name, array in item.arrays.items()})])
             self._frames, self._last_line, self._recorded_ns = self._frames + shown, raw[-1], item.header.monotonic_ns
 

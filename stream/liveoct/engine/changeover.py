@@ -12,7 +12,7 @@ from liveoct.engine.config import Config
 from liveoct.engine.hub import Hub
 from liveoct.engine.link import Link, Route
 from liveoct.ipc import wire
-from liveoct.ipc.channel import Letter
+from liveoct.ipc.messages import Forget, Letter, Process
 from liveoct.ipc.wire import Arrays
 from liveoct.model.description import Description
 from liveoct.model.errors import InputError, RunError
@@ -61,7 +61,8 @@ class Changeover:
                 excused = any(s is base.pipeline.steps.get(s.name) and hub.monitor.is_failing(s.name) for s in steps)
                 tried = None if excused else self._try(route, results)
                 results[route.link] = tried or {}
-                untried += [route.worker.name] * (tried is None)
+                if tried is None:
+                    untried.append(route.worker.name)
             self._compiled |= {
                 wired.step.plugin for route in new for wired in route.worker.steps if wired.step.plugin.trusted
             }
@@ -77,7 +78,7 @@ class Changeover:
                     hub.announce("change", text=text, config_version=final.version, pipeline=final.record)
                 return final.version
 
-            remark = f"; {', '.join(untried)} could not be tried first" * bool(untried)
+            remark = f"; {', '.join(untried)} could not be tried first" if untried else ""
             return {"config_version": hub.call(switch), "text": text + remark}
         finally:
             with suppress(RunError):
@@ -115,10 +116,10 @@ class Changeover:
         if (inputs := self._inputs(route, results)) is None:
             return None
         assert self._hub.latest
-        message = {"type": "frame", "header": self._hub.latest[0], "returns": route.link.returns}
+        message = Process(self._hub.latest[0], route.all_returns())
         send = partial(self._supervisor.send, message=message, arrays=inputs)
         answers = self._wait(self._hub.call(partial(self._supervisor.ask, route.link, send)))
-        forget = partial(self._supervisor.send, message={"type": "forget"})
+        forget = partial(self._supervisor.send, message=Forget())
         self._wait(self._hub.call(partial(self._supervisor.ask, route.link, forget)))
         return answers[0][1]
 
@@ -129,7 +130,7 @@ class Changeover:
         deadline_s = time.monotonic() + _INPUT_WAIT_S + 2 * cycle_s
         for link in running:
             given = {key for wired in link.worker.steps for key in wired.writes.values()}
-            link.returns = sorted({*link.returns, *(given & route.needs)})
+            self._hub.call(partial(link.also_return, given & route.needs))
         while self._hub.latest and time.monotonic() < deadline_s:
             sources = [self._hub.latest[1], *(results.get(link, link.latest) for link in route.parents)]
             inputs = {key: array for arrays in sources for key, array in arrays.items() if key in route.needs}

@@ -5,17 +5,22 @@ import json
 import os
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import zmq
 
 from liveoct.discovery import finding, loading
-from liveoct.engine.worker import Worker, fault_message
-from liveoct.ipc import wire
-from liveoct.ipc.channel import Letter, Socket
+from liveoct.engine.worker import Worker
+from liveoct.ipc import messages
+from liveoct.ipc.channel import Socket
+from liveoct.ipc.faults import fault_of
+from liveoct.ipc.messages import Letter
 from liveoct.ipc.sockets import MessageSocket
-from liveoct.sources import isolated
+from liveoct.sources import isolated, isolated_messages
+
+_ORDERS = (*messages.ORDERS, *isolated_messages.ORDERS, finding.Look)
 
 
 class Parent:
@@ -29,13 +34,13 @@ class Parent:
 
     def send(self, letters: list[Letter]) -> None:
         for letter in letters:
-            self._port.send(*letter)
+            self._port.post(*letter)
 
     def receive(self) -> list[Letter]:
         letters, self.unread = self.unread, []
         while not letters:
             self._port.socket.poll()
-            letters = [(message, arrays) for _, message, arrays in self._port.receive()]
+            letters = [(message, arrays) for _, message, arrays in self._port.letters(_ORDERS)]
         return letters
 
     def close(self) -> None:
@@ -57,27 +62,26 @@ def main() -> None:
             Path("/proc/self/oom_score_adj").write_text("1000")
     with zmq.Context() as context:
         parent = Parent(context, order["endpoint"], order["identity"].encode())
-        parent.send([({"type": "hello"}, {})])
+        parent.send([(messages.Hello(), {})])
         parent.unread = parent.receive()
         first = parent.unread[0][0]
         try:
-            if first["type"] == "look":
-                declared = finding.declaration(first["use"], first["kind"], first["text"].tobytes())
-                parent.send([({"type": "look", **declared}, {})])
-            elif first["type"] == "open":
-                isolated.serve(parent)
-            else:
-                _pin_code(first["steps"], Path(order["trace"]).parent)
+            if isinstance(first, finding.Look):
+                parent.send([(finding.declaration(first), {})])
+            elif isinstance(first, messages.Load):
+                _pin_code(first.steps, Path(order["trace"]).parent)
                 Worker(parent).serve()
+            else:
+                isolated.serve(parent)
         except BaseException as error:
-            parent.send([(fault_message("", error), {})])
+            parent.send([(fault_of("", error), {})])
         parent.close()
 
 
-def _pin_code(steps: dict[str, wire.Message], scratch: Path) -> None:
+def _pin_code(steps: Sequence[messages.StepOrder], scratch: Path) -> None:
     """A restart runs the code that was loaded, although its files may have been edited since."""
-    texts = {file: text.tobytes() for step in steps.values() for file, text in step["texts"].items()}
+    texts = {file: text.tobytes() for step in steps for file, text in step.texts.items()}
     loading.pin(texts)
-    texts |= {str(path): step["text"].tobytes() for step in steps.values() if (path := loading.file_of(step["use"]))}
+    texts |= {str(path): step.text.tobytes() for step in steps if (path := loading.file_of(step.use))}
     if any(text != loading.content_of(file) for file, text in texts.items()):
         os.environ["NUMBA_CACHE_DIR"] = str(scratch)  # or it would keep the old code under the new file's date

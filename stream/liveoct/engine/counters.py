@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+
+from liveoct.engine.status import StepReport
 
 _BINS_PER_E = 100  # bins 1% wide, so that memory stays flat however long the run is
 
@@ -27,13 +28,13 @@ class Counters:
             self.failed += 1
         else:
             self.processed += 1
-            self._cost_ms = cost_ms + self._cost_ms * (self.processed > 2)  # the first frame may have compiled
+            if self.processed == 2:  # the first frame may have compiled
+                self._cost_ms = 0.0
+            self._cost_ms += cost_ms
             self._latency_bins[round(_BINS_PER_E * math.log(max(latency_ms, 1e-3)))] += 1
             self._max_latency_ms = max(self._max_latency_ms, latency_ms)
 
-    def report(self, acquired: int = 0) -> dict[str, Any]:
-        shares = {"p50": 0.5, "p99": 0.99}
-        latency_ms = {name: self._percentile_ms(share) for name, share in shares.items()}
+    def report(self, acquired: int = 0) -> StepReport:
         return {
             "processed": self.processed,
             "skipped": self.skipped,
@@ -41,7 +42,11 @@ class Counters:
             "absent": max(acquired - self.offered, 0),
             "restarts": self.restarts,
             "cost_ms": round(self._cost_ms / max(self.processed - 1, 1), 4) if self.processed else None,
-            "latency_ms": latency_ms | {"max": round(self._max_latency_ms, 3) if self.processed else None},
+            "latency_ms": {
+                "p50": self._percentile_ms(0.5),
+                "p99": self._percentile_ms(0.99),
+                "max": round(self._max_latency_ms, 3) if self.processed else None,
+            },
         }
 
     def _percentile_ms(self, share: float) -> float | None:

@@ -3,7 +3,7 @@
 import pkgutil
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -26,12 +26,28 @@ _pinning = threading.Lock()
 _this_thread = threading.local()
 
 
+class OnCard(Deferred):
+    """One frame's array in the GPU's memory, which is downloaded if a CPU takes it."""
+
+    def __init__(self, batch: Any, index: int) -> None:
+        super().__init__(batch.shape[1:], batch.dtype, partial(_download, batch, index))
+        self.address: int = batch.data.ptr + index * self.nbytes
+
+
+def _download(batch: Any, index: int) -> np.ndarray:
+    array, stream = buffers.empty(batch.shape[1:], batch.dtype), own_stream()
+    address = batch.data.ptr + index * array.nbytes
+    _runtime.memcpyAsync(pinned_address(array), address, array.nbytes, _runtime.memcpyDefault, stream.ptr)
+    stream.synchronize()
+    return array
+
+
 class Batch(Sequence[Any]):
     """One array of several frames, on the card, with frames first."""
 
     def __init__(self, array: Any) -> None:
         self.array = cupy.ascontiguousarray(array)
-        self._shape, self._nbytes = self.array.shape[1:], self.array.nbytes // len(self.array)
+        self._nbytes = self.array.nbytes // len(self.array)
         self._on_host: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -39,17 +55,10 @@ class Batch(Sequence[Any]):
 
     def __getitem__(self, index: Any) -> Any:
         if self._nbytes > SMALL_BYTES:
-            address = self.array.data.ptr + index * self._nbytes
-            return Deferred(self._shape, self.array.dtype, partial(self._download, address), on_card=address)
+            return OnCard(self.array, index)
         if self._on_host is None:
             self._on_host = read_only(self.array.get())
         return self._on_host[index, ...]
-
-    def _download(self, address: int) -> np.ndarray:
-        array, stream = buffers.empty(self._shape, self.array.dtype), own_stream()
-        _runtime.memcpyAsync(pinned_address(array), address, self._nbytes, _runtime.memcpyDefault, stream.ptr)
-        stream.synchronize()
-        return array
 
 
 def own_stream() -> Any:
@@ -85,7 +94,7 @@ def gather(arrays: Sequence[Any]) -> Any:
     for index, array in enumerate(arrays):
         if (array.shape, array.dtype) != (first.shape, first.dtype):
             raise ValueError(f"an array changes from {first.dtype} {first.shape} to {array.dtype} {array.shape}")
-        address = getattr(array, "on_card", 0) or pinned_address(np.asarray(array))
+        address = array.address if isinstance(array, OnCard) else pinned_address(np.asarray(array))
         _runtime.memcpyAsync(
             batch.data.ptr + index * first.nbytes, address, first.nbytes, _runtime.memcpyDefault, stream
         )
@@ -95,18 +104,20 @@ def gather(arrays: Sequence[Any]) -> Any:
 class CudaRunner(Runner):
     """Calls a stage's CUDA implementation on a batch of frames. Settings and specs are the stage's own."""
 
+    works_in_background = True
+
     def __init__(self, wired: Wired) -> None:
         super().__init__(wired)
         assert self.plugin.cuda
         self._implementation = pkgutil.resolve_name(self.plugin.cuda)
 
-    def prepare(self, description: Description, specs: Mapping[str, ArraySpec]) -> dict[str, ArraySpec]:
+    def prepare(self, description: Description, specs: dict[str, ArraySpec]) -> dict[str, ArraySpec]:
         given = super().prepare(description, specs)
         with own_stream():
             self._on_card = self._implementation(self.instance, self.description)
         return given
 
-    def run(self, headers: Sequence[Header], columns: Columns) -> None:
+    def run(self, headers: Sequence[Header], columns: Columns, taken: Sequence[Sequence[str]]) -> None:
         with own_stream():
             for key in self.wired.reads.values():
                 if not isinstance(columns[key], Batch):
@@ -116,5 +127,5 @@ class CudaRunner(Runner):
             for name, key in self.wired.writes.items():
                 columns[key] = results[name] if isinstance(results[name], list) else Batch(results[name])
 
-    def settle(self) -> None:
+    def wait(self) -> None:
         own_stream().synchronize()

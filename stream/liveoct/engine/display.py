@@ -1,4 +1,4 @@
-"""What a display has wished for, and the frames that it gets beside its newest."""
+"""What a display has subscribed to, and the frames that it gets beside its newest."""
 
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from liveoct.ipc.wire import Arrays
 from liveoct.model.description import Description
 from liveoct.model.frame import Header
 from liveoct.pipeline.wiring import Wired
-from liveoct.sdk.plugin import Wishes
+from liveoct.sdk.subscription import Wishes
 
 MAX_OVERDUE = 64
 MAX_SHELF_BYTES = 256_000_000
@@ -16,7 +16,7 @@ SHELF_REST_NS = 250_000_000
 """Between two copies of one B-scan. Each that is kept costs the stages a buffer that was warm in the cache."""
 
 
-class Aside(NamedTuple):
+class HeldFrame(NamedTuple):
     header: Header
     description: Description
     arrays: Arrays
@@ -28,34 +28,34 @@ class Aside(NamedTuple):
 
 @dataclass
 class _Overdue:
-    frame: Aside
+    frame: HeldFrame
     needs: set[str]
     awaited: set[object]
 
 
 class Display:
-    """Of each kind of aside, only the latest waits, so a slow display has no backlog of them either."""
+    """Of each kind of late result, only the latest waits, so a slow display has no backlog of them either."""
 
     def __init__(self) -> None:
-        self.wishes: Wishes | None = None
-        """Until it has any, it gets all that it takes."""
+        self.subscription: Wishes | None = None
+        """Until it has one, it gets all that it takes."""
         self._overdue: dict[int, _Overdue] = {}
-        self._due: dict[object, Aside] = {}
-        self._shelf: OrderedDict[int, Aside] = OrderedDict()
+        self._due: dict[object, HeldFrame] = {}
+        self._shelf: OrderedDict[int, HeldFrame] = OrderedDict()
         self._shelf_bytes = 0
-        self._last: Aside | None = None
+        self._last: HeldFrame | None = None
 
-    def wish(self, wishes: Wishes) -> None:
-        self.wishes = wishes
-        if not wishes.keeps_volume:
+    def subscribe(self, subscription: Wishes) -> None:
+        self.subscription = subscription
+        if not subscription.keeps_volume:
             self._clear_shelf()
-        self._due |= {bscan: self._shelf[bscan] for bscan in wishes.bscans if bscan in self._shelf}
+        self._due |= {bscan: self._shelf[bscan] for bscan in subscription.bscans if bscan in self._shelf}
 
     def needs(self, wired: Wired) -> set[str]:
-        names = wired.reads if not self.wishes or self.wishes.arrays is None else self.wishes.arrays
+        names = wired.reads if not self.subscription or self.subscription.arrays is None else self.subscription.arrays
         return {keys[name] for keys in (wired.reads, wired.spares) for name in names if name in keys}
 
-    def go_without(self, frame: Aside, needs: set[str], givers: set[object]) -> None:
+    def go_without(self, frame: HeldFrame, needs: set[str], givers: set[object]) -> None:
         """The frame goes on without these workers' results. A copy waits for them."""
         if len(self._overdue) < MAX_OVERDUE:
             self._overdue[frame.header.seq] = _Overdue(frame, needs, givers)
@@ -70,25 +70,25 @@ class Display:
             if not overdue.awaited:
                 del self._overdue[seq]
 
-    def passed(self, frame: Aside, wired: Wired) -> None:
+    def passed(self, frame: HeldFrame, wired: Wired) -> None:
         """Each frame that was ready for it, whether it was sent or not."""
-        if not (wishes := self.wishes):
+        if not (subscription := self.subscription):
             return
         last, self._last = self._last, frame
         if last and last.description is not frame.description:
             self._clear_shelf()
         elif last and last.header.place.volume != frame.header.place.volume:
-            keys = {wired.reads.get(name) for name in wishes.maps}
+            keys = {wired.reads.get(name) for name in subscription.maps}
             if maps := {key: array for key, array in last.arrays.items() if key in keys}:
                 self._due["maps"] = last._replace(arrays=maps)
-        if wishes.keeps_volume:
-            self._shelve(frame, wishes)
+        if subscription.keeps_volume:
+            self._shelve(frame, subscription)
 
-    def take_due(self) -> list[Aside]:
+    def take_due(self) -> list[HeldFrame]:
         due, self._due = list(self._due.values()), {}
         return due
 
-    def _shelve(self, frame: Aside, wishes: Wishes) -> None:
+    def _shelve(self, frame: HeldFrame, subscription: Wishes) -> None:
         bscan, shelf = frame.header.place.bscan, self._shelf
         if old := shelf.get(bscan):
             is_repeat = frame.header.place.repeats(old.header.place)
@@ -97,7 +97,7 @@ class Display:
             self._shelf_bytes -= shelf.pop(bscan).nbytes
         shelf[bscan] = frame
         self._shelf_bytes += frame.nbytes
-        if bscan in wishes.bscans:
+        if bscan in subscription.bscans:
             self._due[bscan] = frame
         while self._shelf_bytes > MAX_SHELF_BYTES:
             self._shelf_bytes -= shelf.popitem(last=False)[1].nbytes

@@ -15,9 +15,10 @@ from zmq.auth.thread import ThreadAuthenticator
 
 from liveoct.engine.relay import relay
 from liveoct.engine.worker_pool import WorkerPool
-from liveoct.ipc import keys, wire
+from liveoct.ipc import keys, messages, wire
 from liveoct.ipc.child import Child
 from liveoct.ipc.host import RELEASE, SILENCE_S, endpoint_of
+from liveoct.ipc.messages import Abort, Ping, Start
 from liveoct.ipc.sockets import MessageSocket
 from liveoct.model.errors import InputError
 
@@ -79,32 +80,32 @@ class _Switchboard:
     def serve(self) -> None:
         while True:
             zmq.select([self._port.socket, self._pool.socket], [], [], _TICK_MS / 1000)
-            for scanner, message, arrays in self._port.receive():
+            for scanner, message, arrays in self._port.letters((*messages.ORDERS, Ping, Abort, Start)):
                 self._from_scanner(scanner, message, arrays)
             scanners = {session.member: scanner for scanner, session in self._sessions.items()}
             for member, message, arrays in self._pool.receive():
-                if member in scanners and message["type"] == "gone":
+                if member in scanners and isinstance(message, messages.Gone):
                     del self._sessions[scanners[member]]
-                elif member in scanners and message["type"] != "dropped":
-                    self._port.send(message, arrays, scanners[member])
+                elif member in scanners and not isinstance(message, messages.Dropped):
+                    self._port.post(message, arrays, scanners[member])
             for scanner, session in list(self._sessions.items()):
                 if time.monotonic() - session.heard_s > 2 * SILENCE_S:
                     log.warning("a scanner's link is cut; its worker is ended")
-                    self._pool.send(self._sessions.pop(scanner).member, [({"type": "abort", "reason": ""}, {})])
+                    self._pool.send(self._sessions.pop(scanner).member, [(Abort(""), {})])
 
-    def _from_scanner(self, scanner: bytes, message: wire.Message, arrays: wire.Arrays) -> None:
-        kind, session = message.get("type"), self._sessions.get(scanner)
-        if session:
+    def _from_scanner(self, scanner: bytes, message: messages.Message, arrays: wire.Arrays) -> None:
+        if session := self._sessions.get(scanner):
             session.heard_s = time.monotonic()
-            if kind == "ping":
-                self._port.send(message, to=scanner)
+            if isinstance(message, Ping):
+                self._port.post(message, to=scanner)
             else:
                 self._pool.send(session.member, [(message, arrays)])
-        elif kind == "start" and message.get("release") == RELEASE and len(self._sessions) < MAX_WORKERS:
-            serve_one = partial(relay, reach=partial(Child, message.get("max_memory_mb")))
-            self._sessions[scanner] = _Session(self._pool.start("worker", serve_one, can_hang=False), time.monotonic())
-            self._port.send({"type": "ping"}, to=scanner)
-        else:
+        elif not isinstance(message, Start):
+            self._port.post(messages.Died("the worker has ended"), to=scanner)
+        elif message.release != RELEASE or len(self._sessions) >= MAX_WORKERS:
             cause = f"liveoct {RELEASE} serves only its own release, and {MAX_WORKERS} workers at most"
-            text = cause if kind == "start" else "the worker has ended"
-            self._port.send({"type": "died", "text": text, "traceback": ""}, to=scanner)
+            self._port.post(messages.Died(cause), to=scanner)
+        else:
+            serve_one = partial(relay, reach=partial(Child, messages.ANSWERS, message.max_memory_mb))
+            self._sessions[scanner] = _Session(self._pool.start("worker", serve_one, can_hang=False), time.monotonic())
+            self._port.post(Ping(), to=scanner)

@@ -9,18 +9,21 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
-from liveoct.engine.acquisition import Acquisition
+from liveoct.engine.acquisition import Acquired, Acquisition, Lost, Redescribed, Trouble
 from liveoct.engine.config import Config
 from liveoct.engine.link import Link
 from liveoct.engine.monitor import Monitor
 from liveoct.engine.recent_frames import RecentFrames
 from liveoct.engine.schedule import Schedule
+from liveoct.engine.status import Status
 from liveoct.engine.supervisor import Peer, Supervisor
 from liveoct.engine.worker_pool import WorkerPool
-from liveoct.ipc import outbox, wire
+from liveoct.ipc import messages, outbox, wire
+from liveoct.ipc.messages import Message
 from liveoct.model.errors import RunError
 from liveoct.model.frame import SEEK, Event, Header
 from liveoct.pipeline.wiring import SOURCE
+from liveoct.sdk import hooks
 from liveoct.sources.isolated import CLOSE_TIMEOUT_S
 
 log = logging.getLogger("liveoct")
@@ -119,17 +122,17 @@ class Hub:
         self.pass_on(event)
         return event
 
-    def status(self, now_ns: int) -> dict[str, Any]:
+    def status(self, now_ns: int) -> Status:
         playback = self.acquisition.playback
-        return self.monitor.status(now_ns) | {"replay": playback and playback.state()}
+        return self.monitor.status(now_ns, playback.state() if playback else None)
 
     def pass_on(self, event: Event) -> None:
-        for peer in self._listening("on_event"):
+        for peer in self._listening(hooks.HearsEvents):
             if event.kind != "shown" or peer.owed < MAX_UNWRITTEN_PICTURES:
-                self.supervisor.send(peer, {"type": "event", "event": event})
+                self.supervisor.send(peer, messages.Notify(event))
 
-    def _listening(self, hook: str) -> list[Peer]:
-        links = [route.link for route in self.schedule.routes if hook in route.worker.steps[0].step.plugin.hooks]
+    def _listening(self, hook: type) -> list[Peer]:
+        links = [route.link for route in self.schedule.routes if route.worker.steps[0].step.plugin.can(hook)]
         return [peer for link in links for peer in self.supervisor.peers[link] if peer.state == "running"]
 
     def _serve(self) -> None:
@@ -181,60 +184,60 @@ class Hub:
             and time.monotonic() - since_s < CLOSE_TIMEOUT_S + 1
         )
 
-    def _from_worker(self, peer: Peer, message: wire.Message) -> None:
-        if "facts" in message:
-            self.monitor.facts[peer.link] = message["facts"]
-            for event in message["events"]:
+    def _from_worker(self, peer: Peer, message: Message) -> None:
+        if isinstance(message, messages.Informed):
+            self.monitor.facts[peer.link] = message.facts
+            for event in message.events:
                 self.pass_on(event)
-            if message["wishes"] and peer.link.display:
-                peer.link.display.wish(message["wishes"])
-        elif "fits" in message and peer.state == "running":
-            peer.link.fits |= {name: fit for name, fit in message["fits"].items() if name in peer.link.names}
+            if message.subscription and peer.link.display:
+                peer.link.display.subscribe(message.subscription)
+        elif isinstance(message, messages.Processed) and message.fits and peer.state == "running":
+            peer.link.fits |= {name: fit for name, fit in message.fits.items() if name in peer.link.names}
             self.supervisor.description = self.config.describe(self.described)
 
-    def _from_source(self, message: wire.Message, arrays: wire.Arrays) -> None:
+    def _from_source(self, message: Message, arrays: wire.Arrays) -> None:
         monitor = self.monitor
-        match message["type"]:
-            case "fault":
-                self._fault(SOURCE, message["text"], message["traceback"])
+        match message:
+            case messages.Fault():
+                self._fault(SOURCE, message.text, message.traceback)
             case _ if monitor.source_ended:
                 pass
-            case "frame":
-                header, description = message["header"], self.supervisor.description
+            case Acquired():
+                header, description = message.header, self.supervisor.description
                 if header.config_version != description.config_version:
                     header = header._replace(config_version=description.config_version)
                 monitor.acquired += 1
-                monitor.lines += message["lines"]
-                monitor.stuck, monitor.trouble = message["stuck"], ""
+                monitor.lines += message.lines
+                monitor.stuck, monitor.trouble = message.stuck, ""
                 self._permits -= 1
                 self.latest = (header, arrays)
-                self._running_up = not message["shown"]
+                self._running_up = not message.shown
                 stages = (
                     [route for route in self.config.routes if not route.worker.is_sink] if self._running_up else None
                 )
                 self.schedule.acquire(header, arrays, description, time.monotonic_ns(), only=stages)
                 if self._recent and not self._running_up:
                     self._recent.add(header, arrays, description)
-            case "gap":
-                monitor.lost_at_source += message["gap"].frames * message["counts"]  # not again at each seek
-                self.schedule.lose(message["gap"])
-                if self._recent and message["gap"].cause == SEEK:
+            case Lost():
+                monitor.lost_at_source += message.gap.frames * message.counts  # not again at each seek
+                self.schedule.lose(message.gap)
+                if self._recent and message.gap.cause == SEEK:
                     self._recent = RecentFrames()
                 elif self._recent:
-                    self._recent.gaps.append(message["gap"])
-            case "describe":
-                before, self.described = self.described, message["description"]
+                    self._recent.gaps.append(message.gap)
+            case Redescribed():
+                before, self.described = self.described, message.description
                 if before.arrays.keys() != self.described.arrays.keys() and not self.config.record:
                     self.config = self.config.rewired(self.described, self.schedule.lossless)
                     self.schedule.switch(self.config.routes)
                 self.supervisor.description = self.config.describe(self.described)
-            case "trouble":
-                monitor.trouble = message["text"]
+            case Trouble():
+                monitor.trouble = message.text
                 log.error("%s", monitor.trouble)
                 self._tell_of_the_source()
-            case "hello":
+            case messages.Hello():
                 self.source_ready.set_result(None)
-            case "gone":
+            case messages.Gone():
                 monitor.source_ended = True
 
     def _dispatch(self, now_ns: int) -> None:
@@ -243,8 +246,8 @@ class Hub:
             link = entry.route.link
             peer = supervisor.peers[link][copy]
             supervisor.brief(peer, entry.route, entry.description)
-            self._send_asides(peer)
-            supervisor.send(peer, {"type": "frame", "header": entry.header, "returns": entry.route.returns()}, arrays)
+            self._send_late_results(peer)
+            supervisor.send(peer, messages.Process(entry.header, entry.returns), arrays)
         if self.schedule.lossless and (room := self._window - self.schedule.backlog - self._permits) > 0:
             self._permits += room
             self.acquisition.room.release(room)
@@ -252,10 +255,10 @@ class Hub:
             self._running_up = False
             self.acquisition.through.release()
 
-    def _send_asides(self, peer: Peer) -> None:
-        for aside in peer.link.display.take_due() if peer.link.display else ():
-            if aside.description is peer.checked:
-                self.supervisor.send(peer, {"type": "aside", "header": aside.header}, aside.arrays)
+    def _send_late_results(self, peer: Peer) -> None:
+        for late in peer.link.display.take_due() if peer.link.display else ():
+            if late.description is peer.checked:
+                self.supervisor.send(peer, messages.ShowLate(late.header), late.arrays)
 
     def _look_after(self, now_ns: int) -> None:
         """Notice hangs, give up on what holds up a stop, and keep sinks informed."""
@@ -272,10 +275,10 @@ class Hub:
         self._tell_of_the_source()
         self._redraw_for_new_displays()
         status = self.status(now_ns)
-        for peer in self._listening("on_status"):
+        for peer in self._listening(hooks.HearsStatus):
             if peer.owed <= peer.link.credits:
-                self._send_asides(peer)
-                self.supervisor.send(peer, {"type": "status", "status": status})
+                self._send_late_results(peer)
+                self.supervisor.send(peer, messages.Inform(status))
 
     def _tell_of_the_source(self) -> None:
         """Its alarms cost no exit status: it may come back, and its gaps are counted."""
@@ -286,7 +289,7 @@ class Hub:
     def _redraw_for_new_displays(self) -> None:
         """One that has been restarted gets no frame from a paused replay otherwise."""
         restarts = sum(
-            self.schedule.counters[peer.link.worker.name].restarts for peer in self._listening("write_aside")
+            self.schedule.counters[peer.link.worker.name].restarts for peer in self._listening(hooks.ShowsLateResults)
         )
         if restarts > self._display_restarts:
             self._display_restarts, playback = restarts, self.acquisition.playback

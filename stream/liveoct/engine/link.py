@@ -1,17 +1,18 @@
 """One worker's queue, and its place among the others."""
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations
-from typing import Any
 
-from liveoct.engine.display import Aside, Display
+from liveoct.engine.display import Display, HeldFrame
 from liveoct.engine.plan import WorkerPlan
+from liveoct.ipc.messages import FrameState, Specs
 from liveoct.ipc.wire import Arrays
 from liveoct.model.description import Description
 from liveoct.model.frame import Gap, Header
+from liveoct.sdk.subscription import Wishes
 
 
 @dataclass(eq=False)
@@ -23,25 +24,31 @@ class Route:
     needs: set[str]
     parents: list["Link"]
     children: list["Link"] = field(default_factory=list)
+    displays: list["Route"] = field(default_factory=list)
+    """Of those children that are displays."""
     partners: set["Link"] = field(default_factory=set)
     """On branches that rejoin this one. Left alone, they would pick different frames."""
-    _wished: tuple[object, set[str], set["Link"]] | None = None
+    _subscribed: tuple[Wishes, set[str], set["Link"]] | None = None
 
     def wanted(self) -> tuple[set[str], set["Link"]]:
         """The arrays that a frame needs here, and their givers."""
-        if not (display := self.link.display) or not display.wishes:
+        display = self.link.display
+        if not display or not display.subscription:
             return self.needs, set(self.parents)
-        if not self._wished or self._wished[0] is not display.wishes:
+        if not self._subscribed or self._subscribed[0] is not display.subscription:
             needs = display.needs(self.worker.steps[0])
             givers = {key.partition("/")[0] for key in needs}
-            self._wished = (display.wishes, needs, {link for link in self.parents if givers.intersection(link.names)})
-        return self._wished[1], set(self._wished[2])
+            parents = {link for link in self.parents if givers.intersection(link.names)}
+            self._subscribed = (display.subscription, needs, parents)
+        _, needs, parents = self._subscribed
+        return needs, set(parents)
 
-    def returns(self) -> list[str]:
+    def all_returns(self) -> list[str]:
         """What the worker is to give back. An array that nobody wants stays warm in the cache for the next frame."""
-        displays = (child.route for child in self.children if child.display and child.route)
-        wished = [key for route in displays for key in route.wanted()[0] if key in self._writes]
-        return self.link.returns + wished
+        returns = self.link.returns
+        for display in self.displays:
+            returns = returns | (display.wanted()[0] & self._writes)
+        return list(returns)
 
     @cached_property
     def _writes(self) -> set[str]:
@@ -58,6 +65,8 @@ class Entry:
     needs: set[str]
     awaited: set["Link"]
     arrays: Arrays = field(default_factory=dict)
+    returns: Sequence[str] = ()
+    """Once it is sent: the keys of the results that someone takes."""
     nbytes: int = 0
     ready_ns: int = 0
     sent_ns: int = 0
@@ -74,7 +83,7 @@ class Link:
     def __init__(self, worker: WorkerPlan, lossless: bool) -> None:
         self.worker, self.names = worker, [wired.step.name for wired in worker.steps]
         self.is_display = worker.steps[0].step.is_display
-        self.display = Display() if worker.has_wishes else None
+        self.display = Display() if worker.subscribes else None
         self.kind = "every" if lossless and not self.is_display else worker.link
         # A second credit hides the round trip, but lets a frame age where it can't be dropped.
         self.credits = worker.batch * (2 if self.kind == "every" else 1)
@@ -85,7 +94,7 @@ class Link:
         self.last_group: list[object] = [None] * worker.copies
         self.gaps: list[Gap] = []
         self.nbytes = self.pinned = self._filling = 0
-        self.closed_as: str | None = None
+        self.closed_as: FrameState | None = None
         """While it is set, frames count as this, and don't wait."""
         self.retired = False
         """It gets no new frames: it was replaced, or it failed its trial."""
@@ -93,11 +102,14 @@ class Link:
         self.late = self.slow = False
         """A frame takes too long for a live picture: with its wait in the queue, and even without."""
         self.lagging, self.lag_score = False, 0
-        """Its results usually come so long after the image that a display should take them aside."""
+        """Its results usually come so long after the image that a display should take them as late results."""
         self.lag_ns = self.work_ns = self.bypassed_ns = 0
         """Those two times for its last frame, and when a display last went without its result."""
-        self.returns = sorted(worker.returns)
-        self.specs: dict[int, dict[str, Any]] = {}
+        self.returns = set(worker.returns)
+        """The keys that it gives back for every frame. Only the hub's thread changes them."""
+        self.lazy: Sequence[str] = ()
+        """Those that it computes only when they are asked for."""
+        self.specs: dict[int, Specs] = {}
         """Of the arrays that it gives, by version of the description."""
         self.latest: Arrays = {}
         self.fits = {wired.step.name: wired.step.fit for wired in worker.steps if wired.step.fit}
@@ -114,12 +126,15 @@ class Link:
             self.late or self.lagging or any(parent.is_behind for parent in (self.route.parents if self.route else ()))
         )
 
+    def also_return(self, keys: set[str]) -> None:
+        self.returns = self.returns | keys
+
     def remove(self, entry: Entry) -> None:
         del self.queue[entry.header.seq]
         self.nbytes -= entry.nbytes
         self.pinned -= entry.pinned
         if self.display and not entry.awaited:
-            self.display.passed(Aside(entry.header, entry.description, entry.arrays), entry.route.worker.steps[0])
+            self.display.passed(HeldFrame(entry.header, entry.description, entry.arrays), entry.route.worker.steps[0])
 
     def note(self, gap: Gap) -> None:
         last = self.gaps[-1] if self.gaps else None
@@ -157,6 +172,8 @@ def routes_of(links: Mapping[WorkerPlan, Link], lossless: bool) -> list[Route]:
     for worker, link in links.items():
         for parent in worker.upstream:
             routes[parent].children.append(link)
+            if link.is_display:
+                routes[parent].displays.append(routes[worker])
         if not lossless and not worker.is_sink:
             for one, other in permutations(_rejoining(worker), 2):
                 routes[one].partners.add(links[other])

@@ -4,16 +4,18 @@ import logging
 import time
 from collections import deque
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from liveoct.engine.config import Config
 from liveoct.engine.counters import Counters
 from liveoct.engine.link import Link
 from liveoct.engine.schedule import Schedule
+from liveoct.engine.status import Report, Status, StepReport
 from liveoct.model.description import ArraySpec, uncorrected_in
 from liveoct.model.errors import RunError
 from liveoct.pipeline.pipeline import Step
 from liveoct.pipeline.wiring import SOURCE
+from liveoct.sources.playback import PlaybackState
 
 log = logging.getLogger("liveoct")
 
@@ -43,7 +45,7 @@ class Monitor:
     """Written by the hub's thread. Any may read the report."""
 
     def __init__(self, schedule: Schedule) -> None:
-        self._schedule, self._tallies = schedule, schedule.counters
+        self._schedule, self._counters = schedule, schedule.counters
         self._config = Config()
         self._steps: dict[str, Step] = {}
         """All that the run has had."""
@@ -65,11 +67,11 @@ class Monitor:
 
     @property
     def source_alarm(self) -> str:
-        return self.trouble or "The scanner repeats one frame" * self.stuck
+        return self.trouble or ("The scanner repeats one frame" if self.stuck else "")
 
     def configure(self, config: Config, new_steps: list[str]) -> None:
         steps = {wired.step.name: wired.step for route in config.routes for wired in route.worker.steps}
-        self._tallies.update({name: self._tallies[name] for name in steps})
+        self._counters.update({name: self._counters[name] for name in steps})
         self._config, self._steps = config, self._steps | steps
         self._alarms = {n: a for n, a in self._alarms.items() if n == SOURCE or (n in steps and n not in new_steps)}
 
@@ -79,7 +81,7 @@ class Monitor:
         if not current and logged:  # of a version that has been replaced, so no alarm
             return False
         known = self._alarms.get(step)
-        self._alarms[step] = _Alarm(known.text if known else text, time.monotonic_ns(), self._tallies[step].processed)
+        self._alarms[step] = _Alarm(known.text if known else text, time.monotonic_ns(), self._counters[step].processed)
         if not known and (logged or traceback):
             log.error("%s", f"{text}\n{traceback}".rstrip())
         return not known
@@ -95,7 +97,7 @@ class Monitor:
     def recovered(self, now_ns: int) -> list[str]:
         """End the alarms of the steps that work again."""
         quiet = [step for step, alarm in self._alarms.items() if now_ns - alarm.at_ns > ALARM_NS]
-        steps = [step for step in quiet if self._tallies[step].processed > self._alarms[step].processed]
+        steps = [step for step in quiet if self._counters[step].processed > self._alarms[step].processed]
         for step in steps:
             del self._alarms[step]
             log.warning("%s works again", step)
@@ -103,7 +105,7 @@ class Monitor:
 
     def restarted(self, steps: list[str]) -> None:
         for step in steps:
-            self._tallies[step].restarts += 1
+            self._counters[step].restarts += 1
 
     def losses(self) -> list[str]:
         """Why the run must not end as a success. A stage or a display that failed has lost no data."""
@@ -111,7 +113,7 @@ class Monitor:
         for name, step in self._steps.items():
             if step.plugin.kind == "sink" and name in self.faults and not step.is_display:
                 losses.append(self.faults[name])
-            elif step.records and self._tallies[name].skipped:
+            elif step.records and self._counters[name].skipped:
                 losses.append(self._missing(name))
         return losses
 
@@ -119,7 +121,7 @@ class Monitor:
         """For a request that comes too late. It names the loss that ended the run, if there was one."""
         return RunError(next(iter(self.losses()), text))
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> Report:
         seconds = ((self.ended_ns or time.monotonic_ns()) - self.started_ns) / 1e9 if self.started_ns else 0.0
         return {
             "acquired": self.acquired,
@@ -127,35 +129,34 @@ class Monitor:
             "lost": self.lost_at_source + self._missed(),
             "seconds": round(seconds, 6),
             "lines_per_s": round(self.lines / seconds) if seconds else 0,
-            **{
-                f"{kind}s": {
-                    name: self._tallies[name].report(self.acquired)
-                    for name, step in self._steps.items()
-                    if step.plugin.kind == kind
-                }
-                for kind in ("stage", "sink")
-            },
+            "stages": self._step_reports("stage"),
+            "sinks": self._step_reports("sink"),
             "faults": list(self.faults.values()),
-            "uncorrected": uncorrected_in(map(ArraySpec.model_validate, self._latest_specs())),
+            "uncorrected": uncorrected_in(self._latest_specs()),
             "dropped_messages": self.dropped_messages + self.dropped_requests,
             "config_version": self._config.version,
         }
 
-    def status(self, now_ns: int) -> dict[str, Any]:
+    def _step_reports(self, kind: str) -> dict[str, StepReport]:
+        names = [name for name, step in self._steps.items() if step.plugin.kind == kind]
+        return {name: self._counters[name].report(self.acquired) for name in names}
+
+    def status(self, now_ns: int, replay: PlaybackState | None) -> Status:
         history = self._history
         history.append((now_ns, self.lines))
         while len(history) > 2 and now_ns - history[1][0] >= _SECOND_NS:
             history.popleft()
         then_ns, then_lines = history[0]
         routes = self._config.routes
-        stages = [self._tallies[name] for route in routes if not route.worker.is_sink for name in route.link.names]
+        stages = [self._counters[name] for route in routes if not route.worker.is_sink for name in route.link.names]
         facts = {key: value for route in routes for key, value in self.facts.get(route.link, {}).items()}
         recorders = [route.link for route in routes if route.worker.records]
         self._losses = {link: self._latest_loss(link, now_ns) for link in recorders if link.missed}
+        recording: Literal["on", "failed"] | None
         recording = "on" if recorders and not (self.source_ended and self.ended_ns) else None
         if any(self._is_losing(link, now_ns) for link in self._losses):
             recording = "failed"
-        return facts | {
+        status: Status = {
             "lines_per_s": (self.lines - then_lines) * 1e9 / max(now_ns - then_ns, 1),
             "skipped": max((counters.skipped for counters in stages), default=0),
             "lost": self.lost_at_source + self._missed(),
@@ -166,22 +167,24 @@ class Monitor:
             "stuck": self.stuck,
             "locked": self.locked,
             "alarms": self._alarm_texts(facts.get("disk_minutes_left"), now_ns),
+            "replay": replay,
         }
+        return cast(Status, facts | status)
 
     def _latest_loss(self, recorder: Link, now_ns: int) -> _Loss:
         known = self._losses.get(recorder)
         if known and known.missed == recorder.missed:
             return known
-        return _Loss(recorder.missed, self._tallies[recorder.worker.name].processed, now_ns)
+        return _Loss(recorder.missed, self._counters[recorder.worker.name].processed, now_ns)
 
     def _is_losing(self, recorder: Link, now_ns: int) -> bool:
         """Until it has written again, and has missed nothing for as long as an alarm stays."""
-        loss, counters = self._losses[recorder], self._tallies[recorder.worker.name]
+        loss, counters = self._losses[recorder], self._counters[recorder.worker.name]
         return counters.processed == loss.processed or now_ns - loss.at_ns <= ALARM_NS
 
     def _alarm_texts(self, disk_minutes_left: object, now_ns: int) -> list[str]:
-        texts = [alarm.text for alarm in self._alarms.values()] + [self.notice] * bool(self.notice)
-        texts += [self.source_alarm] * bool(self.source_alarm)
+        texts = [alarm.text for alarm in self._alarms.values()]
+        texts += filter(None, (self.notice, self.source_alarm))
         for route in self._config.routes:
             link, name = route.link, route.worker.name
             if link.bypassed_ns and now_ns - link.bypassed_ns < ALARM_NS and name not in self._alarms:
@@ -190,17 +193,18 @@ class Monitor:
                 texts.append(self._missing(name))
             if route.worker.records and link.queue and not self._schedule.lossless:
                 behind_s = (now_ns - next(iter(link.queue.values())).ready_ns) // _SECOND_NS
-                texts += [f"{name}: the disk is {behind_s} s behind"] * (behind_s > 0)
+                if behind_s > 0:
+                    texts.append(f"{name}: the disk is {behind_s} s behind")
         if isinstance(disk_minutes_left, float) and disk_minutes_left < LOW_DISK_MINUTES:
             texts.append(f"The disk has room for {disk_minutes_left:.0f} more minutes")
         return texts
 
-    def _latest_specs(self) -> list[dict[str, Any]]:
+    def _latest_specs(self) -> list[ArraySpec]:
         by_version = (dict(route.link.specs) for route in self._config.routes)
         return [spec for versions in by_version if versions for spec in versions[max(versions)].values()]
 
     def _recorders(self) -> list[Counters]:
-        return [self._tallies[name] for name, step in self._steps.items() if step.records]
+        return [self._counters[name] for name, step in self._steps.items() if step.records]
 
     def _missed(self) -> int:
         return sum(counters.skipped + counters.failed for counters in self._recorders())
@@ -208,4 +212,4 @@ class Monitor:
     def _missing(self, name: str) -> str:
         """Frames that the disk has refused have an alarm of their own, with their remedy."""
         text = f"{name}: {self._missed()} frames are missing from the recording"
-        return f"{text}; use a faster disk" if self._tallies[name].skipped else text
+        return f"{text}; use a faster disk" if self._counters[name].skipped else text

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from liveoct.model.errors import InputError
 from liveoct.pipeline.pipeline import Step
 from liveoct.pipeline.wiring import SOURCE, Wired
+from liveoct.sdk.hooks import ShowsLateResults
 from liveoct.sdk.plugin import Compute, Link, RunIn
 
 CUDA_COPIES = 2  # one uploads while the other computes
@@ -28,7 +29,7 @@ class WorkerPlan:
     steps: list[Wired] = field(default_factory=list)
     upstream: set["WorkerPlan"] = field(default_factory=set)
     returns: set[str] = field(default_factory=set)
-    """The keys of the arrays that other workers need. Only those that a display wishes for leave it besides."""
+    """The keys of the arrays that other workers need. What displays take is decided frame by frame."""
 
     @property
     def name(self) -> str:
@@ -43,10 +44,10 @@ class WorkerPlan:
         return self.steps[0].step.records
 
     @property
-    def has_wishes(self) -> bool:
-        """It is a display that chooses among what it takes, and can take late results aside."""
+    def subscribes(self) -> bool:
+        """It is a display that chooses among what it takes, and can show late results."""
         step = self.steps[0].step
-        return step.is_display and "write_aside" in step.plugin.hooks
+        return step.is_display and step.plugin.can(ShowsLateResults)
 
     @property
     def keeps_raw(self) -> bool:
@@ -75,7 +76,7 @@ class WorkerPlan:
 
 
 def plan_workers(steps: list[Wired], cores: int, frame_samples: int = 1) -> list[WorkerPlan]:
-    """Workers, each after those that it reads from. A chain of built-in stages shares one."""
+    """Workers, each after those that it reads from. A chain of trusted stages shares one."""
     workers: list[WorkerPlan] = []
     home: dict[str, WorkerPlan] = {}
     for wired in steps:
@@ -90,7 +91,9 @@ def plan_workers(steps: list[Wired], cores: int, frame_samples: int = 1) -> list
         worker.upstream |= upstream - {worker}
         home[wired.step.name] = worker
     for worker in workers:
-        for key in () if worker.has_wishes else worker.needs:
+        if worker.steps[0].step.is_display:
+            continue
+        for key in worker.needs:
             if giver := home.get(key.partition("/")[0]):
                 giver.returns.add(key)
     return workers
@@ -130,5 +133,5 @@ def _can_join(worker: WorkerPlan, own: WorkerPlan, step: Step, upstream: set[Wor
     """Whether `step` may be added to `worker` without making it wait for anyone new."""
     keys = ("run_in", "copies", "link", "compute", "host", "timeout_s", "max_memory_mb")
     alike = all(getattr(worker, key) == getattr(own, key) for key in keys)
-    ours = step.plugin.trusted and worker.steps[0].step.plugin.trusted
-    return alike and ours and step.plugin.kind == "stage" and upstream <= {worker, *worker.ancestors}
+    trusted = step.plugin.trusted and worker.steps[0].step.plugin.trusted
+    return alike and trusted and step.plugin.kind == "stage" and upstream <= {worker, *worker.ancestors}

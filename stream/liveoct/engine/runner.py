@@ -1,17 +1,19 @@
 """Calling one stage or sink, and holding it to what it has declared."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from liveoct.ipc.messages import Fit, Informed, Specs
 from liveoct.model.buffers import copy_of
 from liveoct.model.description import STANDARD_ARRAYS, ArraySpec, Description
 from liveoct.model.errors import RunError
-from liveoct.model.frame import Frame, Header, read_only
+from liveoct.model.frame import Event, Frame, Gap, Header, read_only
 from liveoct.pipeline.wiring import SOURCE, Wired, key_of
+from liveoct.sdk import hooks
 from liveoct.sdk.deferred import Deferred
 
 Columns = dict[str, Sequence[Any]]
@@ -22,70 +24,113 @@ _FROM_THE_SOURCE = key_of(SOURCE, "")
 class Runner:
     """A step, instantiated. Its arrays and specs come and go by key; the plugin sees its own names."""
 
+    works_in_background = False
+    """Whether `run` only starts the work, and `wait` must follow."""
+
     def __init__(self, wired: Wired) -> None:
         self.wired, self.name, self.plugin = wired, wired.step.name, wired.step.plugin
+        self.is_sink = self.plugin.kind == "sink"
         settings = dict(wired.step.checked_settings())
         target = self.plugin.target
         self.instance: Any = target(**settings) if inspect.isclass(target) else partial(target, **settings)
-        self.fit: Mapping[str, Any] | None = wired.step.fit
+        self._fit = wired.step.fit
         """The instance's, as the hub knows it."""
-        if self.fit and self.plugin.fits:
-            vars(self.instance).update(fit=self.fit)
-        self._is_guest = not (self.plugin.trusted or wired.step.run_in == "process")
+        self._fits = self.plugin.fits
+        if self._fit and self._fits:
+            vars(self.instance).update(fit=self._fit)
+        in_thread = wired.step.run_in != "process"
+        self._is_guest = in_thread and not self.plugin.trusted
         """It is someone else's code, on memory that the recorder shares."""
+        self._passes_lazily = in_thread and self.plugin.trusted
+        """Whoever takes its lazy results makes them. Else its own worker does, where a crash or a hang is caught."""
+        self.lazy: set[str] = set()
+        """The keys of the lazy results that this worker must be asked for."""
         self.description: Description | None = None
-        self._specs: dict[str, ArraySpec] = {}
+        self._specs: Specs = {}
         self._spares: dict[str, str] = {}
 
-    def hook(self, name: str) -> Callable[..., Any]:
-        """An optional method of the plugin."""
-        return getattr(self.instance, name, lambda *_: None)
-
-    def new_fit(self) -> Mapping[str, Any] | None:
-        """What the stage has fitted since it was last asked."""
-        if not self.plugin.fits or self.instance.fit is self.fit:
-            return None
-        self.fit = self.instance.fit
-        return dict(self.fit or {})
-
-    def can_use(self, available: Mapping[str, Any]) -> bool:
-        """A stage needs all its arrays. A sink takes what a failure upstream has left."""
-        present = [key in available for key in self.wired.reads.values()]
-        if self.plugin.kind == "sink":
-            return any(present) or any(key in available for key in self._spares.values())
-        return all(present)
-
-    def prepare(self, description: Description, specs: Mapping[str, ArraySpec]) -> dict[str, ArraySpec]:
+    def prepare(self, description: Description, specs: Specs) -> Specs:
         """The specs of what the step gives."""
         reads, writes = self.wired.reads, self.wired.writes
         spare = {name: specs[key] for name, key in self.wired.spares.items() if key in specs}
-        own = description.changed(arrays=spare | {name: specs[key] for name, key in reads.items() if key in specs})
-        self._spares = {name: self.wired.spares[name] for name in spare if spare[name].axes == own.arrays[name].axes}
-        exact = self.hook("prepare")(own) or {}
-        made_by = {
-            "made_by": (*dict.fromkeys(step for spec in own.arrays.values() for step in spec.made_by), self.name)
-        }
-        self._specs = {n: own.complete(exact.get(n) or self._spec(n, specs)).model_copy(update=made_by) for n in writes}
+        inputs = spare | {name: specs[key] for name, key in reads.items() if key in specs}
+        self._spares = {name: self.wired.spares[name] for name in spare if spare[name].axes == inputs[name].axes}
+        own = description.changed(arrays=inputs)
+        exact = self.instance.prepare(own) if isinstance(self.instance, hooks.Prepares) else None
+        earlier_steps = dict.fromkeys(step for spec in inputs.values() for step in spec.made_by)
+        self._specs = {}
+        for name in writes:
+            spec = (exact or {}).get(name) or self._declared_spec(name, specs)
+            self._specs[name] = own.complete(spec).model_copy(update={"made_by": (*earlier_steps, self.name)})
         self._shapes = {name: spec.shape for name, spec in self._specs.items() if spec.axes is not None}
         self.description = own
         return {key: self._specs[name] for name, key in writes.items()}
 
-    def run(self, headers: Sequence[Header], columns: Columns) -> None:
-        """Add the results to `columns`. On the CPU, a batch is one frame."""
+    def can_use(self, available: Mapping[str, Any]) -> bool:
+        """A stage needs all its arrays. A sink takes what a failure upstream has left."""
+        present = map(available.__contains__, self.wired.reads.values())
+        if self.is_sink:
+            return any(present) or any(key in available for key in self._spares.values())
+        return all(present)
+
+    def run(self, headers: Sequence[Header], columns: Columns, taken: Sequence[Sequence[str]]) -> None:
+        """Add the results to `columns`. `taken` has the keys that leave the worker, for each frame.
+
+        On the CPU, a batch is one frame.
+        """
         (header,) = headers
         own = {name: self._lent(key, columns[key][0]) for name, key in self._keys() if key in columns}
-        if self.plugin.kind == "sink":
+        if self.is_sink:
             self.instance.write(Frame(header, own))
             return
         results = self._by_name(self.instance(*self._arguments(header, own)))
-        columns.update({key: [self._checked(name, results[name])] for name, key in self.wired.writes.items()})
+        outputs = {}
+        for name, key in self.wired.writes.items():
+            result = results[name]
+            if isinstance(result, Deferred) and not self._passes_lazily:
+                self.lazy.add(key)
+                result = result.make() if key in taken[0] else result
+            outputs[key] = [self._checked(name, result)]
+        columns.update(outputs)
 
-    def write_aside(self, header: Header, arrays: Mapping[str, Any]) -> None:
+    def wait(self) -> None:
+        """For work that `run` has only started."""
+
+    def new_fit(self) -> Fit | None:
+        """What the stage has fitted since it was last asked."""
+        if not self._fits or self.instance.fit is self._fit:
+            return None
+        self._fit = self.instance.fit
+        return dict(self._fit or {})
+
+    @property
+    def address(self) -> str | None:
+        return self.instance.address if self.is_sink and isinstance(self.instance, hooks.Serves) else None
+
+    def tell_of(self, gap: Gap) -> None:
+        if isinstance(self.instance, hooks.HearsGaps):
+            self.instance.on_gap(gap)
+
+    def notify(self, event: Event) -> None:
+        if isinstance(self.instance, hooks.HearsEvents):
+            self.instance.on_event(event)
+
+    def inform(self, status: Mapping[str, Any], answer: Informed) -> None:
+        """Fills in the answer as far as the sink gets."""
+        if isinstance(self.instance, hooks.HearsStatus):
+            answer.facts = dict(self.instance.on_status(status) or {})
+        if isinstance(self.instance, hooks.GivesEvents):
+            answer.events = [Event(*event) for event in self.instance.take_events() or ()]
+        if isinstance(self.instance, hooks.Subscribes):
+            answer.subscription = self.instance.wishes()
+
+    def show_late(self, header: Header, arrays: Mapping[str, Any]) -> None:
         own = {name: self._lent(key, arrays[key]) for name, key in self._keys() if key in arrays}
         self.instance.write_aside(Frame(header, own))
 
-    def settle(self) -> None:
-        """Wait for work that `run` has only started."""
+    def close(self, complete: bool) -> None:
+        if isinstance(self.instance, hooks.Closes):
+            self.instance.close(complete)
 
     def _keys(self) -> tuple[tuple[str, str], ...]:
         """Spares first, so that the array itself wins where there is one."""
@@ -102,16 +147,18 @@ class Runner:
         context = {"description": self.description, "header": header}
         return [context.get(parameter.role, arrays.get(parameter.name)) for parameter in self.plugin.parameters]
 
-    def _by_name(self, result: Any) -> dict[str, Any]:
+    def _by_name(self, result: Any) -> Mapping[str, Any]:
         names = self.wired.writes.keys()
-        if not isinstance(result, dict):
-            values = result if isinstance(result, tuple) and len(names) > 1 else (result,)
-            result = dict(zip(names, values, strict=True)) if len(values) == len(names) else {}
-        if result.keys() != names:
-            raise RunError(f"it must return {' and '.join(names)}, as a tuple or by name")
-        return dict(result)
+        if isinstance(result, dict):
+            if result.keys() == names:
+                return result
+        elif len(names) == 1:
+            return dict.fromkeys(names, result)
+        elif isinstance(result, tuple) and len(result) == len(names):
+            return dict(zip(names, result, strict=True))
+        raise RunError(f"it must return {' and '.join(names)}, as a tuple or by name")
 
-    def _spec(self, name: str, specs: Mapping[str, ArraySpec]) -> ArraySpec:
+    def _declared_spec(self, name: str, specs: Specs) -> ArraySpec:
         """What the stage declares, on top of what it filters, or else of the standard array of that name."""
         array = self.wired.writes[name].partition("/")[2]
         base = STANDARD_ARRAYS.get(array) or STANDARD_ARRAYS.get(name) or ArraySpec()
@@ -122,7 +169,7 @@ class Runner:
         return base.model_copy(update={key: getattr(declared, key) for key in declared.model_fields_set})
 
     def _checked(self, name: str, value: Any) -> np.ndarray | Deferred:
-        array = value if isinstance(value, Deferred) and self.plugin.trusted else np.asarray(value)
+        array = value if isinstance(value, Deferred) else np.asarray(value)
         if array.dtype.kind not in "biufc":
             raise RunError(f"it gave {type(value).__name__} for '{name}'; return an array of numbers")
         if array.dtype.kind == "c" and np.dtype(self._specs[name].dtype or complex).kind != "c":

@@ -9,8 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from liveoct.engine.counters import Counters
-from liveoct.engine.display import Aside
+from liveoct.engine.display import HeldFrame
 from liveoct.engine.link import Entry, Link, Route
+from liveoct.ipc.messages import FrameState, Outcome
 from liveoct.ipc.wire import Arrays
 from liveoct.model.description import Description
 from liveoct.model.frame import Gap, Header
@@ -25,9 +26,6 @@ LATE_FRAME_PERIODS = 1.8
 LAGGING_NS = 60_000_000
 LAGGING_FRAMES = 6
 """So many more slow frames than quick ones make a worker lag, and the reverse ends it: no result hops about."""
-
-Outcomes = Sequence[tuple[str, int, int]]
-"""For each step: processed, skipped or failed, the monotonic time of that, and its cost, both in ns."""
 
 
 class Schedule:
@@ -53,7 +51,8 @@ class Schedule:
             link.retired = link not in current
         self.links = [link for link in self.links if link.retired] + current
         for route in routes:
-            route.link.route, route.link.returns = route, sorted({*route.link.returns, *route.worker.returns})
+            route.link.route = route
+            route.link.also_return(route.worker.returns)
 
     def acquire(
         self, header: Header, arrays: Arrays, description: Description, now_ns: int, only: list[Route] | None = None
@@ -75,7 +74,7 @@ class Schedule:
         for route in self.routes:
             route.link.note(gap)
 
-    def finish(self, link: Link, copy: int, seq: int, outcomes: Outcomes, arrays: Arrays, now_ns: int) -> None:
+    def finish(self, link: Link, copy: int, seq: int, outcomes: Sequence[Outcome], arrays: Arrays, now_ns: int) -> None:
         entry = link.in_hand[copy].pop(seq)
         link.lag_ns, link.work_ns, link.latest = now_ns - entry.ready_ns, now_ns - entry.sent_ns, arrays or link.latest
         link.lag_score = min(max(link.lag_score + (1 if link.lag_ns > self._lagging_ns else -1), 0), LAGGING_FRAMES)
@@ -86,11 +85,11 @@ class Schedule:
         """This copy can take frames."""
         link.in_hand[copy], link.closed_as, link.lag_ns, link.work_ns = {}, None, 0, 0
 
-    def expel(self, link: Link, copy: int, outcome: str, now_ns: int, *, returns: bool = False) -> None:
+    def expel(self, link: Link, copy: int, outcome: FrameState, now_ns: int, *, returns: bool = False) -> None:
         """This copy is gone, and its frames count as `outcome`. Only a lossless run waits for one that `returns`."""
         link.last_group[copy] = None
         for entry in link.in_hand.pop(copy, {}).values():
-            self._count(entry, [(outcome, 0, 0)] * len(link.names), {}, now_ns)
+            self._count(entry, [Outcome(outcome)] * len(link.names), {}, now_ns)
         if not link.in_hand and not (returns and self.lossless):
             link.closed_as, link.lag_ns, link.work_ns = outcome, 0, 0
 
@@ -106,7 +105,7 @@ class Schedule:
                 if link.closed_as:
                     for entry in [entry for entry in link.queue.values() if not entry.awaited]:
                         link.remove(entry)
-                        self._count(entry, [(link.closed_as, 0, 0)] * len(link.names), {}, now_ns)
+                        self._count(entry, [Outcome(link.closed_as)] * len(link.names), {}, now_ns)
                         progress = True
                     continue
                 if any_late and link.is_display:
@@ -115,9 +114,28 @@ class Schedule:
                 for copy, entry in self._takeable(link):
                     if link.gaps:
                         entry.header = entry.header._replace(gaps=link.gaps_before(entry.header.seq))
+                    entry.returns = self._returns_for(entry, now_ns)
                     arrays, entry.arrays, entry.sent_ns = entry.arrays, {}, now_ns
                     yield copy, entry, arrays
                     progress |= bool(entry.route.partners)
+
+    def _returns_for(self, entry: Entry, now_ns: int) -> list[str]:
+        """A lazy result is not made for a display that is too busy to take the frame, and that display skips it.
+
+        That needs a live source, since a replay may pause at any frame, which must then be shown.
+        """
+        route, seq = entry.route, entry.header.seq
+        if not (route.link.lazy and entry.description.live):
+            return route.all_returns()
+        returns = set(route.link.returns)
+        for display_route in route.displays:
+            display, (wanted, _) = display_route.link, display_route.wanted()
+            is_busy = any(display.in_hand.values()) or next(iter(display.queue), seq) < seq
+            if is_busy and not display.worker.subscribes and (wanted - route.link.returns) & set(route.link.lazy):
+                self._skip(display, seq, f"{display.worker.name} was busy", now_ns)
+            else:
+                returns |= wanted
+        return list(returns)
 
     def _mark_late(self, now_ns: int) -> bool:
         since_ns, any_late = now_ns - self._late_ns, False
@@ -129,7 +147,7 @@ class Schedule:
             any_late |= link.late or link.lagging
         return any_late
 
-    def _count(self, entry: Entry, outcomes: Outcomes, arrays: Arrays, now_ns: int) -> None:
+    def _count(self, entry: Entry, outcomes: Sequence[Outcome], arrays: Arrays, now_ns: int) -> None:
         link, acquired_ns = entry.route.link, entry.header.monotonic_ns
         for name, (outcome, at_ns, cost_ns) in zip(link.names, outcomes, strict=True):
             self.counters[name].count(outcome, (at_ns - acquired_ns) / 1e6, cost_ns / 1e6)
@@ -174,12 +192,12 @@ class Schedule:
             image, spare = wired.reads.get(wired.step.plugin.image), wired.spares.get(wired.step.plugin.image)
             if not entry.awaited or not (entry.arrays.keys() & {image, spare} if image else entry.arrays):
                 continue
-            # Only what comes aside later is no loss. A filter of the image is waited for as long as can be.
+            # Only what comes as a late result is no loss. A filter of the image is waited for as long as can be.
             is_loss = not display.display or bool(image and image not in entry.arrays)
             causes = [holding_up(parent, seq, is_loss) for parent in entry.awaited]
             if all(causes):
                 if display.display:
-                    frame = Aside(entry.header, entry.description, dict(entry.arrays))
+                    frame = HeldFrame(entry.header, entry.description, dict(entry.arrays))
                     display.display.go_without(frame, entry.needs, set(entry.awaited))
                 entry.awaited.clear()
                 for link in set().union(*causes) if is_loss else ():

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import zmq
 
@@ -16,12 +16,14 @@ from liveoct.engine.link import Link, Route
 from liveoct.engine.monitor import Monitor
 from liveoct.engine.relay import relay
 from liveoct.engine.schedule import Schedule
-from liveoct.engine.worker import Worker, as_order
+from liveoct.engine.steps import as_order
+from liveoct.engine.worker import Adopt, Worker
 from liveoct.engine.worker_pool import WorkerPool
-from liveoct.ipc import wire
-from liveoct.ipc.channel import Channel, Letter
+from liveoct.ipc import messages, wire
+from liveoct.ipc.channel import Channel
 from liveoct.ipc.child import Child
 from liveoct.ipc.host import Host
+from liveoct.ipc.messages import Letter, Message
 from liveoct.model.description import Description
 from liveoct.model.errors import InputError, one_line
 from liveoct.pipeline.wiring import SOURCE, key_of
@@ -109,7 +111,7 @@ class Supervisor:
         peer.since_s = peer.worked_s = time.monotonic()
         self._schedule.admit(peer.link, peer.copy)
 
-    def send(self, peer: Peer, message: wire.Message, arrays: wire.Arrays | None = None) -> None:
+    def send(self, peer: Peer, message: Message, arrays: wire.Arrays | None = None) -> None:
         if not peer.owed:
             peer.heard_s = time.monotonic()
         peer.owed += 1
@@ -125,7 +127,7 @@ class Supervisor:
         version, worker = description.version, route.worker
         if peer.checked is description and peer.revision == self._revision:
             return
-        specs = {key_of(SOURCE, name): spec.model_dump() for name, spec in description.arrays.items()}
+        specs = {key_of(SOURCE, name): spec for name, spec in description.arrays.items()}
         for parent in route.parents:
             specs |= parent.specs.get(version, {})
         specs = {key: spec for key, spec in specs.items() if key in route.needs}
@@ -134,8 +136,7 @@ class Supervisor:
         briefed = (version, worker.is_sink and (description.config_version, description.pipeline), specs.keys())
         if peer.briefed != briefed:
             peer.briefed, peer.preparing, first = briefed, True, worker.steps[0]
-            wiring = {"reads": dict(first.reads), "spares": dict(first.spares)}
-            self.send(peer, {"type": "describe", "description": description.model_dump(), "specs": specs, **wiring})
+            self.send(peer, messages.Describe(description, specs, dict(first.reads), dict(first.spares)))
 
     def dismiss(self, link: Link, complete: bool) -> None:
         """Tell the copies to end."""
@@ -144,7 +145,7 @@ class Supervisor:
                 continue
             if peer.state == "running" or (peer.state == "on trial" and peer.member and not peer.owed):
                 peer.state = "ending"
-                self.send(peer, {"type": "end", "gaps": link.gaps_before(float("inf")), "complete": complete})
+                self.send(peer, messages.End(link.gaps_before(float("inf")), complete))
             else:
                 self.abandon(peer)
 
@@ -163,7 +164,7 @@ class Supervisor:
         self._cut_off(peer, "it was no longer needed")
         self._part_with(peer, "skipped")
 
-    def _part_with(self, peer: Peer, outcome: str, for_now: bool = False) -> None:
+    def _part_with(self, peer: Peer, outcome: messages.FrameState, for_now: bool = False) -> None:
         self._members.pop(peer.member, None)
         self._schedule.expel(peer.link, peer.copy, outcome, time.monotonic_ns(), returns=for_now)
         peer.state, peer.dying, peer.owed = "resting" if for_now else "gone", False, 0
@@ -172,25 +173,34 @@ class Supervisor:
             ended = self._monitor.end_error("the source has ended")
             answer.set_exception(InputError(peer.fault) if peer.fault else ended)
 
-    def receive(self, member: bytes, message: wire.Message, arrays: wire.Arrays, now_ns: int) -> Peer | None:
+    def receive(self, member: bytes, message: Message, arrays: wire.Arrays, now_ns: int) -> Peer | None:
         """The peer that has answered, if the answer counts."""
-        kind = message["type"]
-        if kind == "dropped":
-            self._monitor.dropped_messages += message["count"]
-        elif (peer := self._members.get(member)) is None:
-            pass
-        elif kind in ("died", "gone"):
-            self._lost(peer, message.get("text", "its thread ended"), message.get("traceback", ""), message.get("cut"))
-        elif kind == "fault":
-            self._fault(peer, message["step"] or peer.link.worker.name, message["text"], message["traceback"])
-        elif not peer.dying:
-            peer.owed, peer.heard_s = peer.owed - 1, now_ns / 1e9
-            if kind == "frame" and peer.state == "running":
+        if isinstance(message, messages.Dropped):
+            self._monitor.dropped_messages += message.count
+            return None
+        peer = self._members.get(member)
+        if peer is None:
+            return None
+        match message:
+            case messages.Processed() if peer.state == "running" and not peer.dying:
+                self._heard_from(peer, now_ns)
                 self._frame_done(peer, message, arrays, now_ns)
-            else:
+                return peer
+            case messages.Died():
+                self._lost(peer, message.text, message.traceback, message.cut)
+            case messages.Gone():
+                self._lost(peer, "its thread ended")
+            case messages.Fault():
+                self._fault(peer, message.step or peer.link.worker.name, message.text, message.traceback)
+            case _ if not peer.dying:
+                self._heard_from(peer, now_ns)
                 self._answered(peer, message, arrays)
-            return peer
+                return peer
         return None
+
+    def _heard_from(self, peer: Peer, now_ns: int) -> None:
+        peer.owed -= 1
+        peer.heard_s = now_ns / 1e9
 
     def look_after(self, source_ended: bool) -> None:
         now_s = time.monotonic()
@@ -214,29 +224,35 @@ class Supervisor:
 
     def _start(self, peer: Peer) -> None:
         worker = peer.link.worker
-        steps: dict[str, Any] = {w.step.name: w if worker.run_in == "thread" else as_order(w) for w in worker.steps}
-        reach = partial(Host, worker.host, self._keys) if worker.host else Child
-        in_thread = worker.run_in == "thread"
-        serve = _serve if in_thread else partial(relay, reach=partial(reach, worker.max_memory_mb))
+        in_thread, fits = worker.run_in == "thread", dict(peer.link.fits)
+        serve: Callable[[Channel], None]
+        load: Message
+        if in_thread:
+            serve, load = _serve, Adopt(worker.steps, worker.batch, fits, peer.address)
+        else:
+            reach = partial(Host, worker.host, self._keys) if worker.host else partial(Child, messages.ANSWERS)
+            serve = partial(relay, reach=partial(reach, worker.max_memory_mb))
+            load = messages.Load([as_order(wired) for wired in worker.steps], worker.batch, fits, peer.address)
         try:
             peer.member = self._pool.start(worker.name, serve, can_hang=in_thread)
         except (zmq.ZMQError, RuntimeError) as error:  # no descriptor or thread is left
-            self._lost(peer, f"it can't be started ({one_line(error)}); use fewer copies", "", False)
+            self._lost(peer, f"it can't be started ({one_line(error)}); use fewer copies")
             return
         self._members[peer.member] = peer
-        peer.owed, peer.preparing, peer.warm, peer.checked, peer.briefed, peer.fault = 0, True, False, None, None, ""
-        kept = {"address": peer.address, "fits": dict(peer.link.fits)}
-        self.send(peer, {"type": "load", "steps": steps, "batch": worker.batch, **kept})
+        peer.owed, peer.preparing, peer.warm = 0, True, False
+        peer.checked, peer.briefed, peer.fault = None, None, ""
+        self.send(peer, load)
 
-    def _frame_done(self, peer: Peer, message: wire.Message, arrays: wire.Arrays, now_ns: int) -> None:
-        link, outcomes = peer.link, message["outcomes"]
-        if message["seq"] not in link.in_hand[peer.copy] or len(outcomes) != len(link.names):
+    def _frame_done(self, peer: Peer, message: messages.Processed, arrays: wire.Arrays, now_ns: int) -> None:
+        link, outcomes = peer.link, message.outcomes
+        if message.seq not in link.in_hand[peer.copy] or len(outcomes) != len(link.names):
             self._monitor.dropped_messages += 1
             peer.owed += 1
             return
-        self._schedule.finish(link, peer.copy, message["seq"], outcomes, arrays, now_ns)
-        peer.warm = peer.warm or outcomes[0][0] != "skipped"
-        if outcomes[0][0] != "failed":
+        link.lazy = message.lazy
+        self._schedule.finish(link, peer.copy, message.seq, outcomes, arrays, now_ns)
+        peer.warm = peer.warm or outcomes[0].state != "skipped"
+        if outcomes[0].state != "failed":
             peer.failed_frames, peer.worked_s = 0, peer.heard_s
             return
         peer.failed_frames += 1
@@ -244,23 +260,28 @@ class Supervisor:
         if hopeless and link.worker.is_watched and self._can_restart(link):
             self._abort(peer, f"it fails on every frame ({peer.fault.partition(': ')[2]})", traced=False)
 
-    def _answered(self, peer: Peer, message: wire.Message, arrays: wire.Arrays) -> None:
-        link, kind = peer.link, message["type"]
-        if kind == "describe":
-            self._revision += 1
-            peer.address, peer.preparing = message["address"], False
-            link.specs[message["version"]] = link.specs.get(message["version"], {}) | message["specs"]
-            link.specs = dict(list(link.specs.items())[-_KEPT_VERSIONS:])
-        elif kind == "end":
-            self._part_with(peer, "skipped")
-        peer.warm |= kind in ("frame", "status")
+    def _answered(self, peer: Peer, message: Message, arrays: wire.Arrays) -> None:
+        link = peer.link
+        match message:
+            case messages.Described(version=version):
+                self._revision += 1
+                peer.address, peer.preparing = message.address, False
+                link.specs[version] = link.specs.get(version, {}) | message.specs
+                link.specs = dict(list(link.specs.items())[-_KEPT_VERSIONS:])
+            case messages.Ended():
+                self._part_with(peer, "skipped")
+            case messages.Processed() | messages.Informed():
+                peer.warm = True
         if (answer := peer.answer) and not peer.owed:
             peer.answer = None
-            answer.set_exception(InputError(peer.fault)) if peer.fault else answer.set_result((message, arrays))
+            if peer.fault:
+                answer.set_exception(InputError(peer.fault))
+            else:
+                answer.set_result((message, arrays))
         elif peer.state == "restarting":
             if peer.fault:
                 self._abort(peer, f"it can't start again ({peer.fault.partition(': ')[2]})", traced=False)
-            elif kind == "load":
+            elif isinstance(message, messages.Loaded):
                 assert link.route
                 waiting = next(iter(link.queue.values()), None)  # it may be from before a new calibration
                 self.brief(peer, *((waiting.route, waiting.description) if waiting else (link.route, self.description)))
@@ -281,18 +302,16 @@ class Supervisor:
         self._cut_off(peer, reason)
         if peer.link.worker.run_in == "thread" or not traced:
             calls = traceback.format_stack(stack) if traced and stack else []
-            self._lost(peer, reason, "".join(["Traceback (most recent call last):\n", *calls]) if calls else "", False)
+            self._lost(peer, reason, "".join(["Traceback (most recent call last):\n", *calls]) if calls else "")
         else:
             peer.dying = True
             self._schedule.expel(peer.link, peer.copy, "failed", time.monotonic_ns(), returns=True)
 
     def _cut_off(self, peer: Peer, reason: str) -> None:
-        last: wire.Message = {"type": "abort", "reason": reason}
-        if peer.link.worker.run_in == "thread":
-            last = {"type": "end", "gaps": (), "complete": False}
+        last = messages.End((), complete=False) if peer.link.worker.run_in == "thread" else messages.Abort(reason)
         self._outbox.setdefault(peer.member, []).append((last, {}))
 
-    def _lost(self, peer: Peer, text: str, trace: str, cut: object) -> None:
+    def _lost(self, peer: Peer, text: str, trace: str = "", cut: bool = False) -> None:
         link, now_s = peer.link, time.monotonic()
         if peer.state == "on trial":
             self._fault(peer, link.worker.name, text, trace)
@@ -300,7 +319,7 @@ class Supervisor:
             return
         if peer.state == "running" and peer.worked_s - peer.since_s >= HEALTHY_S:
             peer.strikes = 0
-        heals = bool(cut) and not self._schedule.lossless
+        heals = cut and not self._schedule.lossless
         again = peer.state != "ending" and self._can_restart(link) and (heals or peer.strikes < len(RESTART_WAITS_S))
         if again:
             peer.since_s = now_s + (RECONNECT_WAIT_S if heals else RESTART_WAITS_S[peer.strikes])

@@ -1,27 +1,34 @@
 """One copy of a worker. The loop is the same in a thread and in a process."""
 
 import time
-import traceback
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from itertools import groupby
-from types import TracebackType
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from liveoct.discovery import loading
-from liveoct.discovery.finding import Foreign
 from liveoct.engine.runner import Columns, Runner
-from liveoct.ipc import wire
-from liveoct.ipc.channel import Connection, Letter
-from liveoct.ipc.child import Child
-from liveoct.model.description import ArraySpec, Description
-from liveoct.model.errors import FrameError, InputError, LiveOCTError, one_line
-from liveoct.model.frame import Event, Gap
-from liveoct.pipeline.pipeline import Step
+from liveoct.engine.steps import loaded, runner_for
+from liveoct.ipc import messages, wire
+from liveoct.ipc.channel import Connection
+from liveoct.ipc.faults import fault_of
+from liveoct.ipc.messages import Fit, Letter, Message, Outcome, StepOrder
+from liveoct.model.errors import FrameError
+from liveoct.model.frame import Gap, Header
 from liveoct.pipeline.wiring import Wired
-from liveoct.sdk.packages import is_trusted
 
-_MAX_FAULT_CHARACTERS = 20_000
+
+@dataclass
+class Adopt(Message):
+    """`Load` for a worker in a thread, which can take the steps as they are."""
+
+    steps: Sequence[Wired]
+    batch: int
+    fits: dict[str, Fit]
+    address: str | None
+
+
+class _Job(NamedTuple):
+    order: messages.Process
+    arrays: dict[str, Any]
 
 
 class Worker:
@@ -35,123 +42,150 @@ class Worker:
 
     def serve(self) -> None:
         while not self._ended:
-            # Frames that are waiting make a batch, if an earlier failure hasn't left them different arrays.
-            for (kind, _), group in groupby(self._hub.receive(), lambda letter: (letter[0]["type"], letter[1].keys())):
-                alike = list(group)
-                if kind == "frame":
-                    for first in range(0, len(alike), self._batch):
-                        self._hub.send(self._frames(alike[first : first + self._batch]))
-                elif kind == "aside":
-                    for message, arrays in alike:
-                        self._call(self._runners[0], self._runners[0].write_aside, message["header"], arrays)
-                        self._hub.send([({"type": kind}, {})])
-                else:
-                    answers = (getattr(self, f"_{kind}")(message) or {} for message, _ in alike)
-                    self._hub.send([({"type": kind, **answer}, {}) for answer in answers])
+            self._answer_all(self._hub.receive())
 
-    def _load(self, message: wire.Message) -> None:
-        def load(step: Wired | wire.Message) -> None:
-            wired = _loaded(step)
-            fit = message["fits"].get(wired.step.name)
-            self._runners.append(_runner_for(replace(wired, step=replace(wired.step, fit=fit))))
-            if message["address"]:  # of the copy that this one replaces, where its viewers are still looking
-                self._runners[-1].instance.address = message["address"]
+    def _answer_all(self, letters: list[Letter]) -> None:
+        for work in self._in_batches(letters):
+            if isinstance(work, list):
+                self._hub.send(self._process(work))
+            else:
+                self._hub.send([(self._answer(*work), {})])
 
-        self._batch = message["batch"]
-        for name, step in message["steps"].items():
-            self._guarded(name, load, step)
+    def _in_batches(self, letters: list[Letter]) -> Iterator[list[_Job] | Letter]:
+        """Frames that are waiting make a batch, if an earlier failure hasn't left them different arrays."""
+        batch: list[_Job] = []
+        for message, arrays in letters:
+            is_frame = isinstance(message, messages.Process)
+            if batch and not (is_frame and len(batch) < self._batch and arrays.keys() == batch[0].arrays.keys()):
+                yield batch
+                batch = []
+            if isinstance(message, messages.Process):
+                batch.append(_Job(message, arrays))
+            else:
+                yield message, arrays
+        if batch:
+            yield batch
 
-    def _describe(self, message: wire.Message) -> wire.Message:
-        description = Description.model_validate(message["description"])
-        specs = {key: ArraySpec.model_validate(spec) for key, spec in message["specs"].items()}
-        given: dict[str, Any] = {}
+    def _answer(self, order: Message, arrays: dict[str, Any]) -> Message:
+        match order:
+            case messages.Load() | Adopt():
+                return self._load(order)
+            case messages.Describe():
+                return self._describe(order)
+            case messages.Inform():
+                return self._inform(order)
+            case messages.End():
+                return self._end(order)
+            case messages.Forget():
+                self._forget()
+            case messages.ShowLate():
+                display = self._runners[0]
+                self._call(display, display.show_late, order.header, arrays)
+            case messages.Notify():
+                for runner in self._runners:
+                    self._call(runner, runner.notify, order.event)
+        return messages.Noted()
+
+    def _load(self, order: messages.Load | Adopt) -> messages.Loaded:
+        def load(name: str, step: Wired | StepOrder) -> None:
+            wired = loaded(step)
+            runner = runner_for(replace(wired, step=replace(wired.step, fit=order.fits.get(name))))
+            if order.address:
+                runner.instance.address = order.address
+            self._runners.append(runner)
+
+        self._batch = order.batch
+        for step in order.steps:
+            name = step.step.name if isinstance(step, Wired) else step.name
+            self._guarded(name, load, name, step)
+        return messages.Loaded()
+
+    def _describe(self, order: messages.Describe) -> messages.Described:
+        specs, given = dict(order.specs), {}
 
         def prepare(runner: Runner) -> None:
-            own = runner.prepare(description, specs)
-            wire.encode(dumped := {key: spec.model_dump() for key, spec in own.items()})  # fails here, not in a relay
+            own = runner.prepare(order.description, specs)
+            wire.encode({"specs": own})  # so that what can't cross a link is this step's fault
             specs.update(own)
-            given.update(dumped)
+            given.update(own)
 
         for runner in self._runners:
-            if runner.plugin.kind == "stage":
+            if runner.is_sink:
+                runner.wired = replace(runner.wired, reads=order.reads, spares=order.spares)
+            else:
                 self._broken.discard(runner.name)
-            else:
-                runner.wired = replace(runner.wired, reads=message["reads"], spares=message["spares"])
-            if (runner.plugin.kind == "sink" or runner.can_use(specs)) and not self._call(runner, prepare, runner):
+            if (runner.is_sink or runner.can_use(specs)) and not self._call(runner, prepare, runner):
                 self._broken.add(runner.name)
-        self._described = (description, specs)
-        address = next((getattr(r.instance, "address", None) for r in self._runners if r.plugin.kind == "sink"), None)
-        return {"version": description.version, "specs": given, "address": address}
+        self._described = (order.description, specs)
+        address = self._runners[0].address if self._runners else None
+        return messages.Described(order.description.version, given, address)
 
-    def _frames(self, letters: list[Letter]) -> list[Letter]:
-        headers = [message["header"] for message, _ in letters]
-        columns: Columns = {key: [arrays[key] for _, arrays in letters] for key in letters[0][1]}
-        gaps, outcomes = [gap for header in headers for gap in header.gaps], []
-        for runner in self._runners:
-            start_ns = time.monotonic_ns()
-            self._tell(runner, gaps)
-            if runner.can_use(columns):
-                outcome = "processed" if self._call(runner, runner.run, headers, columns) else "failed"
-            else:
-                outcome = "skipped"
-                self._tell(runner, [Gap(1, "an earlier stage failed", header.seq) for header in headers])
-            outcomes.append((outcome, now_ns := time.monotonic_ns(), (now_ns - start_ns) // len(headers)))
-        settled = not self._guarded(self._runners[-1].name, self._runners[-1].settle)
-        if self._runners[-1].wired.step.compute == "cuda":  # until now, the card had only been given its orders
-            outcomes = [(was if settled else "failed", time.monotonic_ns(), cost_ns) for was, _, cost_ns in outcomes]
-        keys = columns.keys() & letters[-1][0]["returns"] if settled else ()
+    def _process(self, batch: list[_Job]) -> list[Letter]:
+        headers = [job.order.header for job in batch]
+        columns: Columns = {key: [job.arrays[key] for job in batch] for key in batch[0].arrays}
+        gaps = [gap for header in headers for gap in header.gaps]
+        taken = [job.order.returns for job in batch]
+        outcomes = [self._run(runner, headers, columns, gaps, taken) for runner in self._runners]
+        last = self._runners[-1]
+        if last.works_in_background:
+            has_failed = self._guarded(last.name, last.wait)
+            now_ns = time.monotonic_ns()
+            outcomes = [Outcome("failed" if has_failed else state, now_ns, cost) for state, _, cost in outcomes]
+            columns = {} if has_failed else columns
         fits = {runner.name: fit for runner in self._runners if (fit := runner.new_fit())}
-        answer = {"type": "frame", "outcomes": outcomes, **({"fits": fits} if fits else {})}
-        return [
-            (answer | {"seq": header.seq}, {key: columns[key][index] for key in keys})
-            for index, header in enumerate(headers)
-        ]
+        lazy = [key for runner in self._runners for key in runner.lazy]
+        answers: list[Letter] = []
+        for index, header in enumerate(headers):
+            arrays = {key: columns[key][index] for key in taken[index] if key in columns}
+            answers.append((messages.Processed(header.seq, outcomes, fits, lazy), arrays))
+        return answers
 
-    def _forget(self, message: wire.Message) -> None:
+    def _run(
+        self, runner: Runner, headers: list[Header], columns: Columns, gaps: list[Gap], taken: list[Sequence[str]]
+    ) -> Outcome:
+        start_ns = time.monotonic_ns()
+        self._tell(runner, gaps)
+        if not runner.can_use(columns):
+            self._tell(runner, [Gap(1, "an earlier stage failed", header.seq) for header in headers])
+            return Outcome("skipped")
+        has_worked = self._call(runner, runner.run, headers, columns, taken)
+        now_ns = time.monotonic_ns()
+        return Outcome("processed" if has_worked else "failed", now_ns, (now_ns - start_ns) // len(headers))
+
+    def _forget(self) -> None:
         """After a trial: stages with memory are made anew. What they have compiled stays."""
 
         def renew(index: int) -> None:
-            self._runners[index] = _runner_for(self._runners[index].wired)
+            self._runners[index] = runner_for(self._runners[index].wired)
             self._runners[index].prepare(*self._described)
 
         for index, runner in enumerate(self._runners):
             if runner.plugin.memory != "none":
                 self._guarded(runner.name, renew, index)
 
-    def _status(self, message: wire.Message) -> wire.Message:
-        answer: wire.Message = {"facts": {}, "events": [], "wishes": None}
-
-        def exchange(runner: Runner) -> None:
-            answer["facts"] |= runner.hook("on_status")(message["status"]) or {}
-            answer["events"] += [Event(*event) for event in runner.hook("take_events")() or ()]
-            answer["wishes"] = runner.hook("wishes")()
-
-        for runner in self._runners:
-            self._call(runner, exchange, runner)
+    def _inform(self, order: messages.Inform) -> messages.Informed:
+        answer, sink = messages.Informed(), self._runners[0]
+        self._call(sink, sink.inform, order.status, answer)
         return answer
 
-    def _event(self, message: wire.Message) -> None:
+    def _end(self, order: messages.End) -> messages.Ended:
         for runner in self._runners:
-            self._call(runner, runner.hook("on_event"), Event(*message["event"]))
-
-    def _end(self, message: wire.Message) -> None:
-        for runner in self._runners:
-            self._tell(runner, [Gap(*gap) for gap in message["gaps"]])
-            if runner.plugin.kind == "sink":
-                complete = message["complete"] and runner.name not in self._broken
-                self._guarded(runner.name, runner.hook("close"), complete)
+            self._tell(runner, order.gaps)
+            if runner.is_sink:
+                self._guarded(runner.name, runner.close, order.complete and runner.name not in self._broken)
         self._ended = True
+        return messages.Ended()
 
     def _tell(self, runner: Runner, gaps: Iterable[Gap]) -> None:
         for gap in gaps:
-            self._call(runner, runner.hook("on_gap"), gap)
+            self._call(runner, runner.tell_of, gap)
 
     def _call(self, runner: Runner, action: Callable[..., object], *arguments: Any) -> bool:
         """A stage that raises gets the next frame. A sink gets no more, unless it raised `FrameError`."""
         if runner.name in self._broken:
             return False
         error = self._guarded(runner.name, action, *arguments)
-        if error and runner.plugin.kind == "sink" and not issubclass(error, FrameError):
+        if error and runner.is_sink and not issubclass(error, FrameError):
             self._broken.add(runner.name)
         return not error
 
@@ -160,70 +194,6 @@ class Worker:
         try:
             action(*arguments)
         except BaseException as error:
-            self._hub.send([(fault_message(step, error), {})])
+            self._hub.send([(fault_of(step, error), {})])
             return type(error)
         return None
-
-
-def as_order(wired: Wired) -> wire.Message:
-    """A step as plain data, for a worker in another process."""
-    step = wired.step
-    foreign = step.plugin if isinstance(step.plugin, Foreign) else None
-    return {
-        **{key: getattr(step, key) for key in ("name", "use", "where", "compute")},
-        "kind": step.plugin.kind,
-        "settings": dict(step.settings),
-        "reads": dict(wired.reads),
-        "writes": dict(wired.writes),
-        "code": foreign and foreign.code,
-        "texts": foreign.declared["texts"] if foreign else {},
-        **Child.carrying(foreign.text if foreign else None),
-    }
-
-
-def _loaded(step: Wired | wire.Message) -> Wired:
-    """With the plugin itself, in the version that the pipeline names."""
-    if isinstance(step, Wired):
-        if isinstance(foreign := step.step.plugin, Foreign):
-            plugin = loading.load(foreign.reference, foreign.kind, foreign.text)
-            return replace(step, step=replace(step.step, plugin=plugin))
-        return step
-    use, text = step["use"], step["text"].tobytes()
-    plugin = loading.load(use, step["kind"], text)
-    if step["code"] and step["code"] != loading.digest(text, loading.own_modules(plugin, use)):
-        raise InputError("its files here differ from those that the run has loaded; reload it, or copy them here")
-    own = Step(step["name"], use, plugin, step["where"], step["settings"], run_in="process", compute=step["compute"])
-    return Wired(own, step["reads"], step["writes"])
-
-
-def _runner_for(wired: Wired) -> Runner:
-    if wired.step.compute == "cpu":
-        return Runner(wired)
-    try:
-        import cupy
-
-        cupy.cuda.Device().synchronize()
-    except (ImportError, RuntimeError) as error:
-        raise InputError(
-            f"--compute cuda needs an NVIDIA card, its driver and liveoct's gpu extra ({one_line(error):.120}); "
-            "install them, or leave the option out"
-        ) from None
-    from liveoct.engine.cuda import CudaRunner
-
-    return CudaRunner(wired)
-
-
-def fault_message(step: str, error: BaseException) -> wire.Message:
-    """A fault that explains itself goes as one line. A bug goes with its traceback, from the plugin's first call on."""
-    calls = error.__traceback__
-    while calls and calls.tb_next and _package_of(calls) == "liveoct":
-        calls = calls.tb_next
-    ours = calls and (_package_of(calls) == "liveoct" or is_trusted(_package_of(calls)))
-    explained = isinstance(error, LiveOCTError) or (ours and isinstance(error, OSError))
-    trace = "" if explained else "".join(traceback.format_exception(type(error), error, calls))
-    text = one_line(error)[: _MAX_FAULT_CHARACTERS // 20]
-    return {"type": "fault", "step": step, "text": text, "traceback": trace[-_MAX_FAULT_CHARACTERS:]}
-
-
-def _package_of(calls: TracebackType) -> str:
-    return str(calls.tb_frame.f_globals.get("__name__")).partition(".")[0]

@@ -9,7 +9,8 @@ from contextlib import ExitStack, suppress
 import zmq
 
 from liveoct.ipc import outbox
-from liveoct.ipc.channel import Channel, Letter, Mailbox, Signed, Socket
+from liveoct.ipc.channel import Channel, Mailbox, Signed, Socket
+from liveoct.ipc.messages import Gone, Letter
 
 _HUB = "inproc://hub"
 _EXIT_WAIT_S = 0.5
@@ -32,7 +33,7 @@ class WorkerPool:
         self._bell, self._ringing = self._connected(_HUB), threading.Lock()
 
     def start(self, name: str, serve: Callable[[Channel], object], *, can_hang: bool) -> bytes:
-        """The new member's identity. Its last message is `gone`."""
+        """The new member's identity. Its last message is `Gone`."""
 
         def main() -> None:
             outbox.never_wait()
@@ -40,7 +41,7 @@ class WorkerPool:
                 with suppress(zmq.ContextTerminated), own_sockets:
                     serve(channel)
             finally:
-                self._inbox.put([(member, {"type": "gone"}, {})])
+                self._inbox.put([(member, Gone(), {})])
                 self.wake()
 
         member = b"%d" % next(self._numbers)
@@ -54,12 +55,14 @@ class WorkerPool:
             thread.start()
             undo.pop_all()
         self._members[member], self.threads[member] = (channel, bell), thread
-        self._awaited = [t for t in self._awaited if t.is_alive()] + [thread] * (not can_hang)
+        self._awaited = [other for other in self._awaited if other.is_alive()]
+        if not can_hang:
+            self._awaited.append(thread)
         return member
 
     def send(self, member: bytes, letters: list[Letter]) -> None:
         if member in self._members and self._members[member][0].inbox.put(letters):
-            with suppress(zmq.Again):  # it has just ended, and `gone` is on its way
+            with suppress(zmq.Again):  # it has just ended, and `Gone` is on its way
                 self._members[member][1].send(b"", zmq.DONTWAIT)
 
     def receive(self) -> Iterator[Signed]:
@@ -67,7 +70,7 @@ class WorkerPool:
         with suppress(zmq.Again):
             self.socket.recv()
         for member, message, arrays in self._inbox.take():
-            if message["type"] == "gone":
+            if isinstance(message, Gone):
                 self._members.pop(member)[1].close()
                 del self.threads[member]
             yield member, message, arrays

@@ -5,12 +5,10 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import zmq
 
-from liveoct.ipc import wire
+from liveoct.ipc.messages import Letter, Message
 
 Socket = zmq.Socket[bytes]
-Letter = tuple[wire.Message, dict[str, Any]]
-"""A message and its arrays, which may be `Deferred`."""
-Signed = tuple[bytes, wire.Message, dict[str, Any]]
+Signed = tuple[bytes, Message, dict[str, Any]]
 """A letter, after its sender."""
 Item = TypeVar("Item")
 
@@ -55,7 +53,7 @@ class Channel:
         self.socket, self.inbox = socket, Mailbox[Letter]()
         self._member, self._to_hub, self._hubs_inbox = member, to_hub, hubs_inbox
 
-    def tell(self, message: wire.Message) -> None:
+    def tell(self, message: Message) -> None:
         self.send([(message, {})])
 
     def send(self, letters: list[Letter]) -> None:

@@ -11,16 +11,16 @@ import sys
 import tempfile
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import psutil
 import zmq
 
-from liveoct.ipc import outbox, wire
-from liveoct.ipc.channel import Letter
+from liveoct.ipc import outbox
+from liveoct.ipc.messages import Fault, Hello, Letter, Message
 from liveoct.ipc.sockets import MessageSocket
 from liveoct.model.errors import InputError
 from liveoct.sdk.threads import SINGLE_THREADED_LIBRARIES
@@ -52,10 +52,13 @@ class ChildError(Exception):
 class Child:
     """It, and all that it starts, end with this object or with this process."""
 
-    def __init__(self, max_memory_mb: float | None = None) -> None:
+    def __init__(self, answers: Sequence[type[Message]], max_memory_mb: float | None = None) -> None:
+        """`answers` are the kinds of message that it may send, besides a `Fault`."""
+        self._answers = (*answers, Fault, Hello)
         self._max_memory_mb = max_memory_mb or DEFAULT_MAX_MEMORY_MB
         self._identity = secrets.token_hex(16).encode()  # which no stranger on loopback can guess
         self._unsent: list[Letter] | None = []
+        """What waits for the child's `Hello`. None after that."""
         self._unread: deque[Letter] = deque()
         self._checked_s = 0.0
         with ExitStack() as undo:
@@ -97,22 +100,17 @@ class Child:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    @staticmethod
-    def carrying(text: bytes | None) -> wire.Message:
-        """A plugin's file, for a message. As an array, since the head has little room."""
-        return {"text": np.frombuffer(text or b"", np.uint8)}
-
-    def send(self, message: wire.Message, arrays: dict[str, Any]) -> None:
+    def send(self, message: Message, arrays: dict[str, Any] | None = None) -> None:
         if self._unsent is None:
-            self.port.send(message, arrays, self._identity)
+            self.port.post(message, arrays, self._identity)
         else:
-            self._unsent.append((message, arrays))
+            self._unsent.append((message, arrays or {}))
 
     def receive(self) -> list[Letter]:
         """What has come, without waiting. Once all is read, it raises `ChildError` if the process is lost."""
         letters: list[Letter] = []
         ended = self._process.returncode is not None  # as seen before this read, so that no last message is missed
-        for sender, message, arrays in self.port.receive():
+        for sender, message, arrays in self.port.letters(self._answers):
             if sender != self._identity:
                 self.port.drop()
             elif self._unsent is None:
@@ -137,13 +135,12 @@ class Child:
             self.port.socket.poll(int(CHECK_S * 1000))
             self._unread += self.receive()
         letter = self._unread.popleft() if self._unread else None
-        if letter and letter[0]["type"] == "fault":
-            fault = letter[0]
-            raise ChildError(fault["text"], fault["traceback"]) if fault["traceback"] else InputError(fault["text"])
+        if letter and isinstance(fault := letter[0], Fault):
+            raise ChildError(fault.text, fault.traceback) if fault.traceback else InputError(fault.text)
         return letter
 
-    def ask(self, message: wire.Message, timeout_s: float) -> Letter:
-        self.send(message, {})
+    def ask(self, message: Message, timeout_s: float) -> Letter:
+        self.send(message)
         if letter := self.next_letter(timeout_s):
             return letter
         raise self.abort(f"it gave no answer for {timeout_s:g} s")

@@ -8,10 +8,9 @@ from typing import Any, Self
 
 import zmq
 
-from liveoct.ipc import wire
-from liveoct.ipc.channel import Letter
 from liveoct.ipc.child import CHECK_S, ChildError
 from liveoct.ipc.keys import load_keys
+from liveoct.ipc.messages import ANSWERS, Abort, Died, Letter, Message, Ping, Processed, Start
 from liveoct.ipc.sockets import MessageSocket
 from liveoct.model.errors import InputError
 
@@ -42,7 +41,7 @@ class Host:
         socket.curve_secretkey, socket.curve_publickey = keys.secret.encode(), keys.public.encode()
         socket.curve_serverkey = keys.other.encode()
         socket.connect(endpoint)
-        self.port.send({"type": "start", "release": RELEASE, "max_memory_mb": max_memory_mb})
+        self.port.post(Start(RELEASE, max_memory_mb))
         self._heard_s = self._pinged_s = time.monotonic()
         self._answered = False
 
@@ -53,22 +52,23 @@ class Host:
         self.port.close()
         self._context.term()
 
-    def send(self, message: wire.Message, arrays: dict[str, Any]) -> None:
+    def send(self, message: Message, arrays: dict[str, Any] | None = None) -> None:
         try:
             if self.port.socket.poll(0, zmq.POLLOUT):
-                self.port.send(message, arrays)
+                self.port.post(message, arrays)
         except zmq.Again:
             raise self._cut("it hung up") from None
 
     def receive(self) -> list[Letter]:
-        letters, now_s = [], time.monotonic()
-        for _, message, arrays in self.port.receive():
+        letters: list[Letter] = []
+        now_s = time.monotonic()
+        for _, message, arrays in self.port.letters((*ANSWERS, Ping, Died)):
             self._heard_s, self._answered = now_s, True
-            if message.get("type") == "died":
-                raise ChildError(f"on {self._name}, {message.get('text')}", str(message.get("traceback")))
-            if message.get("type") == "frame":  # its clock is not ours
-                message["outcomes"] = [(outcome, time.monotonic_ns(), cost) for outcome, _, cost in message["outcomes"]]
-            if message.get("type") != "ping":
+            if isinstance(message, Died):
+                raise ChildError(f"on {self._name}, {message.text}", message.traceback)
+            if isinstance(message, Processed):  # its clock is not ours
+                message.outcomes = [outcome._replace(at_ns=time.monotonic_ns()) for outcome in message.outcomes]
+            if not isinstance(message, Ping):
                 letters.append((message, arrays))
         if letters:
             return letters
@@ -80,14 +80,14 @@ class Host:
             raise self._cut("no answer; check the cable, and that liveoct worker runs there")
         if now_s - self._pinged_s > PING_S:
             self._pinged_s = now_s
-            self.send({"type": "ping"}, {})
+            self.send(Ping())
         return []
 
     def finish(self) -> None:
         """The other side sees to its process."""
 
     def abort(self, reason: str) -> ChildError:
-        self.send({"type": "abort", "reason": reason}, {})
+        self.send(Abort(reason))
         deadline_s = time.monotonic() + _LAST_WORDS_S
         try:
             while time.monotonic() < deadline_s:

@@ -1,7 +1,7 @@
 """Sockets to other processes. What comes from there may be malformed, and is then dropped and counted."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,8 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from liveoct.ipc import wire
-from liveoct.ipc.channel import Socket
+from liveoct.ipc.channel import Signed, Socket
+from liveoct.ipc.messages import Message, pack, unpack
 
 _FAILURES = (
     zmq.EVENT_DISCONNECTED
@@ -63,6 +64,19 @@ class MessageSocket:
                 self._senders += 1
             try:
                 message, arrays = wire.decode([part.buffer for part in parts])
+            except wire.MessageError:
+                self.drop()
+                continue
+            yield sender, message, arrays
+
+    def post(self, message: Message, arrays: dict[str, Any] | None = None, to: bytes = b"") -> None:
+        self.send(pack(message), arrays, to)
+
+    def letters(self, expected: Sequence[type[Message]]) -> Iterator[Signed]:
+        """What has come, without waiting. Any other kind of message counts as malformed."""
+        for sender, fields, arrays in self.receive():
+            try:
+                message = unpack(fields, expected)
             except wire.MessageError:
                 self.drop()
                 continue

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import msgpack
 import numpy as np
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from liveoct.model.frame import Header, read_only
@@ -35,6 +36,10 @@ def encode(message: Message, arrays: Mapping[str, Any] | None = None) -> list[An
     def packable(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
+        if isinstance(value, BaseModel):
+            return value.model_dump()
+        if is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in fields(value)}
         if not hasattr(value, "__array__"):
             return to_jsonable_python(value)
         array = np.asarray(value, order="C")

@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from liveoct.model.description import ArraySpec, Description
 from liveoct.model.errors import InputError, suggest
 from liveoct.model.frame import Frame, Header
+from liveoct.sdk import hooks
 from liveoct.sdk.packages import is_trusted
 
 Target = TypeVar("Target", bound=Callable[..., Any])
@@ -24,7 +25,7 @@ RunIn = Literal["thread", "process"]
 Takes = Literal["raw", "results", "all"] | tuple[str, ...]
 
 _ATTRIBUTE = "__liveoct__"
-_HOOKS = ("on_status", "on_event", "write_aside")
+_SINK_HOOKS = (hooks.HearsStatus, hooks.HearsEvents, hooks.ShowsLateResults)
 
 
 class Sink(Protocol):
@@ -38,19 +39,6 @@ class Sink(Protocol):
 
     def close(self, complete: bool) -> None:
         """Called once, on every way out. `complete` is false if the run failed or was abandoned."""
-
-
-class Wishes(NamedTuple):
-    """What a display wants for now, of all that it takes. Its `wishes` method gives them."""
-
-    arrays: tuple[str, ...] | None
-    """None for all, which includes those of a stage that has just been added."""
-    maps: tuple[str, ...] = ()
-    """Of those, the ones whose last state in each volume must come, if only aside."""
-    keeps_volume: bool = False
-    """Whether the run keeps each B-scan's latest frame for it."""
-    bscans: tuple[int, ...] = ()
-    """Of those, the ones to send aside."""
 
 
 class Parameter(NamedTuple):
@@ -124,10 +112,15 @@ class Plugin:
                 option |= schema.get("$defs", {}).get(option.pop("$ref", "").rpartition("/")[2], {})
         return schema
 
+    def can(self, hook: type) -> bool:
+        """Whether it is a sink with this protocol of `hooks`, one of those for which it must be sent messages."""
+        return hook.__name__ in self.hook_names
+
     @cached_property
-    def hooks(self) -> frozenset[str]:
-        """The optional methods for which a sink is sent messages."""
-        return frozenset(name for name in _HOOKS if self.kind == "sink" and hasattr(self.target, name))
+    def hook_names(self) -> frozenset[str]:
+        if self.kind != "sink":
+            return frozenset()
+        return frozenset(hook.__name__ for hook in _SINK_HOOKS if isinstance(self.target, hook))
 
     @cached_property
     def settings(self) -> type[BaseModel]:

@@ -114,7 +114,7 @@ class Controller:
 
     def _gather_status(self) -> Reply:
         config, report, recorder = self._hub.config, self.monitor.report(), self.pipeline.steps.get(RECORDER)
-        status: Reply = report | self._hub.status(time.monotonic_ns()) | {"stages": {}, "sinks": {}}
+        status: Reply = {**report, **self._hub.status(time.monotonic_ns()), "stages": {}, "sinks": {}}
         for route in config.routes:
             group = "sinks" if route.worker.is_sink else "stages"
             states = {peer.state for peer in self._hub.supervisor.peers[route.link]}
@@ -123,7 +123,9 @@ class Controller:
             for wired in route.worker.steps:
                 name = wired.step.name
                 wiring = {"after": sorted(wired.givers), "fitted": name in route.link.fits}
-                status[group][name] = facts | wiring | config.record.get(name, {}) | report[group][name]
+                status[group][name] = (
+                    facts | wiring | config.record.get(name, {}) | {**report["stages"], **report["sinks"]}[name]
+                )
         path = recorder and recorder.records and str(recorder.settings["path"])
         case = self._options.case and str(self._options.case.folder)
         return status | {"source": self._feed.name, "console": self.address, "recording_path": path, "case": case}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from liveoct.engine.status import Report
 from liveoct.model.description import Description
 from liveoct.model.errors import RunError
 from liveoct.model.frame import Frame
@@ -19,7 +20,7 @@ class Results(Mapping[str, np.ndarray]):
 
     description: Description
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    report: dict[str, Any] = field(default_factory=dict)
+    report: Report = field(init=False)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.arrays[name]

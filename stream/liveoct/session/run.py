@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from liveoct.engine.acquisition import Acquisition, Pace
 from liveoct.engine.hub import SIGNAL_CHECK_S, Hub
+from liveoct.engine.status import Report
 from liveoct.ipc import outbox
 from liveoct.model.description import Description
 from liveoct.model.errors import RunError
@@ -72,7 +73,7 @@ class Run(Controls):
         """
         return _wait_for(self._hub.drained, timeout_s)
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> Report:
         """The counts and latencies so far, as `--report` writes them."""
         return self._hub.monitor.report()
 

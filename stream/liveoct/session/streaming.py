@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, Self
 
+from liveoct.engine.status import Report
 from liveoct.ipc import outbox
 from liveoct.model.description import Description
 from liveoct.model.errors import RunError
@@ -102,7 +103,7 @@ class Stream(Iterator[DescribedFrame]):
             raise
         return frame
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> Report:
         """The counts and latencies so far."""
         return self._run.report()
 

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import TypedDict
 
 from liveoct.model.description import Description
 from liveoct.model.errors import InputError
@@ -13,6 +13,14 @@ from liveoct.sources.feed import Feed, FeedItem
 from liveoct.sources.numbering import Numbering
 
 MIN_SPEED, MAX_SPEED = 1 / 64, 64
+
+
+class PlaybackState(TypedDict):
+    position: int | None
+    """The number in its file of the frame that is shown."""
+    paused: bool
+    at_end: bool
+    speed: float
 
 
 class Playback:
@@ -31,8 +39,8 @@ class Playback:
         """The positions of this volume that the stages have had."""
         self._needs_map = False
 
-    def state(self) -> dict[str, Any]:
-        position = self._shown and self._shown.position
+    def state(self) -> PlaybackState:
+        position = self._shown.position if self._shown else None
         return {"position": position, "paused": self.paused, "at_end": self.at_end, "speed": self.speed}
 
     def order(self, action: Callable[[], object]) -> Future[None]:
