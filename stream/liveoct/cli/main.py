@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 import webbrowser
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -299,7 +299,7 @@ def _summary(report: Report) -> str:
     return f"{report['acquired']} frame{'s' * (report['acquired'] != 1)} in {report['seconds']:.2f} s{extras}"
 
 
-def _tell_uncorrected(*reports: dict[str, Any]) -> None:
+def _tell_uncorrected(*reports: Mapping[str, Any]) -> None:
     if causes := dict.fromkeys(cause for report in reports for cause in report.get("uncorrected", ())):
         text = f"Values are {UNCORRECTED}{', '.join(causes)}. See liveoct calibrate --phantom."
         print(_printable(text), flush=True)
