@@ -12,8 +12,8 @@ PITCH_MM = 0.0068
 def check_strip(attenuation, below_um, truth):
     top, deep = attenuation[(below_um >= 40) & (below_um <= 240)], attenuation[below_um > 240]
     assert np.isfinite(top).mean() >= 0.95
-    assert np.nanmean(top) == pytest.approx(truth, rel=0.06)
-    assert np.nanmean(deep) == pytest.approx(truth, rel=0.06)
+    assert np.nanmean(top) == pytest.approx(truth, rel=0.04)
+    assert np.nanmean(deep) == pytest.approx(truth, rel=0.04)
     assert np.isnan(attenuation[below_um < 0]).all()
 
 
@@ -59,7 +59,7 @@ def test_a_layer_under_another(instrument, layers):
     results = phantom(instrument=instrument, layers_per_mm=layers, layer_um=260)
     below_um, attenuation = depth_um(results, results["true_surface"]), results["attenuation"]
     for truth, region in zip(layers, ((below_um >= 40) & (below_um <= 240), below_um > 280), strict=True):
-        assert np.nanmean(attenuation[region]) == pytest.approx(truth, rel=0.06)
+        assert np.nanmean(attenuation[region]) == pytest.approx(truth, rel=0.04)
     assert np.isfinite(attenuation[(below_um >= 40) & (below_um < 400)]).mean() > 0.95
 
 
