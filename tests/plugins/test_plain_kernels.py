@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from liveoct_plugins.attenuation import estimate, local_prior
 from liveoct_plugins.classification.patch_grid import nearest_usable
 from liveoct_plugins.imaging.columns import running_minimum
-from liveoct_plugins.structure.en_face import slab_mean
+from liveoct_plugins.imaging.slabs import slab_mean
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from liveoct_plugins.attenuation.tail import BIN, end_and_tail
+from liveoct_plugins.imaging import optics
 from liveoct_plugins.numerics import lanes
 from liveoct_plugins.numerics.kernel import NAN, f32, fast_log, kernel
 from liveoct_plugins.numerics.lanes import LANES
@@ -100,12 +101,10 @@ def _correct(
 ) -> bool:
     """From pixel `start` on: subtract the floor, and only then divide by roll-off and focus. True if bridged."""
     line, floor, inverse_rolloff = line[start:], floor[start:], model.inverse_rolloff[start:]
-    step = f32(model.defocus_per_px)
-    first = f32((start - surface - model.focus_shift * (model.focus_px - surface)) * model.defocus_per_px)
+    first_defocus, defocus_per_px = f32(optics.defocus(model, surface, start)), f32(model.defocus_per_px)
     holes = False
     for index in range(len(signal)):
-        defocus = first + step * f32(np.int32(index))
-        gain = inverse_rolloff[index] * (f32(1) + defocus * defocus)
+        gain = optics.gain(inverse_rolloff[index], first_defocus, defocus_per_px, index)
         signal[index] = (line[index] - floor[index]) * gain
         floors[index] = floor[index] * gain
         holes |= not abs(signal[index]) < f32(np.inf)

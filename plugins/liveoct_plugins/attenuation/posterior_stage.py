@@ -12,7 +12,7 @@ from liveoct_plugins.attenuation.layer_prior import layer_posterior
 from liveoct_plugins.attenuation.local_prior import CELLS_ACROSS, local_posterior
 from liveoct_plugins.attenuation.repeats import Repeats
 from liveoct_plugins.attenuation.speckle import differences, grain
-from liveoct_plugins.imaging.columns import ASSUMED_LINE_PITCH_UM
+from liveoct_plugins.imaging.columns import line_pitch_or_guess_um
 
 Size = Annotated[float, Field(ge=10, le=10_000)]
 PerMm = Annotated[float, Field(gt=0, le=1000)]
@@ -36,8 +36,8 @@ class Posterior:
     layer_mean_per_mm: PerMm | None = None
 
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
-        line_pitch_um, spec = description.system.line_pitch_um, description.arrays["attenuation"]
-        cell_lines = round(self.width_um / CELLS_ACROSS / (line_pitch_um or ASSUMED_LINE_PITCH_UM))
+        spec = description.arrays["attenuation"]
+        cell_lines = round(self.width_um / CELLS_ACROSS / line_pitch_or_guess_um(description))
         self.pitch_mm = description.tissue_pitch_mm()
         cell_px = round(self.depth_um / CELLS_ACROSS / (self.pitch_mm * 1000))
         self.cell = (min(max(cell_lines, 1), description.lines), min(max(cell_px, 1), description.depths))

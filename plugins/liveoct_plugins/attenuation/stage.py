@@ -8,16 +8,13 @@ import numpy as np
 from pydantic import Field
 
 import liveoct
-from liveoct import UNCORRECTED, ArraySpec, Description, System, stage
+from liveoct import ArraySpec, Description, stage
 from liveoct_plugins.attenuation import multiple_scattering
 from liveoct_plugins.attenuation.estimate import Model, estimate
-from liveoct_plugins.imaging import optics
-from liveoct_plugins.imaging.geometry import usable_depths
+from liveoct_plugins.imaging.geometry import MIN_SKIP_PX, usable_depths
 from liveoct_plugins.imaging.line_states import tissue_surface
 from liveoct_plugins.imaging.noise import NoiseFloor, ignored_depths
-from liveoct_plugins.numerics.kernel import f32
-
-MIN_SKIP_PX = 3
+from liveoct_plugins.imaging.optics import attenuation_label_and_notes, optics_of
 
 
 @stage(gives=("attenuation", "attenuation_noise"), cuda="liveoct_plugins.cuda.attenuation:Attenuation")
@@ -36,13 +33,15 @@ class Attenuation:
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
         system, depths, pitch_mm = description.system, description.depths, description.tissue_pitch_mm()
         description.require_scale()
-        air_pitch_mm = pitch_mm * system.refractive_index
-        inverse_rolloff = 1 / np.maximum(optics.rolloff(system, depths, air_pitch_mm), 1e-12)
+        optics = optics_of(system, depths, pitch_mm)
+        inverse_rolloff = optics.inverse_rolloff()
         inverse_rolloff[ignored_depths(description)] = np.nan
         self.floor = NoiseFloor(description)
         self.model = Model(
-            inverse_rolloff[: usable_depths(description)].astype(f32),
-            *optics.focus(system, air_pitch_mm),
+            inverse_rolloff[: usable_depths(description)],
+            optics.focus_px,
+            optics.focus_shift,
+            optics.defocus_per_px,
             pitch_mm,
             skip_px=max(math.ceil(self.skip_um / 1000 / pitch_mm), MIN_SKIP_PX if self.skip_um else 0),
             min_snr=10 ** (self.min_snr_db / 10),
@@ -51,7 +50,7 @@ class Attenuation:
         )
         self.scattering_tables = multiple_scattering.tables(system)
         self(description.arrays["intensity"].blank(), description.arrays["surface"].blank())
-        label, notes = label_and_notes(system)
+        label, notes = attenuation_label_and_notes(system)
         spec = ArraySpec(axes=("line", "depth"), dtype="float32", unit="1/mm", notes=notes + self.floor.notes)
         return {
             "attenuation": spec.model_copy(update={"label": label}),
@@ -69,18 +68,3 @@ class Attenuation:
                 mu, noise, surface, self.scattering_tables, self.model.skip_px, self.model.pitch_mm
             )
         return mu, noise
-
-
-def label_and_notes(system: System, undoes_scattering: bool = True) -> tuple[str, tuple[str, ...]]:
-    """The notes say what the values are not corrected for."""
-    table, notes = system.multiple_scattering, []
-    if not system.has_rolloff:
-        notes.append(f"{UNCORRECTED}roll-off (rolloff_w or rolloff_db)")
-    if not system.has_focus:
-        notes.append(f"{UNCORRECTED}focus (focus_mm and rayleigh_mm)")
-    if table is None:
-        notes.append(f"{UNCORRECTED}multiple scattering (calibrate --phantom)")
-    elif not undoes_scattering and table[:, 1].any():
-        notes.append(f"{UNCORRECTED}multiple scattering (a fit to a patch never is)")
-    # A swept source has no roll-off to correct, so its absence alone is only noted.
-    return "attenuation" if system.has_focus else "apparent attenuation", tuple(notes)

@@ -5,7 +5,8 @@ from scipy.interpolate import PchipInterpolator
 from scipy.optimize import least_squares, minimize
 
 from liveoct import InputError, System
-from liveoct_plugins.reconstruction.resampling import Resampling
+from liveoct_plugins.imaging.optics import focus_loss
+from liveoct_plugins.reconstruction import Resampling
 
 ROLLOFF_ROWS = 33
 MIN_FOCUS_DEPTHS = 4
@@ -31,7 +32,7 @@ def rolloff_table(depths_mm: np.ndarray, power: np.ndarray) -> np.ndarray:
 
 
 def focus_curve(depths_mm: np.ndarray, top_db: float, focus_mm: float, rayleigh_mm: float) -> np.ndarray:
-    return np.asarray(top_db - 10 * np.log10(1 + ((depths_mm - focus_mm) / rayleigh_mm) ** 2))
+    return np.asarray(top_db - 10 * np.log10(focus_loss((depths_mm - focus_mm) / rayleigh_mm)))
 
 
 def fit_focus(depths_mm: np.ndarray, db: np.ndarray) -> tuple[float, float, float]:

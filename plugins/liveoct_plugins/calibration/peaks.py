@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liveoct import System
-from liveoct_plugins.reconstruction.transform import Transform
+from liveoct_plugins.reconstruction import Transform
 
 STEPS_A_PIXEL = 8
 NEAREST_PX = 6

@@ -13,7 +13,7 @@ from scipy.optimize import least_squares
 
 from liveoct import InputError, System
 from liveoct_plugins.calibration.phantoms import Phantom, Profile
-from liveoct_plugins.imaging import optics
+from liveoct_plugins.imaging.optics import defocus, focus_loss, optics_of
 
 KNOTS = np.array([0, 1, 2, 3, 4.5, 6, 8, 10, 13, 16, 20])
 """Of optical depth."""
@@ -107,16 +107,14 @@ def _fit(system: System, profiles: dict[Phantom, list[Profile]]) -> System:
 
     def misfit(values: np.ndarray) -> np.ndarray:
         trial = system.model_copy(update=keys_of(values))
-        rolloff, (focus_px, shift, defocus_per_px) = (
-            optics.rolloff(trial, depths, pitch_mm),
-            optics.focus(trial, pitch_mm),
-        )
+        optics = optics_of(trial, depths, tissue_pitch_mm)
         parts = [STIFFNESS * np.diff(values[3:]), ROLLOFF_COST * values[2:3]]
         for per_mm, (surface_px, below_px, log_power, weight) in all_profiles:
             optical_depth = 2 * per_mm * below_px * tissue_pitch_mm
             gain = np.diff(np.minimum(optical_depth[:, None], [*knots[:-1], np.inf]), axis=1) @ values[3:]
-            defocus = (below_px - shift * (focus_px - surface_px)) * defocus_per_px
-            sensitivity = np.interp(surface_px + below_px, np.arange(depths), rolloff) / (1 + defocus**2)
+            depth_px = surface_px + below_px
+            rolloff = np.interp(depth_px, np.arange(depths), optics.rolloff)
+            sensitivity = rolloff / focus_loss(defocus(optics, surface_px, depth_px))
             rest = log_power + optical_depth - gain - np.log(sensitivity)
             # Each profile has its own brightness, so a phantom may be tilted or swapped between distances.
             parts.append(weight * (rest - np.average(rest, weights=weight**2)))

@@ -9,11 +9,12 @@ import numpy as np
 
 import liveoct
 from liveoct import Description, InputError, Pipeline, Scan, System, read_only
-from liveoct_plugins.attenuation.stage import Attenuation
+from liveoct_plugins.attenuation import Attenuation
 from liveoct_plugins.imaging.geometry import usable_depths
 from liveoct_plugins.imaging.line_states import NAMES, State, tissue_surface
 from liveoct_plugins.imaging.noise import NoiseFloor, ignored_depths
-from liveoct_plugins.structure.en_face import EnFace, slab_mean
+from liveoct_plugins.imaging.slabs import slab_mean
+from liveoct_plugins.structure import EnFace
 
 MAX_FRAMES = 32
 """Of a longer file, so many are taken at even steps."""

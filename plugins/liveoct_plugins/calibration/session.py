@@ -15,7 +15,7 @@ from liveoct_plugins.calibration.peaks import Peak, Profiler
 from liveoct_plugins.calibration.phantoms import Phantom
 from liveoct_plugins.calibration.phases import Fringe, fit_chirp
 from liveoct_plugins.imaging import optics
-from liveoct_plugins.reconstruction.stage import Reconstruct
+from liveoct_plugins.reconstruction import Reconstruct
 from liveoct_plugins.render import picture
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from pydantic import Field
 
 import liveoct
 from liveoct import ArraySpec, Axis, Description, InputError, stage
-from liveoct_plugins.attenuation.stage import MIN_SKIP_PX
 from liveoct_plugins.classification.correction import Correction
 from liveoct_plugins.classification.signature import TRAITS, Windows, measure
+from liveoct_plugins.imaging.geometry import MIN_SKIP_PX
 from liveoct_plugins.imaging.line_states import tissue_surface
 from liveoct_plugins.imaging.noise import NoiseFloor
 from liveoct_plugins.numerics import fftw
@@ -71,7 +71,9 @@ class _Features:
 
     def _specs(self, of: str, *axes: Axis | str) -> dict[str, ArraySpec]:
         attrs = {"starts_px": self.windows.starts, "length_px": self.windows.length}
-        label = f"distance between reflections{', by window' * (of == 'window')}"
+        label = "distance between reflections"
+        if of == "window":
+            label += ", by window"
         return {
             f"{of}_signature": ArraySpec(axes=(*axes, self._frequency), dtype="float32", unit="mm", attrs=attrs),
             f"{of}_period": ArraySpec(axes=axes, dtype="float32", unit="µm", label=label, range=(0, 200)),

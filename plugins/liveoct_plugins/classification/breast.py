@@ -56,19 +56,13 @@ class Layers:
         model, self._matcher = _matcher(self.model, description, "window")
         attrs = description.arrays["window_signature"].attrs
         self._windows = (np.array(attrs["starts_px"]), int(attrs["length_px"]), len(model.classes), description.depths)
-        self(
-            *(
-                description.arrays[name].blank()
-                for name in ("window_signature", "window_period", "window_traits", "surface")
-            )
-        )
-        right = (model.scores or {}).get("window_accuracy")
-        note = (
-            [f"far less sure than a line's class: {right:.0%} of single windows were right"]
-            if isinstance(right, float)
-            else []
-        )
-        return model.specs(description, ["tissue_layers"], *note)
+        inputs = ("window_signature", "window_period", "window_traits", "surface")
+        self(*(description.arrays[name].blank() for name in inputs))
+        notes = []
+        accuracy = (model.scores or {}).get("window_accuracy")
+        if isinstance(accuracy, float):
+            notes.append(f"far less sure than a line's class: {accuracy:.0%} of single windows were right")
+        return model.specs(description, ["tissue_layers"], *notes)
 
     def __call__(
         self, window_signature: np.ndarray, window_period: np.ndarray, window_traits: np.ndarray, surface: np.ndarray

@@ -27,15 +27,17 @@ class Correction(NamedTuple):
 
     @classmethod
     def of(cls, description: Description) -> "Correction":
-        system, depths = description.system, description.arrays["intensity"].shape[1]
-        air_pitch_mm = description.tissue_pitch_mm() * system.refractive_index
+        depths, usable = description.arrays["intensity"].shape[1], usable_depths(description)
+        own = optics.optics_of(description.system, depths, description.tissue_pitch_mm())
         description.require_scale()
-        usable = usable_depths(description)
-        inverse_rolloff = 1 / np.maximum(optics.rolloff(system, depths, air_pitch_mm)[:usable], 1e-12)
         clear = ~ignored_depths(description)[:usable]
-        source_px = nearest_usable(clear) if clear.any() and not clear.all() else np.zeros(0, np.intp)
         return cls(
-            inverse_rolloff.astype(f32), source_px, _clipped_at(description), *optics.focus(system, air_pitch_mm)
+            inverse_rolloff=own.inverse_rolloff()[:usable],
+            source_px=nearest_usable(clear) if clear.any() and not clear.all() else np.zeros(0, np.intp),
+            clipped_at=_clipped_at(description),
+            focus_px=own.focus_px,
+            focus_shift=own.focus_shift,
+            defocus_per_px=own.defocus_per_px,
         )
 
 
@@ -44,9 +46,9 @@ def _clipped_at(description: Description) -> float:
     if system.content == "spectra" or dtype.kind not in "iu":
         return np.inf
     most = system.highest_count(dtype) - 0.5
-    return float(
-        {"intensity": most, "amplitude": most**2, "db": 10 ** min(most * system.db_per_count / 10, 38)}[system.content]
-    )
+    if system.content == "db":
+        return float(10 ** min(most * system.db_per_count / 10, 38))
+    return float(most**2 if system.content == "amplitude" else most)
 
 
 @inlined
@@ -64,12 +66,11 @@ def correct(
     If too much of that is clipped, the power is infinite.
     """
     count, clipped = len(power), f32(0)
-    own, floors, gains = line[start : start + count], floor[start : start + count], how.inverse_rolloff[start:]
-    step = f32(how.defocus_per_px)
-    first = f32(start - surface_px - how.focus_shift * (how.focus_px - surface_px)) * step
+    own, floors = line[start : start + count], floor[start : start + count]
+    inverse_rolloff = how.inverse_rolloff[start:]
+    first_defocus, defocus_per_px = f32(optics.defocus(how, surface_px, start)), f32(how.defocus_per_px)
     for depth in range(count):
-        defocus = first + f32(np.int32(depth)) * step
-        gain = gains[depth] * (f32(1) + defocus * defocus)
+        gain = optics.gain(inverse_rolloff[depth], first_defocus, defocus_per_px, depth)
         power[depth], noise[depth] = own[depth] * gain, floors[depth] * gain
         clipped += f32(own[depth] >= f32(how.clipped_at))
     for depth in range(count if len(how.source_px) else 0):

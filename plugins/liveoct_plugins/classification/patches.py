@@ -8,11 +8,12 @@ from pydantic import Field
 
 import liveoct
 from liveoct import ArraySpec, Axis, Description, InputError, stage
-from liveoct_plugins.attenuation.stage import MIN_SKIP_PX, label_and_notes
 from liveoct_plugins.classification.correction import Correction, correct
 from liveoct_plugins.classification.patch_grid import MIN_USABLE_SHARE, PatchGrid, nearest_usable
+from liveoct_plugins.imaging.geometry import MIN_SKIP_PX
 from liveoct_plugins.imaging.line_states import tissue_surface
 from liveoct_plugins.imaging.noise import NoiseFloor
+from liveoct_plugins.imaging.optics import attenuation_label_and_notes
 from liveoct_plugins.numerics.kernel import NAN, brief_kernel, f32, fast_log, kernel
 
 FIT_BINS = 10
@@ -62,7 +63,7 @@ class Patches:
         self.columns, self.starts, self.nearest = columns, grid.starts, grid.nearest
         self(description.arrays["intensity"].blank(), description.arrays["surface"].blank())
 
-        name, notes = label_and_notes(description.system, undoes_scattering=False)
+        name, notes = attenuation_label_and_notes(description.system, undoes_scattering=False)
         each = ArraySpec(axes=(grid.axis,), dtype="float32", notes=notes + self.floor.notes)
         pixels = (Axis(name="row", size=self.rows), Axis(name="column", size=columns))
         return {

@@ -3,7 +3,7 @@
 import numpy as np
 
 from liveoct import Description
-from liveoct_plugins.numerics.kernel import f32, inlined, kernel
+from liveoct_plugins.numerics.kernel import f32, fast_log, inlined, kernel
 
 COLUMN_UM = 48.0
 COLUMN_LINES = (4, 32)
@@ -12,6 +12,8 @@ ASSUMED_LINE_PITCH_UM = 6.0
 ASSUMED_PITCH_MM = 0.008
 """Of a depth pixel in tissue. It is on the large side, so that tissue is not taken for something that fades faster."""
 BRIGHTEST = 1e30
+DB_PER_LN = 10 / np.log(10)
+"""Times the natural logarithm of a ratio of powers, it gives dB."""
 
 
 def line_pitch_or_guess_um(description: Description) -> float:
@@ -93,3 +95,12 @@ def mean_of(values: np.ndarray, first: int, stop: int) -> np.float32:
     for index in range(len(stretch)):
         total += stretch[index]
     return f32(total / f32(max(len(stretch), 1)))
+
+
+@kernel
+def uneven_db(snr: np.ndarray) -> float:
+    """The mean of 1 + SNR over its geometric mean, in dB. It is 0 for an even layer."""
+    logs = f32(0)
+    for depth in range(len(snr)):
+        logs += fast_log(f32(1) + snr[depth])
+    return float(DB_PER_LN * (fast_log(f32(1) + mean_of(snr, 0, len(snr))) - logs / len(snr)))

@@ -7,6 +7,7 @@ from pydantic import Field
 from liveoct import Description
 
 USABLE_RANGE = 0.8  # deeper, uneven k takes part of the fringe past Nyquist, and it folds back
+MIN_SKIP_PX = 3  # the glint of a surface reaches at least this far below it
 DepthsIn = Annotated[
     Literal["air", "tissue"], Field(description="Tissue divides by refractive_index, also above the surface.")
 ]

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liveoct_plugins.imaging.columns import highest, mean_of, over_floor, running_minimum
+from liveoct_plugins.imaging.columns import highest, mean_of, over_floor, running_minimum, uneven_db
 from liveoct_plugins.imaging.line_states import State
 from liveoct_plugins.imaging.optics import Optics, sensitivity
 from liveoct_plugins.numerics.kernel import f32, kernel
-from liveoct_plugins.structure.fluid import uneven_db
 
 GROUP_SPREAD_PX = 12
 GROUP_CONTRAST = 15.0

@@ -10,11 +10,11 @@ from liveoct_plugins.imaging.columns import column_lines, column_means, even_bou
 from liveoct_plugins.imaging.line_states import NAMES, State, looks_for_flow
 from liveoct_plugins.imaging.noise import NoiseFloor, ignored_depths
 from liveoct_plugins.imaging.optics import optics_of
+from liveoct_plugins.imaging.slabs import slab_mean
 from liveoct_plugins.line_state.flow import changed_lines
 from liveoct_plugins.line_state.profile import SHADOW_PX, TOP_PX, Instrument, group_bounds, judge_groups
 from liveoct_plugins.line_state.strips import STRIP_MM, Strips, cut_strips, register
 from liveoct_plugins.numerics.kernel import NAN, brief_kernel, f32, kernel
-from liveoct_plugins.structure.en_face import slab_mean
 
 UNKNOWN = -1
 LEAST_RANGE_MM = 0.6
@@ -41,7 +41,7 @@ class LineState:
         self._has_repeats, self._looks_for_flow = description.system.scan.repeats > 1, looks_for_flow(description)
         self._no_shift = read_only(np.zeros((lines, 2), f32))
         self._place: Place | None = None
-        for repeat in range(1 + self._has_repeats):
+        for repeat in range(2 if self._has_repeats else 1):
             self(image.blank(), Header(place=Place(repeat=repeat)), ArraySpec(axes=(image[0],)).blank())
         self._place = None
         reason = "the repeats are compounded" if self._has_repeats else "the scan has no repeats"

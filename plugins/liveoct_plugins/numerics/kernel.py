@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,6 +39,11 @@ def brief_kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """For small helpers that only kernels call."""
     return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def formula(function: Function) -> Function:
+    """For an equation that kernels inline, and that plain Python calls as it stands, with arrays too."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
 @inlined

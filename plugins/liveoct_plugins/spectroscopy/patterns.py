@@ -14,6 +14,9 @@ MAX_VALLEY = 0.95
 """Of the density at the thinner of two centres. With more than that halfway, they are parts of one slope."""
 MIN_PAIRED_SHARE = 0.25
 SOM_STEPS = 4000
+SOM_RATE = 0.3
+SOM_SIGMA_SHARE = 0.25
+"""Of the map's longest side."""
 
 
 def nearest(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -85,17 +88,30 @@ def som_places(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def som(features: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """(unit, feature): a self-organising map of any dimension. It starts along the principal axes."""
-    from minisom import MiniSom
+    """(unit, feature): Kohonen's self-organising map, of any dimension. It starts along the principal axes.
 
-    places, mean = som_places(shape), features.mean(axis=0)
+    Each step takes one cell x, and moves every unit w by rate * exp(-d^2 / (2 sigma^2)) * (x - w), where d is its
+    distance in the map from the unit nearest to x. The rate and sigma fall to a third of what they start at.
+    """
+    places = som_places(shape)
+    squared_distances = ((places[:, None] - places) ** 2).sum(axis=2)
+    units = _along_principal_axes(features, shape)
+    cells = np.arange(SOM_STEPS) % len(features)
+    np.random.RandomState(0).shuffle(cells)  # its stream is the same in every release of NumPy
+    for step, cell in enumerate(cells):
+        decay = 1 + 2 * step / SOM_STEPS
+        rate, sigma = SOM_RATE / decay, SOM_SIGMA_SHARE * max(shape) / decay
+        offsets = features[cell] - units
+        winner = (offsets**2).sum(axis=1).argmin()
+        pull = rate * np.exp(-squared_distances[winner] / (2 * sigma**2))
+        units += pull[:, None] * offsets
+    return units
+
+
+def _along_principal_axes(features: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """(unit, feature): an even grid that reaches one standard deviation to each side of the mean."""
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(features.T)))
     axes = (axes * np.sqrt(np.abs(variances))).T[::-1][: len(shape)]
     axes *= [[leading_sign(axis)] for axis in axes]
-    # MiniSom's maps are flat, so the units stand in one row, and only their neighbourhood knows better.
-    net = MiniSom(len(places), 1, features.shape[1], sigma=max(shape) / 4, learning_rate=0.3, random_seed=0)
-    squares = ((places[:, None] - places) ** 2).sum(axis=2, keepdims=True)
-    net.neighborhood = lambda winner, sigma: np.exp(squares[winner[0]] / (-2 * sigma**2))
-    net.get_weights()[:, 0] = mean + np.linspace(-1, 1, max(shape))[places[:, : len(axes)]] @ axes
-    net.train(features, SOM_STEPS, random_order=True)
-    return np.array(net.get_weights()[:, 0])
+    deviations = np.linspace(-1, 1, max(shape))[som_places(shape)[:, : len(axes)]]
+    return np.asarray(features.mean(axis=0) + deviations @ axes)

@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from liveoct import ArraySpec, Axis, Description, Header, InputError, stage
+from liveoct_plugins.imaging.geometry import USABLE_RANGE
 from liveoct_plugins.imaging.line_states import tissue_surface
 from liveoct_plugins.imaging.noise import NoiseFloor, ignored_depths
 from liveoct_plugins.numerics.kernel import f32
-from liveoct_plugins.reconstruction.background import smoothing_basis
-from liveoct_plugins.reconstruction.stage import Reconstruct
+from liveoct_plugins.reconstruction import Reconstruct, smoothing_basis
 from liveoct_plugins.spectroscopy.cells import Cells, level_each, scale_each
 from liveoct_plugins.spectroscopy.windows import Windows
 
@@ -19,8 +19,6 @@ UNCALIBRATED_UM_A_LINE = 169 / 51
 """The paper's, so that the smoothing spans as many lines as there."""
 LEAST_REFERENCE_SHARE = 0.3
 """Of its peak. To lift weaker bands all the way would lift their noise, which colours dim tissue."""
-USABLE_RANGE = 0.8
-"""Of the depths. Beyond it, the band's coarser end is sampled too sparsely, and leaves ghosts in colour."""
 MAX_VALUES = 64_000_000
 MIN_WINDOW_SAMPLES = 4
 Nanometres = Annotated[float, Field(gt=0, description="Where its power has halved.")]
@@ -52,7 +50,7 @@ class DepthSpectra:
         self._reconstruct = Reconstruct(window="none")
         self._reconstruct.prepare(description)
         self._floor, self._searched = NoiseFloor(description), (~ignored_depths(description)).astype(f32)
-        self._searched[round(USABLE_RANGE * description.depths) :] = 0
+        self._searched[round(USABLE_RANGE * description.depths) :] = 0  # what folds back leaves ghosts in colour
         self._smoothing = smoothing_basis(description.samples)
         self._dark_counts = description.arrays["spectra"].attrs.get("dark_counts", 0.0)
 
@@ -60,9 +58,8 @@ class DepthSpectra:
         span_per_nm = 1 / ends_nm[1] - 1 / ends_nm[0]
         pitch_um = 1000 * (description.depth_pitch_mm or 0.5e-6 / abs(span_per_nm))
         line_um = system.line_pitch_um or UNCALIBRATED_UM_A_LINE
-        notes += [f"no line_pitch_um, so smoothed over {self.width_um / line_um:.0f} lines"] * (
-            not system.line_pitch_um
-        )
+        if not system.line_pitch_um:
+            notes.append(f"no line_pitch_um, so smoothed over {self.width_um / line_um:.0f} lines")
         self._cells = Cells.for_smoothing(min(self.width_um / line_um, 2 * image.shape[0]), self.height_um / pitch_um)
         margin_nm = self.trim * (long_nm - short_nm)
         step_nm = (long_nm - short_nm - 2 * margin_nm) / (self.bands - 1)
@@ -79,7 +76,7 @@ class DepthSpectra:
         attrs = {
             "cell_px": self._cells.size_px,
             "smoothing_cells": [len(taps) for taps in self._cells.taps],
-            "windows_nm": [self.wide_nm] * (self.method == "dual") + [self.narrow_nm],
+            "windows_nm": list(self._windows_nm().values()),
         }
         return {
             "depth_spectra": ArraySpec(axes=axes, dtype="float32", notes=tuple(notes), attrs=attrs),
@@ -102,7 +99,8 @@ class DepthSpectra:
         if line_state is not None:  # a cell's colour is drawn on all its lines
             starts = np.arange(0, len(usable), self._cells.size_px[0])
             known &= np.logical_and.reduceat(usable, starts)[:, None]
-        level_each(power := self._windows(even, self._inverse_reference(background), usable, known))
+        power = self._windows(even, self._inverse_reference(background), usable, known)
+        level_each(power)
         result = self._cells.smoothed(power)
         return result, scale_each(result, known)
 
@@ -115,11 +113,17 @@ class DepthSpectra:
             return np.ones(len(reference), f32)
         return np.asarray(1 / np.maximum(reference / reference.max(), LEAST_REFERENCE_SHARE), f32)
 
+    def _windows_nm(self) -> dict[str, float]:
+        """The widths that the method uses, by their settings."""
+        if self.method == "dual":
+            return {"wide_nm": self.wide_nm, "narrow_nm": self.narrow_nm}
+        return {"narrow_nm": self.narrow_nm}
+
     def _check_windows(self, ends_nm: tuple[float, float], description: Description) -> None:
         band_nm = abs(ends_nm[1] - ends_nm[0])
         least_nm = MIN_WINDOW_SAMPLES * band_nm / description.samples
-        for key in ("wide_nm", "narrow_nm") if self.method == "dual" else ("narrow_nm",):
-            if (width_nm := getattr(self, key)) > band_nm:
+        for key, width_nm in self._windows_nm().items():
+            if width_nm > band_nm:
                 raise InputError(f"{key} is {width_nm:g}, wider than the band of {band_nm:.4g} nm; give less")
             if width_nm < least_nm:
                 raise InputError(f"{key} is {width_nm:g}, under {MIN_WINDOW_SAMPLES} samples; give over {least_nm:.2g}")

@@ -10,7 +10,8 @@ from pydantic import Field
 import liveoct
 from liveoct import ArraySpec, Deferred, Description, Header, InputError, Place, stage
 from liveoct_plugins.imaging.line_states import NAMES, State, is_unchecked
-from liveoct_plugins.numerics.kernel import NAN, brief_kernel, f32
+from liveoct_plugins.imaging.slabs import slab_mean
+from liveoct_plugins.numerics.kernel import NAN, f32
 from liveoct_plugins.render.picture import as_real
 
 MAX_MAP_PIXELS = 64_000_000
@@ -36,38 +37,52 @@ class EnFace:
 
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
         spec, bscans = description.arrays["values"], description.system.scan.frames_per_volume
-        self._of_classes = bool(spec.class_names)
-        shapes = [(description.lines,), *[(description.lines, description.depths)] * (not self._of_classes)]
+        self._description, self._shape = description, (bscans, description.lines)
+        self._of_classes, self._of_states = bool(spec.class_names), spec.class_names == NAMES
+        self._check_input(spec)
+        self.slab_px, slab_text = self._slab()
+        self._unknown = np.full(description.lines, np.int16(-1) if self._of_classes else NAN)
+        self._place: Place | None = None
+        self._repeats: list[np.ndarray] = []
+        # Compiles it now, and not while a frame waits.
+        slab_mean(liveoct.read_only(np.zeros((1, 1), f32)), liveoct.read_only(np.zeros(1, f32)), 0, 1)
+
+        label = spec.label or self._default_label(spec)
+        is_by_line = self._of_classes or (spec.axes and len(spec.axes) == 1)
+        if not is_by_line:
+            label += f", {slab_text} deep"
+        dtype = self._unknown.dtype.name
+        changes = {"axes": ("bscan", "line"), "dtype": dtype, "label": label, "per": "volume", "attrs": {}}
+        return {"en_face": spec.model_copy(update=changes)}
+
+    def _check_input(self, spec: ArraySpec) -> None:
+        bscans, lines = self._shape
+        shapes: list[tuple[int, ...]] = [(lines,)]
+        if not self._of_classes:
+            shapes.append((lines, self._description.depths))
         if spec.axes and spec.shape not in shapes:
             raise InputError(
                 "it maps classes by line, or numbers by line or by line and depth; name such an array in its inputs"
             )
-        if bscans * description.lines > MAX_MAP_PIXELS:
-            raise InputError(f"a map of {bscans} by {description.lines} is too large; lower scan.frames_per_volume")
-        calibrated = description.depth_pitch_mm is not None
-        top, bottom, unit = (self.top_um, self.bottom_um, "um") if calibrated else (self.top_px, self.bottom_px, "px")
+        if bscans * lines > MAX_MAP_PIXELS:
+            raise InputError(f"a map of {bscans} by {lines} is too large; lower scan.frames_per_volume")
+
+    def _slab(self) -> tuple[tuple[int, int], str]:
+        """Its first pixel below the surface and the one after its last, and its depths in words."""
+        if self._description.depth_pitch_mm is None:
+            top, bottom, unit, pitch = self.top_px, self.bottom_px, "px", 1.0
+        else:
+            top, bottom, unit, pitch = self.top_um, self.bottom_um, "um", self._description.tissue_pitch_mm() * 1000
         if bottom <= top:
             raise InputError(f"top_{unit} is {top:g} and bottom_{unit} is {bottom:g}; put the bottom below the top")
-        pixel = description.tissue_pitch_mm() * 1000 if calibrated else 1.0
-        self.slab_px = (round(top / pixel), max(round(bottom / pixel), round(top / pixel) + 1))
-        self._shape = (bscans, description.lines)
-        self._unknown = np.full(description.lines, np.int16(-1) if self._of_classes else NAN)
-        self._description, self._of_states = description, spec.class_names == NAMES
-        self._place: Place | None = None
-        self._repeats: list[np.ndarray] = []
-        slab_mean(liveoct.read_only(np.zeros((1, 1), f32)), liveoct.read_only(np.zeros(1, f32)), 0, 1)
-        label = spec.label or ("intensity" if spec.unit == "counts^2" else "class" if self._of_classes else "mean")
-        label += f", {top:g} to {bottom:g} {unit.replace('um', 'µm')} deep" * (
-            not self._of_classes and len(spec.axes or "ld") == 2
-        )
-        own = {
-            "axes": ("bscan", "line"),
-            "dtype": self._unknown.dtype.name,
-            "label": label,
-            "per": "volume",
-            "attrs": {},
-        }
-        return {"en_face": spec.model_copy(update=own)}
+        first_px = round(top / pitch)
+        stop_px = max(round(bottom / pitch), first_px + 1)
+        return (first_px, stop_px), f"{top:g} to {bottom:g} {unit.replace('um', 'µm')}"
+
+    def _default_label(self, spec: ArraySpec) -> str:
+        if spec.unit == "counts^2":
+            return "intensity"
+        return "class" if self._of_classes else "mean"
 
     def __call__(
         self,
@@ -89,8 +104,10 @@ class EnFace:
             self._rows = [self._unknown] * self._shape[0]
         if not place.repeats(earlier):
             self._repeats = []
-        elif shift is not None and (aside := shift[len(shift) // 2, 0]):
-            self._repeats = [_shifted(earlier, int(aside)) for earlier in self._repeats]
+        elif shift is not None:
+            moved_lines = int(shift[len(shift) // 2, 0])
+            if moved_lines:
+                self._repeats = [_shifted(repeat, moved_lines) for repeat in self._repeats]
         if line_state is not None and not self._of_states:
             row = np.where(line_state == State.TISSUE.value, row, NAN)
         self._repeats.append(row)
@@ -118,23 +135,7 @@ class EnFace:
 
 
 def _shifted(row: np.ndarray, lines: int) -> np.ndarray:
-    return np.pad(row, abs(lines), constant_values=NAN)[abs(lines) - lines :][: len(row)]
-
-
-@brief_kernel
-def slab_mean(values: np.ndarray, surface: np.ndarray, top_px: int, bottom_px: int) -> np.ndarray:
-    """(line,): NaN where less than half of the slab has a value."""
-    means = np.full(len(values), NAN)
-    for line in range(len(values)):
-        if not 0 <= surface[line] < values.shape[1]:
-            continue
-        edge = round(surface[line])
-        slab = values[line, edge + top_px : edge + bottom_px]
-        total = count = f32(0)
-        for depth in range(len(slab)):
-            known = abs(slab[depth]) < np.inf
-            total += slab[depth] if known else f32(0)
-            count += f32(known)
-        if 2 * count >= bottom_px - top_px:
-            means[line] = total / count
-    return means
+    """Toward higher line numbers, with NaN where nothing moves in."""
+    padded = np.pad(row, abs(lines), constant_values=NAN)
+    first = abs(lines) - lines
+    return padded[first : first + len(row)]

@@ -6,9 +6,9 @@ mirror, which lets a thinner layer and a lower step pass, and skin's is rough, w
 
 import numpy as np
 
-from liveoct_plugins.imaging.columns import highest, mean_of
+from liveoct_plugins.imaging.columns import DB_PER_LN, highest, mean_of, uneven_db
 from liveoct_plugins.imaging.optics import Optics, sensitivity
-from liveoct_plugins.numerics.kernel import f32, fast_log, kernel
+from liveoct_plugins.numerics.kernel import f32, kernel
 
 MAX_FLUID_PER_MM = 2.0
 """Grey matter takes more, so it stays the surface although white matter steps up beneath it."""
@@ -33,7 +33,6 @@ FAT_DB = 2.5
 """Fat takes as little as 1.5 per mm, so where it is expected, fluid must be clearer by this much more."""
 MAX_ROUGH_DB = 3
 """Each pixel by which a glint is wider than a mirror's asks for a dB more, up to this."""
-_DB = 10 / np.log(10)
 _NO_STEP = (-1, 0.0, 0.0)
 
 
@@ -70,8 +69,8 @@ def step_under_fluid(
     upper, lower = mean_of(snr, max(step - 1 - reach, first), step - 1), mean_of(snr, step, step + reach)
     # Focus and roll-off dim the tissue against the layer, which would seem to take that much more.
     dimming = sensitivity(optics, top, step + 2 * reach) / sensitivity(optics, top, (first + step) // 2)
-    clear_db = _DB * np.log(MAX_FLUID_PER_MM / (dimming * _per_mm(below, first, step - 1, pitch_mm)))
-    step_db = min(_DB * np.log(height) - MIN_STEP_DB, _DB * np.log(lower / upper) - MIN_SUDDEN_DB)
+    clear_db = DB_PER_LN * np.log(MAX_FLUID_PER_MM / (dimming * _per_mm(below, first, step - 1, pitch_mm)))
+    step_db = min(DB_PER_LN * np.log(height) - MIN_STEP_DB, DB_PER_LN * np.log(lower / upper) - MIN_SUDDEN_DB)
     if is_mirror or len(layer) * pitch_mm >= THICK_MM:
         step_db += min(max(clear_db - 1, 0), MAX_ALLOWANCE_DB)
     margin_db = min(step_db, 2 * clear_db, 4 * (MAX_UNEVEN_DB - uneven_db(layer))) - rough_db
@@ -80,14 +79,6 @@ def step_under_fluid(
     if not (lasts and mean_of(layer, 0, len(layer)) >= MIN_SNR and abs(margin_db) < np.inf):
         return _NO_STEP
     return step, np.sqrt(float(upper * lower)), margin_db
-
-
-@kernel
-def uneven_db(snr: np.ndarray) -> float:
-    logs = f32(0)
-    for depth in range(len(snr)):
-        logs += fast_log(f32(1) + snr[depth])
-    return float(_DB * (fast_log(f32(1) + mean_of(snr, 0, len(snr))) - logs / len(snr)))
 
 
 @kernel

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import liveoct
-from liveoct_plugins.classification.brain import LEAST_MARGINS, inputs_and_traits
+from liveoct_plugins.classification import LEAST_MARGINS, inputs_and_traits
 from liveoct_plugins.models.decision import Limits
 from liveoct_plugins.training.export import as_onnx
 from liveoct_plugins.training.learning import balanced

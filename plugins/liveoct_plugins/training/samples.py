@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liveoct import Description, Frame, InputError
-from liveoct_plugins.classification.brain import resized
+from liveoct_plugins.classification import resized
 from liveoct_plugins.models.setup import Setup, first_difference, setup_of
 from liveoct_plugins.training.identity import Owners
 from liveoct_plugins.training.labels import END, Row

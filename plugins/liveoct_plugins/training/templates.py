@@ -7,8 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from liveoct import InputError
-from liveoct_plugins.classification.signature import signature_errors
-from liveoct_plugins.classification.templates import Matcher, Technique, Templates
+from liveoct_plugins.classification import Matcher, Technique, Templates, signature_errors
 from liveoct_plugins.models.decision import Limits
 from liveoct_plugins.training.learning import balanced, likeliest_scale
 
