@@ -7,7 +7,7 @@ import numpy as np
 import tomli_w
 import typer
 
-from liveoct import InputError, check_output, make_system, tracks_files, whole_files
+from liveoct import InputError, check_output, make_system, note_input, tracks_files, whole_files
 from liveoct_drivers.files.notices import log
 from liveoct_drivers.files.octproz_settings import Settings
 
@@ -23,7 +23,8 @@ def import_octproz(
     force: Annotated[bool, typer.Option("--force", help="Overwrite an existing file.")] = False,
 ) -> None:
     """Turn OCTproZ's resampling and dispersion into a system file."""
-    check_output(out, force, settings)
+    note_input(settings)
+    check_output(out, force)
     read = Settings(settings)
     if not (samples := samples or read.acquired("width")):
         raise InputError(f"{settings} doesn't give the line length of the system that was in use; add --samples N")

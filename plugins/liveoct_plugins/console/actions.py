@@ -1,7 +1,7 @@
 """What a page may do. All that changes the run goes through its control API, as with `liveoct ctl`."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +9,10 @@ from pydantic import Base64Bytes, TypeAdapter, ValidationError
 
 import liveoct
 from liveoct import InputError, Remote, Review
-from liveoct_plugins.console import summary
 from liveoct_plugins.console.labels import labels_csv
+from liveoct_plugins.console.summary import Figure, as_html
 
-Reply = dict[str, Any]
-_PLAIN_COMMANDS = (
-    *("status", "set", "remove", "restart", "reload", "refit", "take_background", "lock", "unlock"),
-    *("pause", "play", "seek", "step", "timeline"),
-)
+Reply = Mapping[str, Any]
 _PNG = b"\x89PNG\r\n\x1a\n"
 
 
@@ -26,34 +22,48 @@ class Actions:
     def __init__(self, run_id: Callable[[], str | None]) -> None:
         self._run_id, self._writing = run_id, threading.Lock()
         self._uses_seen: set[str] = set()
+        own: list[Callable[..., Reply]] = [self.stages, self.describe, self.swap, self.record, self.bookmark]
+        own += [self.snapshot, self.review, self.save_mark, self.delete_mark, self.set_subject]
+        own += [self.labels, self.summary]
+        self._own = {action.__name__: action for action in own}
+        """Besides those of the run's commands that are for pages."""
 
     def do(self, action: str, arguments: bytes) -> Reply:
         """`arguments` is a JSON object."""
-        method = getattr(self._run, action) if action in _PLAIN_COMMANDS else getattr(self, f"do_{action}", None)
-        if not method:
-            raise InputError(f"the console can't {action}")
+        command = Remote.commands.get(action)
         try:
-            return dict(TypeAdapter(method).validate_json(arguments))
+            if command and command.is_for_pages:
+                checked = command.arguments_model.model_validate_json(arguments)
+                return dict(self._run.execute(action, dict(checked)))
+            if action in self._own:
+                return dict(TypeAdapter(self._own[action]).validate_json(arguments))
         except ValidationError as error:
             raise InputError(Review.explained(error)) from None
+        raise InputError(f"the console can't {action}")
 
-    def do_stages(self) -> Reply:
+    def stages(self) -> Reply:
         """Those that may be swapped in: the installed ones, and those that this run has used."""
         used = {stage["use"] for stage in self._run.status()["stages"].values()}
         self._uses_seen |= {use for use in used if not use.startswith("object:")}
         return {"uses": sorted({*liveoct.installed("stages"), *self._uses_seen})}
 
-    def do_describe(self, use: str) -> Reply:
+    def describe(self, use: str) -> Reply:
         is_running = any(use == stage["use"] for stage in self._run.status()["stages"].values())
         return self._run.describe(use if is_running else self._allowed(use))
 
-    def do_swap(
-        self, name: str, is_new: bool, use: str, settings: Reply, inputs: dict[str, str], outputs: dict[str, str]
+    def swap(
+        self,
+        name: str,
+        is_new: bool,
+        use: str,
+        settings: dict[str, Any],
+        inputs: dict[str, str],
+        outputs: dict[str, str],
     ) -> Reply:
         use, table = self._allowed(use), {"settings": settings, "inputs": inputs, "outputs": outputs}
         return self._run.add(use, name or None, **table) if is_new else self._run.replace(name, use, **table)
 
-    def do_record(self, on: bool) -> Reply:
+    def record(self, on: bool) -> Reply:
         with self._writing:
             status = self._run.status()
             if on and status["replay"]:
@@ -62,16 +72,16 @@ class Actions:
                 return {"text": f"recording to {status['recording_path']}"}
             return self._run.start_recording() if on else self._run.stop_recording()
 
-    def do_bookmark(self, seq: int, frame: int) -> Reply:
+    def bookmark(self, seq: int, frame: int) -> Reply:
         """A surgeon's mark must not be lost for want of a recording, so one is started."""
-        if (status := self._run.status())["replay"]:
-            return self.do_save_mark({"first_frame": frame, "last_frame": frame}) | {
-                "text": f"bookmark at frame {frame}"
-            }
-        started = "" if status["recording"] else f"; {self.do_record(True)['text']}"
+        status = self._run.status()
+        if status["replay"]:
+            review = self.save_mark({"first_frame": frame, "last_frame": frame})
+            return {**review, "text": f"bookmark at frame {frame}"}
+        started = "" if status["recording"] else f"; {self.record(True)['text']}"
         return {"text": self._run.bookmark(seq=seq)["text"] + started}
 
-    def do_snapshot(self, png: Base64Bytes, frame: int) -> Reply:
+    def snapshot(self, png: Base64Bytes, frame: int) -> Reply:
         """Beside the replayed file or the recording, or else in the run's folder."""
         if not png.startswith(_PNG):
             raise InputError("a snapshot must be a PNG")
@@ -83,25 +93,25 @@ class Actions:
             folder, stem = Path(status["case"] or Path(status["recording_path"] or "").parent), ""
         return self._write(folder, stem, ".png", png)
 
-    def do_review(self) -> Reply:
+    def review(self) -> Reply:
         return self._review().facts()
 
-    def do_save_mark(self, mark: Reply) -> Reply:
+    def save_mark(self, mark: dict[str, Any]) -> Reply:
         return self._edit(lambda review: review.save(mark))
 
-    def do_delete_mark(self, id: str) -> Reply:
+    def delete_mark(self, id: str) -> Reply:
         return self._edit(lambda review: review.delete(id))
 
-    def do_set_subject(self, subject: str) -> Reply:
+    def set_subject(self, subject: str) -> Reply:
         return self._edit(lambda review: review.set_subject(subject))
 
-    def do_labels(self) -> Reply:
+    def labels(self) -> Reply:
         review = self._review()
         return self._write(review.source.parent, f"{review.source.name}.labels", ".csv", labels_csv(review))
 
-    def do_summary(self, origin: str, figures: dict[str, summary.Figure]) -> Reply:
+    def summary(self, origin: str, figures: dict[str, Figure]) -> Reply:
         review = self._review()
-        page = summary.as_html(review, origin, figures)
+        page = as_html(review, origin, figures)
         return self._write(review.source.parent, f"{review.source.name}.summary", ".html", page.encode())
 
     @property
@@ -111,7 +121,7 @@ class Actions:
         return liveoct.connect(run_id)
 
     def _allowed(self, use: str) -> str:
-        if use not in self.do_stages()["uses"]:
+        if use not in self.stages()["uses"]:
             raise InputError(f"'{use:.80}' is not installed, and this run has not used it; add it with liveoct ctl")
         return use
 

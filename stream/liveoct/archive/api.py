@@ -17,8 +17,8 @@ from liveoct.model.errors import InputError
 from liveoct.model.system import System
 from liveoct.pipeline.pipeline import Pipeline
 from liveoct.sdk.threads import thread_budget
-from liveoct.session.api import PathLike, SystemLike, writer_for
-from liveoct.session.controller import OUTPUT
+from liveoct.session.launch import PathLike, SystemLike
+from liveoct.session.own_sinks import OUTPUT, writer_for
 from liveoct.sources.system_file import make_system
 
 log = logging.getLogger("liveoct")

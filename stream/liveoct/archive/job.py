@@ -21,6 +21,7 @@ from liveoct.model.system import System
 from liveoct.pipeline.pipeline import Pipeline
 from liveoct.recording.review import review_path_of
 from liveoct.session import api
+from liveoct.session.launch import RECORDED, SHOWN
 from liveoct.sources.opening import open_source, split_settings, system_overrides
 from liveoct.sources.system_file import load_system
 
@@ -45,7 +46,7 @@ class Recipe:
         system = load_system(self.system) if isinstance(self.system, Path) else self.system or System()
         system = system.overridden_by(system_overrides(of_system, self.folder))
         rest = {key: value for key, value in self.settings.items() if key not in of_system}
-        if self.pipeline.lower() in (api.RECORDED, api.SHOWN) and not self.model:
+        if self.pipeline.lower() in (RECORDED, SHOWN) and not self.model:
             return self.pipeline, system, rest
         of_stages = {key: value for key, value in of_steps.items() if not key.lower().startswith("output.")}
         pipeline = (

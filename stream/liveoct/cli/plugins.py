@@ -8,25 +8,24 @@ import typer
 
 from liveoct import testing
 from liveoct.cli import scaffold
-from liveoct.cli.ctl import Table, table_of
+from liveoct.cli.options import JsonOption, TableArgument, table_of
 from liveoct.discovery import catalogue
 from liveoct.model.errors import InputError
 
 app = typer.Typer(rich_markup_mode=None)
 
 Name = Annotated[str, typer.Argument(help="An installed plugin, or FILE.py:NAME.")]
-Json = Annotated[bool, typer.Option("--json", help="For programs.")]
 
 
 @app.callback(invoke_without_command=True)
-def plugins(context: typer.Context, as_json: Json = False) -> None:
+def plugins(context: typer.Context, as_json: JsonOption = False) -> None:
     """List, describe, start and check plugins."""
     if not context.invoked_subcommand:
         list_(as_json)
 
 
 @app.command("list")
-def list_(as_json: Json = False) -> None:
+def list_(as_json: JsonOption = False) -> None:
     """The installed stages, sinks, sources and readers. This is the default."""
     entries = catalogue.catalogue()
     if as_json:
@@ -54,7 +53,7 @@ def new(folder: Annotated[Path, typer.Argument(help="Its name is the package's, 
 @app.command()
 def test(
     name: Name,
-    table: Table = None,
+    table: TableArgument = None,
     pipeline: Annotated[str, typer.Option(metavar="PRESET|FILE", help="Gives a stage its inputs.")] = "attenuation",
     replaces: Annotated[str | None, typer.Option(metavar="STAGE", help="The stage whose place it takes.")] = None,
     file: Annotated[Path | None, typer.Option(metavar="PATH", help="For a reader: a file to read.")] = None,

@@ -95,6 +95,12 @@ def tracks_files(function: Callable[Arguments, Result]) -> Callable[Arguments, R
     return tracked
 
 
+def is_same_file(one: Path, other: Path) -> bool:
+    """Through any links and `..`. Neither need exist."""
+    identities = set(_Place(one, os.path.realpath).identities)
+    return not identities.isdisjoint(_Place(other, os.path.realpath).identities)
+
+
 def _with_members(path: Path) -> list[Path]:
     try:
         with os.scandir(path) as entries:

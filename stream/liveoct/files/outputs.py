@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from liveoct.files.file_use import FileUse
 from liveoct.files.locks import is_being_written, is_held_open
@@ -28,15 +27,10 @@ _REMEDIES = {
 }
 
 
-def check_output(path: str | Path, force: bool, source: Any = None) -> Path:
-    """Refuse an output that can't be written, or would destroy something, before any work is done.
-
-    `source` is an input besides those that the command has opened so far.
-    """
-    path, use = Path(path), FileUse(FileUse.current())
-    if isinstance(source, str | Path) and Path(source).exists():
-        use.reads([Path(source)])
-    use.writes([path])
+def check_output(path: str | Path, force: bool) -> Path:
+    """Refuse an output that can't be written, or would destroy something, before any work is done."""
+    path = Path(path)
+    FileUse(FileUse.current()).writes([path])
     check_not_being_written(path)
     check_replaceable(path, force)
     return path

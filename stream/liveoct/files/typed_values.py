@@ -21,7 +21,7 @@ class Typed(str):
     @classmethod
     def packed(cls, value: Any) -> Any:
         """For a message, in which it would become plain text."""
-        if isinstance(value, dict):
+        if isinstance(value, Mapping):
             return {key: cls.packed(item) for key, item in value.items()}
         return {_TAG: str(value)} if isinstance(value, cls) else value
 
@@ -54,12 +54,17 @@ def parse_toml(text: str) -> dict[str, Any]:
         raise too_deep from None
     level: list[Any] = [table]
     for _ in range(MAX_NESTING):
-        if any(isinstance(value, int) and value.bit_length() > 64 for value in level):
+        if any(map(is_huge_integer, level)):
             raise ValueError("it has an integer of over 64 bits")
         level = [item for value in level for item in _items_of(value)]
     if level:
         raise too_deep
     return table
+
+
+def is_huge_integer(value: object) -> bool:
+    """Whether it has over 64 bits, which neither a message nor a recording can hold."""
+    return isinstance(value, int) and value.bit_length() > 64
 
 
 def as_type(value: Any, annotation: Any) -> Any:

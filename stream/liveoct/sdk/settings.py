@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from liveoct.files.typed_values import Typed, as_type
+from liveoct.files.typed_values import Typed, as_type, is_huge_integer
 from liveoct.model.errors import InputError, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -52,7 +52,7 @@ def matched(model: type[BaseModel], values: Mapping[str, Any], where: str) -> di
             raise InputError(f"{where}: '{name}' is given twice; keep one")
         kind = model.model_fields[name].annotation
         value = as_type(value, kind)
-        if isinstance(value, int) and value.bit_length() > 64:
+        if is_huge_integer(value):
             raise InputError(f"{where}: {name} is an integer of over 64 bits; give a smaller one")
         kind = get_args(kind)[0] if get_args(kind)[1:] == (type(None),) else kind
         if isinstance(value, Mapping) and isinstance(kind, type) and issubclass(kind, BaseModel):

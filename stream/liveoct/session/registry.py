@@ -1,27 +1,36 @@
-"""How a run is found: it keeps a card, with its socket and its secret, in a folder that only its user may enter."""
+"""How a run is found: its socket and its secret are registered in a folder that only its user may enter."""
 
 import json
 import shutil
 import socket
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import platformdirs
 import psutil
+from pydantic import BaseModel
+
+REGISTRATION_FILE = "run.json"
 
 
-class _Registration(NamedTuple):
+class Request(BaseModel):
+    """What is sent to a run's socket."""
+
+    token: str
+    command: str
+    arguments: dict[str, Any]
+    folder: str
+    """The caller's working folder."""
+
+
+class Registration(NamedTuple):
     id: str
     source: str
     endpoint: str
     token: str
     pid: int
     started_at_s: float
-
-
-class Registration(_Registration):
-    FILE = "run.json"
 
     @property
     def is_alive(self) -> bool:
@@ -40,11 +49,12 @@ def registry_folder() -> Path:
 
 def registered_runs() -> list[Registration]:
     """Those that killed runs have left are cleared away."""
-    cards = []
-    for path in sorted(registry_folder().glob(f"*/{Registration.FILE}")):
+    alive = []
+    for path in sorted(registry_folder().glob(f"*/{REGISTRATION_FILE}")):
         with suppress(OSError, ValueError, TypeError):
-            if (card := Registration(**json.loads(path.read_bytes()))).is_alive:
-                cards.append(card)
+            registration = Registration(**json.loads(path.read_bytes()))
+            if registration.is_alive:
+                alive.append(registration)
             else:
                 shutil.rmtree(path.parent)
-    return cards
+    return alive

@@ -1,4 +1,4 @@
-"""The commands of a replay. Each has the name that it has in the control API."""
+"""The commands of a replay."""
 
 import time
 from collections.abc import Callable
@@ -6,10 +6,11 @@ from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from liveoct.engine.hub import SIGNAL_CHECK_S, Hub
 from liveoct.model.errors import InputError, RunError
-from liveoct.session.commands import Reply
+from liveoct.session.replies import Position
 from liveoct.sources.feed import Feed
 from liveoct.sources.playback import Playback
 from liveoct.sources.timeline import timeline_of
@@ -17,22 +18,24 @@ from liveoct.sources.timeline import timeline_of
 
 class ReplayControl:
     def __init__(self, hub: Hub, feed: Feed) -> None:
-        self._hub, self._feed, self._path = hub, feed, Path(feed.name).resolve() if feed.can_seek else None
+        self._hub, self._feed = hub, feed
+        self._path = Path(feed.name).resolve() if feed.can_seek else None
 
     @property
     def is_paused(self) -> bool:
-        return bool((playback := self._hub.acquisition.playback) and playback.paused)
+        playback = self._hub.acquisition.playback
+        return playback is not None and playback.paused
 
-    def pause(self) -> Reply:
+    def pause(self) -> Position:
         return self._order(Playback.pause)
 
-    def play(self, speed: float | None) -> Reply:
+    def play(self, speed: float | None) -> Position:
         return self._order(lambda playback: playback.play(speed, can_rewind=not self._hub.config.stores))
 
-    def seek(self, frame: int) -> Reply:
+    def seek(self, frame: int) -> Position:
         return self._order(lambda playback: playback.seek(frame), rewinds=True)
 
-    def step(self, frames: int) -> Reply:
+    def step(self, frames: int) -> Position:
         return self._order(lambda playback: playback.step(frames), rewinds=True)
 
     def redraw(self) -> None:
@@ -40,7 +43,7 @@ class ReplayControl:
             with suppress(InputError, RunError):  # the change stands, although the file has ended meanwhile
                 self._order(Playback.redraw)
 
-    def timeline(self) -> Reply:
+    def timeline(self) -> dict[str, Any]:
         self._check_is_file()
         assert self._path
         return timeline_of(self._feed, self._path)
@@ -49,7 +52,7 @@ class ReplayControl:
         if not self._feed.can_seek:
             raise InputError(f"{self._feed.name} can't be paused or sought in; record it, and replay the recording")
 
-    def _order(self, action: Callable[[Playback], object], rewinds: bool = False) -> Reply:
+    def _order(self, action: Callable[[Playback], object], rewinds: bool = False) -> Position:
         self._check_is_file()
         hub = self._hub
         if rewinds and (stores := hub.config.stores):
@@ -63,4 +66,5 @@ class ReplayControl:
         done.result()
         hub.call(lambda: hub.notice_hold(time.monotonic_ns()))
         state = playback.state()
-        return state | {"text": f"{'paused at' if state['paused'] else 'playing from'} frame {state['position']}"}
+        doing = "paused at" if state["paused"] else "playing from"
+        return {**state, "text": f"{doing} frame {state['position']}"}

@@ -1,15 +1,9 @@
 """A running pipeline."""
 
-import gc
-import sys
 import threading
 import time
 from contextlib import ExitStack
-from pathlib import Path
 from types import TracebackType
-from typing import Any
-
-from threadpoolctl import threadpool_limits
 
 from liveoct.engine.acquisition import Acquisition, Pace
 from liveoct.engine.hub import SIGNAL_CHECK_S, Hub
@@ -18,17 +12,18 @@ from liveoct.ipc import outbox
 from liveoct.model.description import Description
 from liveoct.model.errors import RunError
 from liveoct.pipeline.pipeline import Pipeline
-from liveoct.session.commands import Controls, Reply
-from liveoct.session.controller import Controller, Options
+from liveoct.session import tuning
+from liveoct.session.configurator import Options
+from liveoct.session.controller import Controller
+from liveoct.session.controls import LocalControls
 from liveoct.session.server import ControlServer
 from liveoct.session.watch import Watcher
 from liveoct.sources.feed import Feed
 
-_SWITCH_INTERVAL_S = 0.0002  # kernels need the GIL briefly but often, and by default wait 5 ms for it
 _LAST_WORDS_S = 0.5
 
 
-class Run(Controls):
+class Run(LocalControls):
     """Acquiring from the moment that it is made. As a context manager, it closes on the way out."""
 
     def __init__(self, feed: Feed, pipeline: Pipeline, pace: Pace, options: Options) -> None:
@@ -38,18 +33,19 @@ class Run(Controls):
         """Its name for `liveoct ctl --run` and `liveoct.connect`."""
         acquisition = Acquisition(feed, pace, options.strict)
         self._hub = Hub(acquisition, options.strict, options.keys)
-        self._controller = Controller(self._hub, feed, options)
+        super().__init__(Controller(self._hub, feed, options))
         acquisition.on_event = self._controller.follow
         self._extras = ExitStack()
         self._extras.callback(outbox.drain, _LAST_WORDS_S)
         self._extras.enter_context(outbox.diverted(is_live=not options.strict))
         self._hub.thread.start()  # from here on, the source's thread closes the feed
         try:
-            self._extras.enter_context(threadpool_limits(1))
-            self._extras.callback(gc.unfreeze)
-            gc.freeze()  # a full collection over everything imported would stall all threads for 0.1 s
+            self._extras.enter_context(tuning.single_threaded_libraries())
+            self._extras.enter_context(tuning.frozen_collector.held())
             self._controller.start(pipeline)
+            self._extras.enter_context(tuning.short_switch_interval.held())
             if not options.strict:
+                tuning.frozen_collector.freeze_more()  # what the stages have imported
                 self.id = self._extras.enter_context(ControlServer(self._controller, feed.name)).id
                 self._hub.monitor.run_id = self.id
             if options.watch:
@@ -57,9 +53,6 @@ class Run(Controls):
         except BaseException:
             self.abandon()
             raise
-        self._extras.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(_SWITCH_INTERVAL_S)
-        gc.freeze()  # again, for what the stages have imported
 
     @property
     def address(self) -> str | None:
@@ -103,9 +96,6 @@ class Run(Controls):
             self.close()
         else:
             self.abandon()
-
-    def _command(self, command: str, **arguments: Any) -> Reply:
-        return self._controller.execute(command, arguments, Path.cwd())
 
 
 def _wait_for(event: threading.Event, timeout_s: float | None) -> bool:

@@ -18,8 +18,10 @@ from liveoct.files.typed_values import Typed
 from liveoct.ipc import outbox, wire
 from liveoct.ipc.sockets import MessageSocket
 from liveoct.model.errors import InputError, LiveOCTError, one_line
+from liveoct.sdk.settings import validate
 from liveoct.session.controller import Controller
-from liveoct.session.registry import Registration, registry_folder
+from liveoct.session.controls import LocalControls
+from liveoct.session.registry import REGISTRATION_FILE, Registration, Request, registry_folder
 
 log = logging.getLogger("liveoct")
 
@@ -44,14 +46,14 @@ class ControlServer:
                 log.warning("liveoct ctl can't reach this run: %s", one_line(error))
                 self._resources = undo.pop_all()
                 return self
-            self._port = MessageSocket(undo.enter_context(zmq.Context()), zmq.ROUTER, wire.MAX_HEAD_BYTES)
-            undo.callback(self._port.close)
-            self.id, endpoint = folder.name, self._port.bind_privately(folder)
-            card = Registration(
+            self._socket = MessageSocket(undo.enter_context(zmq.Context()), zmq.ROUTER, wire.MAX_HEAD_BYTES)
+            undo.callback(self._socket.close)
+            self.id, endpoint = folder.name, self._socket.bind_privately(folder)
+            registration = Registration(
                 self.id, self._source, endpoint, self._token, os.getpid(), psutil.Process().create_time()
             )
-            (folder / "new").write_text(json.dumps(card._asdict()), encoding="utf-8")
-            (folder / "new").replace(folder / Registration.FILE)
+            (folder / "new").write_text(json.dumps(registration._asdict()), encoding="utf-8")
+            (folder / "new").replace(folder / REGISTRATION_FILE)
             thread = threading.Thread(target=self._serve, name="control", daemon=True)
             thread.start()
             undo.callback(thread.join)
@@ -63,19 +65,19 @@ class ControlServer:
         self._resources.close()
 
     def _serve(self) -> None:
-        port, monitor = self._port, self._controller.monitor
+        socket, monitor = self._socket, self._controller.monitor
         while not self._stop.is_set():
-            port.socket.poll(_BUSY_MS if self._pending else _IDLE_MS)
-            for client, request, _ in port.receive():
+            socket.socket.poll(_BUSY_MS if self._pending else _IDLE_MS)
+            for client, request, _ in socket.receive():
                 token = request.get("token")
                 if isinstance(token, str) and secrets.compare_digest(token.encode(), self._token.encode()):
                     self._accept(client, request)
                 else:
-                    port.drop()
-            monitor.dropped_requests = port.dropped
+                    socket.drop()
+            monitor.dropped_requests = socket.dropped
             for client, answer in [pending for pending in self._pending if pending[1].done()]:
                 self._pending.remove((client, answer))
-                port.send(answer.result(), to=client)
+                socket.send(answer.result(), to=client)
 
     def _accept(self, client: bytes, request: wire.Message) -> None:
         answer: Future[wire.Message] = Future()
@@ -88,8 +90,9 @@ class ControlServer:
     def _answer(self, request: wire.Message) -> dict[str, Any]:
         outbox.never_wait()
         try:
-            arguments = Typed.unpacked(request["arguments"])
-            reply = self._controller.execute(request["command"], arguments, Path(request["folder"]))
+            asked = validate(Request, request, "the request")
+            controls = LocalControls(self._controller, Path(asked.folder))
+            reply = controls.execute(asked.command, Typed.unpacked(asked.arguments))
             wire.encode(reply)
         except Exception as error:
             text = str(error) if isinstance(error, LiveOCTError) else one_line(error)

@@ -3,12 +3,12 @@
 import logging
 import threading
 from contextlib import suppress
-from pathlib import Path
 from typing import Self
 
 from liveoct.ipc import outbox
 from liveoct.model.errors import LiveOCTError
 from liveoct.session.controller import Controller
+from liveoct.session.controls import LocalControls
 
 log = logging.getLogger("liveoct")
 
@@ -37,7 +37,7 @@ class Watcher:
         while not self._stop.wait(PERIOD_S) and not monitor.source_ended:
             with suppress(OSError):  # caught in the middle of a save
                 # Only what has stood still for a period: a half-written file would fail for nothing.
-                edited = self._controller.edited()
+                edited = self._controller.changes.edited()
                 settled, last = edited == last, edited
                 if settled and (edited, monitor.locked) != tried:
                     tried = (edited, monitor.locked)
@@ -45,7 +45,7 @@ class Watcher:
                         monitor.notice = ""
                     try:
                         if edited:
-                            log.info("%s", self._controller.execute("reload", {}, Path())["text"])
+                            log.info("%s", LocalControls(self._controller).reload()["text"])
                     except LiveOCTError as error:
                         log.error("not reloaded, and the old version goes on: %s", error)
                         monitor.notice = complaint = f"Not reloaded: {str(error).splitlines()[0]}"
