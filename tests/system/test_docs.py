@@ -1,57 +1,70 @@
 """The examples in the manual run as they stand."""
 
-import re
 import runpy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import liveoct
+from guides import Output, follow
 from support import ROOT, blocks, cli, pictures, start, write
+
+PAGES_WITH_PYTHON = [
+    "docs/index.md",
+    "docs/methods/surgical-field.md",
+    "docs/reference/arrays.md",
+    "docs/reference/plugins.md",
+    "docs/reference/testing.md",
+]
+API_EXAMPLE, SLICING_EXAMPLE = blocks("python", "docs/reference/python.md")
 
 
 @pytest.mark.parametrize(
-    "code",
-    blocks(
-        "python", "README.md", "docs/reference/api.md", "docs/reference/plugins.md", "docs/methods/surgical-field.md"
-    ),
-    ids=lambda code: code.split()[-1],
+    "code", [*blocks("python", *PAGES_WITH_PYTHON), API_EXAMPLE], ids=lambda code: code.split()[-1]
 )
 def test_python_examples(code):
     assert "liveoct" in runpy.run_path(str(write("example.py", code)))
 
 
 def test_the_notebook_example(monkeypatch):
-    (code,) = blocks("python", "docs/reference/reading.md")
     monkeypatch.setenv("MPLBACKEND", "agg")
     liveoct.process("simulator", liveoct.Pipeline(), settings={"source.lines": 128}, frames=20, out="case.mcap")
-    names = runpy.run_path(str(write("example.py", code)))
-    assert len(code.splitlines()) < 15 and names["spectra"].shape == (10, 1024)
+    names = runpy.run_path(str(write("example.py", SLICING_EXAMPLE)))
+    assert len(SLICING_EXAMPLE.splitlines()) < 15 and names["spectra"].shape == (10, 1024)
     assert np.nanmedian(names["right"].images[1].get_array().filled(np.nan)) == pytest.approx(5, abs=2)
     names["plt"].close()
 
 
 def test_the_pipeline_file_example():
-    write("shadow.py", blocks("python", "README.md")[0].partition("pipeline =")[0])
+    write("shadow.py", blocks("python", "docs/index.md")[0].partition("pipeline =")[0])
     results = liveoct.process(
         "simulator", write("chain.toml", blocks("toml", "docs/reference/pipelines.md")[0]), frames=1
     )
     assert {"shadow", "deep_map", "en_face"} <= set(results)
 
 
-def test_every_setting_and_key_is_documented():
-    text = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*/*.md"))
-    plugins = [
-        step.plugin
-        for name in ("brain", "breast", "onnx", "spectroscopy")
-        for step in liveoct.Pipeline.load(name).steps.values()
-    ]
-    models = [plugin.settings for plugin in (*plugins, liveoct.open("simulator").plugin)] + [
-        liveoct.System,
-        liveoct.Scan,
-    ]
-    keys = {key for model in models for key, field in model.model_fields.items() if not field.exclude}
-    assert {key for key in keys if not re.search(rf"[`.\[]{key}\b", text)} == set()
+def test_every_setting_and_key_is_explained():
+    """By a row of its own table, or by its description in the code. A word elsewhere in the manual doesn't count."""
+    hook = SimpleNamespace(**runpy.run_path(str(ROOT / "tools" / "reference_pages.py")))
+    pages = {subject: path.read_text(encoding="utf-8") for subject, path in hook.page_by_subject().items()}
+    assert {"stage posterior", "source basler", "sink dcm", "file system", "file card"} <= set(hook.schemas())
+    unexplained = []
+    for subject in hook.schemas().keys() - {"sink hdf5", "sink tiff"}:  # other names for h5 and tif
+        rows = hook.other_rows(subject, pages.get(subject, ""))
+        unexplained += [f"{subject}: {row.keys[0]}" for row in rows if not row.meaning]
+    assert unexplained == []
+    for page in set(pages.values()):
+        assert "<!-- settings" not in hook.with_settings(page)  # which raises for a row that names no setting
+
+
+@pytest.mark.parametrize("guide", ["change-a-run", "onnx-network", "open-your-files"])
+def test_a_guide_prints_what_it_shows(guide):
+    """The slower guides are followed by tools/guide_pictures.py."""
+    outputs = [step for step in follow(guide) if isinstance(step, Output)]
+    assert outputs
+    for output in outputs:
+        assert output.shown and output.missing_lines() == [], output.printed
 
 
 def test_the_tutorial():

@@ -1,0 +1,117 @@
+"""Follow the manual's guides: take their pictures again, and check what they say that each command prints."""
+
+import argparse
+import io
+import math
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import chdir, closing
+from functools import partial
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import Browser, sync_playwright
+
+import liveoct
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from guides import GUIDES, Picture, follow
+
+IMAGES = GUIDES.parent / "images" / "guides"
+MAX_PIXELS = 1280 * 720
+SETTLE_MS = 4000  # for the map to fill, and the graph to have its rates
+
+
+def written(path: str, browser: Browser) -> bytes:
+    return Path(path).read_bytes()
+
+
+def report(path: str, height_px: int, browser: Browser) -> bytes:
+    with browser.new_page(viewport={"width": 1100, "height": height_px}) as page:
+        page.goto(Path(path).resolve().as_uri())
+        return page.screenshot()
+
+
+def console(view: str, browser: Browser, bscan: int | None = None, overlay: bool = True) -> bytes:
+    """Of the run that the guide has going on."""
+    with browser.new_page(viewport={"width": 1600, "height": 900}) as page:
+        page.goto(liveoct.connect().status()["console"])
+        page.wait_for_selector("#cover", state="hidden")
+        page.get_by_role("button", name=view, exact=True).click()
+        page.select_option("#depth", "0.75")
+        if not overlay:
+            page.keyboard.press("o")
+        page.wait_for_timeout(SETTLE_MS)
+        if bscan:
+            page.wait_for_function(f"() => document.body.textContent.includes('B-scan {bscan} of')")
+        return page.screenshot()
+
+
+PICTURES: dict[str, Callable[[Browser], bytes]] = {
+    "calibration-report": partial(report, "calibrated.report.html", 990),
+    "calm": partial(console, "Theatre", bscan=19, overlay=False),
+    "changed-run": partial(console, "Engineer", bscan=21),
+    "export": partial(written, "export.png"),
+    "first-console": partial(console, "Theatre", bscan=21),
+    "first-export": partial(written, "first.png"),
+    "first-light": partial(written, "light.png"),
+    "mat-calibrated": partial(written, "map.png"),
+    "mat-plain": partial(written, "look.png"),
+    "navigation": partial(written, "received.png"),
+    "onnx": partial(written, "classes.png"),
+    "replay": partial(console, "Replay"),
+    "second-computer": partial(console, "Engineer", bscan=21),
+    "stain": partial(written, "stained.png"),
+    "summary": partial(written, "summary.png"),
+    "trained": partial(written, "new.png"),
+    "training-report": partial(report, "breast.model.report.html", 800),
+}
+BUILDS_ON = {"calibrate": ["connect-a-scanner"]}
+
+
+def save(name: str, content: bytes) -> None:
+    image = Image.open(io.BytesIO(content)).convert("RGB")
+    scale = min(1.0, math.sqrt(MAX_PIXELS / (image.width * image.height)))
+    image = image.resize((round(scale * image.width), round(scale * image.height)), Image.Resampling.LANCZOS)
+    image.save(IMAGES / f"{name}.jpg", quality=72, optimize=True)
+
+
+def is_true(guide: str, browser: Browser, rewrite: bool) -> bool:
+    page, is_as_shown = GUIDES / f"{guide}.md", True
+    with closing(follow(guide)) as steps:
+        for step in steps:
+            if isinstance(step, Picture):
+                save(step.name, PICTURES[step.name](browser))
+            elif rewrite and "..." not in step.shown.splitlines():
+                before = f"{step.commands}```\n\n```text\n"
+                text = page.read_text(encoding="utf-8")
+                printed = re.sub(r"token=\S+", "token=...", step.printed)
+                page.write_text(text.replace(f"{before}{step.shown}```", f"{before}{printed}```"), "utf-8")
+            elif step.missing_lines():
+                print(f"{page.name} shows other lines than these:\n{step.commands}{step.printed}", flush=True)
+                is_as_shown = False
+    return is_as_shown
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("guides", nargs="*", help="such as first-run; default: all that have pictures")
+    parser.add_argument("--rewrite", action="store_true", help="put what is printed into the guides")
+    options = parser.parse_args()
+    illustrated = [page.stem for page in sorted(GUIDES.glob("*.md")) if "images/guides/" in page.read_text("utf-8")]
+    verdicts = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for guide in options.guides or illustrated:
+            with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+                os.environ["XDG_STATE_HOME"] = os.environ["XDG_CONFIG_HOME"] = scratch  # apart from your runs and keys
+                verdicts += [is_true(name, browser, options.rewrite) for name in [*BUILDS_ON.get(guide, []), guide]]
+    sys.exit(0 if all(verdicts) else 1)
+
+
+if __name__ == "__main__":
+    main()
