@@ -26,6 +26,7 @@ from liveoct.sdk.packages import installed
 from liveoct.sdk.plugin import Sink, reader, sink, source, stage
 from liveoct.sdk.settings import parse_assignments, validate
 from liveoct.sdk.sources import (
+    SYNC,
     Closable,
     HasCompleteness,
     HasEvents,
@@ -45,8 +46,7 @@ from liveoct.session.results import Results
 from liveoct.session.run import Run
 from liveoct.session.stacking import Stacker
 from liveoct.session.streaming import Stream
-from liveoct.sources.assembly import SYNC
-from liveoct.sources.decoding import ASSUMED_RANGE_DB
+from liveoct.sources.describing import ASSUMED_RANGE_DB
 from liveoct.sources.feed import Feed
 from liveoct.sources.opening import frames_shape, split_settings
 from liveoct.sources.opening import open_source as open

@@ -11,6 +11,8 @@ import liveoct
 from liveoct.model.description import STANDARD_ARRAYS
 from liveoct.pipeline.pipeline import default_name
 from liveoct.sdk.packages import name_for
+from liveoct.sources.sequencer import FeedItem
+from liveoct.sources.side_arrays import BadFrameError
 
 TIMED_FRAMES = 20
 SOURCE_TIMEOUT_S = 10.0
@@ -66,12 +68,11 @@ def check_stage(
             _require(dead.dtype.kind == "f" or (dead == -1).all(), f"'{key}' has a class with no signal; give -1 there")
         if (key in STANDARD_ARRAYS or specs[key].class_names) and dead.dtype.kind == "f":
             _require(np.isnan(dead).all(), f"'{key}' has values where there is no signal; keep NaN there")
-    checks += ["keeps its shapes", "leaves the unknown unknown"] + ["has no hidden memory"] * (
-        step.plugin.memory == "none"
-    )
-    return Passed(
-        tuple(checks), report["stages"][name]["cost_ms"] or 0.0, scan.description.lines, scan.description.samples
-    )
+    checks += ["keeps its shapes", "leaves the unknown unknown"]
+    if step.plugin.memory == "none":
+        checks.append("has no hidden memory")
+    cost_ms = report["stages"][name]["cost_ms"] or 0.0
+    return Passed(tuple(checks), cost_ms, scan.description.lines, scan.description.samples)
 
 
 def check_source(source: Any, settings: Mapping[str, Any] | None = None, system: str | Path | None = None) -> Passed:
@@ -83,7 +84,7 @@ def check_source(source: Any, settings: Mapping[str, Any] | None = None, system:
             _require(not device or description.live, "a self_paced source must describe itself with live=True")
             _require(not device or description.frame_period_s, "a self_paced source must give its frame_period_s")
             times_s, kept, heard_s = [time.perf_counter()], list[tuple[np.ndarray, np.ndarray]](), time.perf_counter()
-            for event in feed.events():
+            for event in _events_of(feed):
                 now_s = time.perf_counter()
                 _require(not device or now_s - heard_s < BLOCKED_S, "it can't be stopped while it waits; yield None")
                 _require(now_s - times_s[-1] < SOURCE_TIMEOUT_S, f"no frame for {SOURCE_TIMEOUT_S:g} s")
@@ -107,18 +108,24 @@ def check_source(source: Any, settings: Mapping[str, Any] | None = None, system:
     return Passed(checks, round(1000 * float(np.median(np.diff(times_s))), 4), description.lines, description.samples)
 
 
+def _events_of(feed: liveoct.Feed) -> Iterator[FeedItem]:
+    try:
+        yield from feed.events()
+    except BadFrameError as error:
+        raise AssertionError(str(error)) from None
+
+
 def _check_frame(frame: liveoct.Frame, description: liveoct.Description) -> None:
     __tracebackhide__ = True
     for name, spec in description.arrays.items():
-        _require(name in frame, f"a frame lacks '{name}'")
+        if name not in frame:
+            _require(spec.axis_names[:1] != ("line",), f"a frame lacks '{name}'")
+            continue
         dtype, shape = frame[name].dtype.name, frame[name].shape
         _require(spec.dtype in (None, dtype), f"'{name}' is {dtype}, but is described as {spec.dtype}")
         _require(spec.axes is None or shape == spec.shape, f"'{name}' is {shape}, but is described as {spec.shape}")
     raw, bits = frame[description.raw_name], description.system.bits
     _require(not bits or raw.dtype.kind != "u" or raw.max() < 2**bits, f"a count is {raw.max()}, but bits is {bits}")
-    for key in ("line_flags", "line_positions_mm"):
-        values = getattr(frame.header, key)
-        _require(values is None or len(values) == description.lines, f"{key} must have a row for each line")
 
 
 def _require(condition: object, fault: str) -> None:

@@ -15,8 +15,8 @@ from liveoct import (
     Description,
     Frame,
     Gap,
+    Header,
     InputError,
-    Place,
     Scan,
     SourceItem,
     System,
@@ -113,7 +113,7 @@ class Folder(FileReader):
                     item = next(items, None)
                 if isinstance(item, Frame):  # its place in the folder counts, and not that in its file
                     arrays = {name: self._like_the_others(array) for name, array in item.arrays.items()}
-                    yield Frame(item.header._replace(place=Place()), arrays)
+                    yield Frame(item.header._replace(place=Header().place), arrays)
                 elif isinstance(item, np.ndarray):
                     yield self._like_the_others(item)
                 else:

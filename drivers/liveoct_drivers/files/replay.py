@@ -25,7 +25,7 @@ def _files_of(case: Path) -> list[Path]:
 
 @reader(recognises=_recognises, records=True)
 class Replay:
-    """Gives the raw frames with their numbers, calibration, places, timing and gaps, or else the pictures as shown."""
+    """Gives the source's arrays with their numbers, calibration, places, timing and gaps, or the pictures as shown."""
 
     def __init__(
         self,
@@ -97,15 +97,18 @@ class Replay:
                         log.warning("%s: %d frames from %d on are damaged", path, item.frames, item.first_seq)
                     yield item._replace(first_seq=item.first_seq + part.seq)
                 elif current.raw_name in item:
-                    arrays = item.arrays if self._shown else {current.raw_name: item[current.raw_name]}
+                    arrays = {name: array for name, array in item.arrays.items() if name in current.arrays}
                     yield from bookmarks.get(item.header.seq + part.seq, ())
                     yield Frame(part.shifted(item.header), arrays)
 
     def _items(self, part: "_Part", first: int) -> Iterator[Description | Frame | Gap]:
         recording, first = part.recording, max(first - part.seq, 0)
-        if not self._shown:
-            return (_raw_only(item) if isinstance(item, Description) else item for item in recording.items(first))
-        return (item for picture in recording.shown(first) for item in picture)
+        if self._shown:
+            for picture in recording.shown(first):
+                yield from picture
+        else:
+            for item in recording.items(first):
+                yield _without_results(item) if isinstance(item, Description) else item
 
     def _replayed(self, description: Description) -> Description:
         recording = self._recordings[0]
@@ -114,8 +117,15 @@ class Replay:
         return description.changed(live=False, numbered=True, frames=frames, frame_period_s=period_s)
 
 
-def _raw_only(description: Description) -> Description:
-    return description.changed(arrays={n: spec for n, spec in description.arrays.items() if n == description.raw_name})
+def _without_results(description: Description) -> Description:
+    """With only the arrays that the source gave. Pictures that were once shown are all results."""
+    kept = {}
+    for name, spec in description.arrays.items():
+        # The earliest recordings don't say who made an array.
+        is_side_array = "made_by" in spec.model_fields_set and not spec.made_by
+        if name == description.raw_name or (is_side_array and description.shown_alarms is None):
+            kept[name] = spec
+    return description.changed(arrays=kept)
 
 
 def _readable(paths: list[Path]) -> list[Recording]:

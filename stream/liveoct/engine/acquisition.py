@@ -16,8 +16,8 @@ from liveoct.model.description import Description
 from liveoct.model.frame import Event, Frame, Gap, Header
 from liveoct.pipeline.wiring import SOURCE, key_of
 from liveoct.sources.feed import Feed
-from liveoct.sources.numbering import Numbering
 from liveoct.sources.playback import Playback
+from liveoct.sources.playhead import Playhead
 from liveoct.sources.selection import NOT_SELECTED
 
 DEFAULT_FRAME_PERIOD_S = 1 / 30
@@ -74,8 +74,8 @@ class Acquisition:
         """The hub gives one when the stages have finished a frame that is not shown."""
         self.holds_at_end = False
         """Whether a file stays open at its end, paused."""
-        self._numbering = Numbering(feed, pace.loop)
-        self.playback = Playback(feed, self._numbering, self._send_now, self._wake) if feed.can_seek else None
+        self._playhead = Playhead(feed, pace.loop)
+        self.playback = Playback(feed, self._playhead, self._send_now, self._wake) if feed.can_seek else None
         self._description = self.paced(feed.description)
         self._frames, self._last_line = 0, np.zeros(0)
         self._sent_s: float | None = None
@@ -119,7 +119,7 @@ class Acquisition:
         return self._stopped.is_set() or self._frames == self._pace.frames or time.monotonic() >= self._deadline_s
 
     def _acquire(self) -> None:
-        numbering, playback, pace = self._numbering, self.playback, self._pace
+        playhead, playback, pace = self._playhead, self.playback, self._pace
         while not self._is_over:
             if playback and self._wake.is_set():
                 self._wake.clear()
@@ -127,8 +127,8 @@ class Acquisition:
             elif playback and playback.paused:
                 self._sent_s = None
                 self._wake.wait(_STOP_CHECK_S)
-            elif numbering.has_more():
-                if not isinstance(item := numbering.peek(), Frame) or self._wait_for_turn(item):
+            elif playhead.has_more():
+                if not isinstance(item := playhead.peek(), Frame) or self._wait_for_turn(item):
                     self._send(shown=True)
             elif playback and self.holds_at_end and not (pace.frames or pace.seconds):
                 playback.paused = playback.at_end = True
@@ -136,7 +136,7 @@ class Acquisition:
                 return
 
     def _send_now(self, shown: bool) -> None:
-        is_frame = isinstance(self._numbering.peek(), Frame)
+        is_frame = isinstance(self._playhead.peek(), Frame)
         if is_frame and self.lossless:
             self._wait_for(self.room)
         self._send(shown)
@@ -145,7 +145,7 @@ class Acquisition:
         self._sent_s = time.monotonic()
 
     def _send(self, shown: bool) -> None:
-        own, item = self._numbering.peek(), self._numbering.take()
+        own, item = self._playhead.peek(), self._playhead.take()
         if self.playback:
             self.playback.note(own, item, shown)
         if isinstance(item, Description):

@@ -12,7 +12,7 @@ from liveoct.model.system import System
 from liveoct.pipeline.pipeline import Pipeline
 from liveoct.pipeline.wiring import SOURCE, wire
 from liveoct.sdk.threads import thread_budget
-from liveoct.sources.feed import recalibrated
+from liveoct.sources.describing import recalibrated
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,6 +73,10 @@ class ArraySpec(BaseModel):
     def shape(self) -> tuple[int, ...]:
         return tuple(self[index].size for index in range(len(self.axes or ())))
 
+    @property
+    def axis_names(self) -> tuple[str, ...]:
+        return tuple(axis if isinstance(axis, str) else axis.name for axis in self.axes or ())
+
     def blank(self) -> np.ndarray:
         """Read-only zeros, for a stage to compile its kernels on before frames come."""
         return read_only(np.zeros(self.shape, self.dtype or "float32"))
@@ -122,6 +126,8 @@ class Description(BaseModel):
     has_scale: bool = True
     """False for an image whose counts are of no known size. It can be shown, but not measured."""
     arrays: dict[str, ArraySpec] = Field(default_factory=dict)
+    """A source declares its side arrays here. One whose first axis is `line` is trimmed and assembled with the
+    spectra, and any other passes whole."""
     shown_alarms: tuple[str, ...] | None = None
     """Only where the frames are the pictures that a console once showed: the alarms that stood beside them."""
 
@@ -201,7 +207,11 @@ class Description(BaseModel):
         if spec.axes is None:
             return spec
         classes = Axis(name="class", size=len(spec.class_names), unit="")
-        axes = (a if isinstance(a, Axis) else classes if a == "class" else self.axis(a) for a in spec.axes)
+        axes = []
+        for axis in spec.axes:
+            if isinstance(axis, str):
+                axis = classes if axis == "class" else self.axis(axis)
+            axes.append(axis)
         return spec.model_copy(update={"axes": tuple(axes)})
 
     def same_stream_as(self, other: "Description") -> bool:

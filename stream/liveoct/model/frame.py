@@ -28,6 +28,8 @@ class Place(NamedTuple):
         return earlier is not None and self[:2] == earlier[:2] and self.repeat > earlier.repeat
 
 
+_UNPLACED = Place()
+
 SEEK = "seek"
 """The cause of a gap of no frames, after which a replay goes on elsewhere in its file."""
 
@@ -62,7 +64,8 @@ class Header(NamedTuple):
     monotonic_ns: int = 0
     """Acquisition on this machine's monotonic clock. A replay stamps it anew."""
     utc_ns: int = 0
-    place: Place = Place()
+    place: Place = _UNPLACED
+    """If a source leaves it out, the frame is placed by its number."""
     line_positions_mm: np.ndarray | None = None
     """(line, 2): x and y of each line, where they don't follow from the pitches."""
     line_flags: np.ndarray | None = None
@@ -75,6 +78,11 @@ class Header(NamedTuple):
     """In a run from a file: the frame's number there. `seq` goes on rising through loops and seeks."""
     reference: np.ndarray | None = None
     """(sample,) float32: the reference arm's spectrum, where the scanner takes one with each frame."""
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether it was given a place, if only the very first."""
+        return self.place is not _UNPLACED
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,8 +45,7 @@ class Pattern:
         return {key: 1000 * mm for key, mm in (("line_pitch_um", across), ("frame_pitch_um", between)) if mm}
 
     def place(self, sweep: int) -> Place:
-        volume, within = divmod(sweep, self.scan.frames_per_volume * self.scan.repeats)
-        return Place(volume, *divmod(within, self.scan.repeats))
+        return self.scan.place(sweep)
 
     def order(self, sweep: int) -> np.ndarray:
         """For each column of the B-scan, the line of this sweep."""

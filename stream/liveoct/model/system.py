@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat
 
 from liveoct.model.errors import InputError
+from liveoct.model.frame import Place
 from liveoct.model.table_types import Background, Column, KTable, MultipleScattering, Positions, RawPositions, Rolloff
 
 MAX_DISPERSION_TERMS = 8
@@ -51,6 +52,12 @@ class Scan(BaseModel, frozen=True, allow_inf_nan=False):
     resonant: bool = False
     positions: Positions | None = None
     sync: Literal["none", "buffer", "line"] = "none"
+
+    def place(self, number: int) -> Place:
+        """Of the frame with this number, counting from the start of a volume."""
+        volume, within = divmod(number, self.frames_per_volume * self.repeats)
+        bscan, repeat = divmod(within, self.repeats)
+        return Place(volume, bscan, repeat)
 
 
 class Galvo(BaseModel, frozen=True, allow_inf_nan=False):

@@ -14,6 +14,9 @@ from liveoct.model.system import System
 
 SourceItem = np.ndarray | Mapping[str, np.ndarray] | Frame | Gap | Description | Event | None
 
+SYNC = "sync"
+"""An array (line,) that a source may give without declaring it. It turns true where a sweep begins."""
+
 
 class Source(Protocol):
     """What every `@source` and `@reader` class provides.

@@ -21,7 +21,7 @@ from liveoct.session.case import Case
 from liveoct.session.configurator import Configurator
 from liveoct.session.own_sinks import CONSOLE, KEPT_BY_NEW_PIPELINES, RECORDER
 from liveoct.session.replies import Change
-from liveoct.sources.feed import FIXED_KEYS, recalibrated
+from liveoct.sources.describing import FIXED_KEYS, recalibrated
 from liveoct.sources.opening import split_settings, system_overrides
 from liveoct.sources.plausibility.calibration import check_calibration
 from liveoct.sources.system_file import load_system

@@ -21,7 +21,8 @@ from liveoct.sdk import packages
 from liveoct.sdk.plugin import Plugin, plugin_of, source
 from liveoct.sdk.settings import validate
 from liveoct.sdk.sources import Source
-from liveoct.sources.feed import Feed, check_frame_size
+from liveoct.sources.describing import check_frame_size
+from liveoct.sources.feed import Feed
 from liveoct.sources.isolated import IsolatedSource
 from liveoct.sources.system_file import load_system, make_system
 

@@ -9,8 +9,9 @@ from typing import TypedDict
 from liveoct.model.description import Description
 from liveoct.model.errors import InputError
 from liveoct.model.frame import Frame, Gap, Header
-from liveoct.sources.feed import Feed, FeedItem
-from liveoct.sources.numbering import Numbering
+from liveoct.sources.feed import Feed
+from liveoct.sources.playhead import Playhead
+from liveoct.sources.sequencer import FeedItem
 
 MIN_SPEED, MAX_SPEED = 1 / 64, 64
 
@@ -24,10 +25,10 @@ class PlaybackState(TypedDict):
 
 
 class Playback:
-    """`send(shown)` sends the numbering's next item at once. A frame that is not shown goes to the stages alone."""
+    """`send(shown)` sends the playhead's next item at once. A frame that is not shown goes to the stages alone."""
 
-    def __init__(self, feed: Feed, numbering: Numbering, send: Callable[[bool], object], wake: threading.Event) -> None:
-        self._numbering, self._send, self._wake = numbering, send, wake
+    def __init__(self, feed: Feed, playhead: Playhead, send: Callable[[bool], object], wake: threading.Event) -> None:
+        self._playhead, self._send, self._wake = playhead, send, wake
         self._first, self._last = feed.span
         self._repeats = feed.description.system.scan.repeats
         self._orders: deque[tuple[Callable[[], object], Future[None]]] = deque()
@@ -87,13 +88,13 @@ class Playback:
     def seek(self, position: int) -> None:
         if not self._first <= position <= self._last:
             raise InputError(f"there is no frame {position}; give one from {self._first} to {self._last}")
-        self._show((self._numbering.find(position) or self._before(position)).header)
+        self._show((self._playhead.find(position) or self._before(position)).header)
 
     def step(self, frames: int) -> None:
         """Past any gap, in either direction."""
         self.paused, now = True, self._shown.seq if self._shown else self._first
         target = min(max(now + frames, self._first), self._last)
-        self._show(((frames >= 0 and self._numbering.find(target)) or self._before(target)).header)
+        self._show(((frames >= 0 and self._playhead.find(target)) or self._before(target)).header)
 
     def redraw(self) -> None:
         """After a change, which has emptied the maps."""
@@ -105,14 +106,14 @@ class Playback:
 
     def _before(self, position: int) -> Frame:
         """The last frame up to there, or else the first of all."""
-        low, high, found = self._first, position, self._numbering.find(position)
+        low, high, found = self._first, position, self._playhead.find(position)
         if found and found.header.seq == position:
             return found
-        if not (found := self._numbering.find(low)):
+        if not (found := self._playhead.find(low)):
             raise InputError("no frame can be read; was the file changed or removed?")
         while low < high:
             middle = (low + high + 1) // 2
-            if (frame := self._numbering.find(middle)) and frame.header.seq <= position:
+            if (frame := self._playhead.find(middle)) and frame.header.seq <= position:
                 low, found = frame.header.seq, frame
             else:
                 high = middle - 1
@@ -133,9 +134,9 @@ class Playback:
             self._needs_map, self.at_end = False, at_end
 
     def _run_up(self, first: int, target: Header, gives_way: bool) -> bool:
-        self._numbering.wind(first)
-        while self._numbering.has_more() and not (gives_way and self._wake.is_set()):
-            item = self._numbering.peek()
+        self._playhead.wind(first)
+        while self._playhead.has_more() and not (gives_way and self._wake.is_set()):
+            item = self._playhead.peek()
             self._send(shown := isinstance(item, Frame) and item.header.seq >= target.seq)
             if shown:
                 return True
