@@ -21,7 +21,8 @@ validation:
 hooks: [tools/reference_pages.py]
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      pygments_lang_class: true
   - pymdownx.superfences
   - toc:
       permalink: true

@@ -1,4 +1,4 @@
-"""Follows a guide of the manual in the current folder, as a reader would.
+"""Follows a page of the manual in the current folder, as a reader would.
 
 A code block whose first line is a comment with a file's name is saved under that name. An `sh` block with a `text`
 block right after it is run, and the text is what it prints. There, `...` stands for lines that are left out. A run or
@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-GUIDES = Path(__file__).resolve().parents[1] / "docs" / "guides"
+DOCS = Path(__file__).resolve().parents[1] / "docs"
 _PARTS = re.compile(
     r"```sh\n(?P<commands>[^`]*)```\n\n```text\n(?P<shown>[^`]*)```"
     r"|```\w+\n(?P<content># (?P<file>\w+\.\w+)\n[^`]*)```"
@@ -41,13 +41,28 @@ class Picture(NamedTuple):
     name: str
 
 
+def page_of(guide: str) -> Path:
+    """A guide goes by its name, and any other page by its folder too, as in `reference/faults`."""
+    return DOCS / f"{guide}.md" if "/" in guide else DOCS / "guides" / f"{guide}.md"
+
+
+def worked_pages() -> list[str]:
+    """Those that show what a command prints, or a picture of a result."""
+    found = []
+    for page in sorted(DOCS.glob("*/*.md")):
+        parts = _PARTS.finditer(page.read_text(encoding="utf-8"))
+        if any(part["commands"] or part["picture"] for part in parts):
+            found.append(page.relative_to(DOCS).with_suffix("").as_posix().removeprefix("guides/"))
+    return found
+
+
 def follow(guide: str) -> Iterator[Output | Picture]:
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     terminal = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     terminal["env"] = os.environ | {"PATH": path}
     running: list[subprocess.Popen] = []
     try:
-        for part in _PARTS.finditer((GUIDES / f"{guide}.md").read_text(encoding="utf-8")):
+        for part in _PARTS.finditer(page_of(guide).read_text(encoding="utf-8")):
             if part["file"]:
                 Path(part["file"]).write_text(part["content"], encoding="utf-8")
             elif part["picture"]:
@@ -60,8 +75,8 @@ def follow(guide: str) -> Iterator[Output | Picture]:
                 yield Output(part["commands"], part["shown"], printed)
             else:
                 ran = subprocess.run(["bash", "-ec", part["commands"]], **terminal)
-                is_error_shown = "error: " in part["shown"]
-                assert ran.returncode == int(is_error_shown), part["commands"] + ran.stdout
+                ends_in_error = part["shown"].strip().rpartition("\n")[2].startswith("error: ")
+                assert ran.returncode == int(ends_in_error), part["commands"] + ran.stdout
                 yield Output(part["commands"], part["shown"], ran.stdout)
     finally:
         while running:

@@ -19,15 +19,22 @@ from playwright.sync_api import Browser, sync_playwright
 import liveoct
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from guides import GUIDES, Picture, follow
+from guides import DOCS, Picture, follow, page_of, worked_pages
 
-IMAGES = GUIDES.parent / "images" / "guides"
+IMAGES = DOCS / "images" / "guides"
 MAX_PIXELS = 1280 * 720
 SETTLE_MS = 4000  # for the map to fill, and the graph to have its rates
 
 
 def written(path: str, browser: Browser) -> bytes:
     return Path(path).read_bytes()
+
+
+def left_part(path: str, share: float, browser: Browser) -> bytes:
+    """Of a figure with too many panels for a page's width."""
+    image, content = Image.open(path), io.BytesIO()
+    image.crop((0, 0, round(share * image.width), image.height)).save(content, "PNG")
+    return content.getvalue()
 
 
 def report(path: str, height_px: int, browser: Browser) -> bytes:
@@ -52,6 +59,7 @@ def console(view: str, browser: Browser, bscan: int | None = None, overlay: bool
 
 
 PICTURES: dict[str, Callable[[Browser], bytes]] = {
+    "attenuation-steps": partial(written, "steps.png"),
     "calibration-report": partial(report, "calibrated.report.html", 990),
     "calm": partial(console, "Theatre", bscan=19, overlay=False),
     "changed-run": partial(console, "Engineer", bscan=21),
@@ -65,7 +73,7 @@ PICTURES: dict[str, Callable[[Browser], bytes]] = {
     "onnx": partial(written, "classes.png"),
     "replay": partial(console, "Replay"),
     "second-computer": partial(console, "Engineer", bscan=21),
-    "stain": partial(written, "stained.png"),
+    "stain": partial(left_part, "stained.png", 0.575),
     "summary": partial(written, "summary.png"),
     "trained": partial(written, "new.png"),
     "training-report": partial(report, "breast.model.report.html", 800),
@@ -81,7 +89,7 @@ def save(name: str, content: bytes) -> None:
 
 
 def is_true(guide: str, browser: Browser, rewrite: bool) -> bool:
-    page, is_as_shown = GUIDES / f"{guide}.md", True
+    page, is_as_shown = page_of(guide), True
     with closing(follow(guide)) as steps:
         for step in steps:
             if isinstance(step, Picture):
@@ -99,14 +107,13 @@ def is_true(guide: str, browser: Browser, rewrite: bool) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("guides", nargs="*", help="such as first-run; default: all that have pictures")
+    parser.add_argument("guides", nargs="*", help="such as first-run or reference/faults; default: all")
     parser.add_argument("--rewrite", action="store_true", help="put what is printed into the guides")
     options = parser.parse_args()
-    illustrated = [page.stem for page in sorted(GUIDES.glob("*.md")) if "images/guides/" in page.read_text("utf-8")]
     verdicts = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for guide in options.guides or illustrated:
+        for guide in options.guides or worked_pages():
             with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
                 os.environ["XDG_STATE_HOME"] = os.environ["XDG_CONFIG_HOME"] = scratch  # apart from your runs and keys
                 verdicts += [is_true(name, browser, options.rewrite) for name in [*BUILDS_ON.get(guide, []), guide]]

@@ -89,7 +89,7 @@ class Folder(FileReader):
         assert self._first
         if missing := sum(file.missing_before for file in self._files):
             self.complete = False
-            log.warning("%s: the numbers of its files skip %d, which become gaps", self._path, missing)
+            log.warning("%s: the numbers of its files skip %d of the series, so it has gaps", self._path, missing)
         lines, samples = (max(sizes) for sizes in zip(*(file.shape for file in self._files), strict=True))
         self._shape = frames_shape((lines, samples), np.dtype(self._first.dtype), str(self._path))[1:]
         update: dict[str, Any] = {"scan": self._scan(lengths)}
