@@ -33,16 +33,18 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          paths: [stream]
+          paths: [stream, plugins, drivers]
           options:
             docstring_style: null
-            filters: ["!^_"]
-            heading_level: 2
+            filters: ["!^_", "!^model_config$"]
+            heading_level: 3
             inherited_members: true
+            members_order: source
             merge_init_into_class: true
             separate_signature: true
             show_if_no_docstring: true
-            show_root_toc_entry: false
+            show_labels: false
+            show_root_heading: true
             show_signature_annotations: true
             show_source: false
             show_symbol_type_heading: true

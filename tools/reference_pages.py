@@ -2,7 +2,8 @@
 
 A page marks a table with `<!-- settings: KIND NAME -->`, and gives only what its settings mean. This adds each one's
 default and allowed values, the settings that explain themselves in the code, and a stage's arrays. A page's table
-under `<!-- shared settings -->` explains those that several plugins have.
+under `<!-- shared settings -->` explains those that several plugins have. The API page gets each public name that it
+doesn't list itself.
 """
 
 import json
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic.json_schema import GenerateJsonSchema
+from typing_extensions import is_protocol
 
 import liveoct
 from liveoct.discovery.catalogue import catalogue
@@ -121,11 +123,21 @@ def command_help() -> str:
     return "\n".join(f"## `{name}`\n\n```text\n{text}```\n" for name, text in zip(names, texts, strict=True))
 
 
+def with_public_names(page: str) -> str:
+    listed = re.findall(r"^::: liveoct\.(\w+)$", page, re.MULTILINE)
+    unlisted = sorted(set(liveoct.__all__) - set(listed), key=str.lower)
+    protocols = [name for name in unlisted if is_protocol(getattr(liveoct, name))]
+    others = [name for name in unlisted if name not in protocols]
+    for mark, names in {"<!-- all protocols -->": protocols, "<!-- all other names -->": others}.items():
+        page = page.replace(mark, "\n\n".join(f"::: liveoct.{name}" for name in names))
+    return page
+
+
 def on_page_markdown(markdown: str, **_: Any) -> str:
     for mark, generate in {"<!-- all plugins -->": plugin_index, "<!-- all commands -->": command_help}.items():
         if mark in markdown:
             markdown = markdown.replace(mark, generate())
-    return with_settings(markdown)
+    return with_settings(with_public_names(markdown))
 
 
 def _arrays(subject: str) -> str:

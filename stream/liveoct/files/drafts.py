@@ -75,6 +75,7 @@ class Draft:
         self._resources.close()
 
     def write_text(self, text: str) -> None:
+        """Write the whole draft, as UTF-8."""
         with disk_errors(self.target):
             self.path.write_text(text, encoding="utf-8")
 
@@ -105,7 +106,7 @@ class Draft:
 
 
 def commit_all(drafts: Sequence[Draft]) -> None:
-    """Of files that belong together, none gets its name unless all can. The first gets it last."""
+    """Commit drafts that belong together. None gets its name unless all can, and the first gets it last."""
     files = [draft for draft in drafts if not draft.is_device]
     for draft in files:
         with disk_errors(draft.target):
@@ -117,7 +118,7 @@ def commit_all(drafts: Sequence[Draft]) -> None:
 
 @contextmanager
 def whole_files(targets: Sequence[str | Path], overwrite: bool) -> Iterator[list[Draft]]:
-    """Drafts that are committed together, unless an exception comes first."""
+    """Yield a draft for each target. They get their names together at the end of the block, unless it raises."""
     with ExitStack() as files:
         drafts = [files.enter_context(Draft(target, overwrite)) for target in targets]
         yield drafts

@@ -82,7 +82,10 @@ class MadeFromFiles(Protocol):
 
 
 def tracks_files(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Give each call a `FileUse`, which begins with the files that its arguments were made from."""
+    """Decorate a command, so that none of its outputs can replace one of its inputs.
+
+    Each call gets a `FileUse`, which begins with the files that its arguments were made from.
+    """
 
     @wraps(function)
     def tracked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:

@@ -75,7 +75,7 @@ def remedy_for(error: OSError) -> str:
 
 @contextmanager
 def disk_errors(path: Path, kind: type[LiveOCTError] = RunError) -> Iterator[None]:
-    """A failure to write becomes an error that names the output, and the remedy."""
+    """Within this block, a failure to write becomes an error that names the output and the remedy."""
     try:
         yield
     except OSError as error:
@@ -83,7 +83,10 @@ def disk_errors(path: Path, kind: type[LiveOCTError] = RunError) -> Iterator[Non
 
 
 def unused_path(folder: Path, suffix: str, stem: str = "") -> Path:
-    """For a file that the user hasn't named. The stem is by default the time, and gets a number if it is taken."""
+    """Find a free name for a file that the user hasn't named.
+
+    The stem is by default the time, and gets a number if it is taken.
+    """
     stem = stem or time.strftime("liveoct-%Y%m%d-%H%M%S")
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(path for name in names if not (path := folder / f"{name}{suffix}").exists())
@@ -114,5 +117,5 @@ def split_name(path: Path) -> tuple[str, str]:
 
 
 def as_cell(text: str) -> str:
-    """For a CSV file: a spreadsheet takes it as text, and not as a formula."""
+    """Guard text for a CSV file, so that a spreadsheet doesn't take it for a formula."""
     return f"'{text}" if text.lstrip()[:1] in tuple("=+-@") or text[:1] in tuple("\t\r") else text

@@ -11,6 +11,7 @@ MAX_TOML_BYTES = 4_000_000
 
 
 def read_text(path: Path, max_bytes: int) -> str:
+    """Read a UTF-8 file as an input of the command. One that is missing or too large raises `InputError`."""
     note_input(path)
     if not path.is_file():
         raise InputError(f"{path}: no such file; check the path")
@@ -23,6 +24,7 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file as an input of the command. One that is invalid or empty raises `InputError`."""
     try:
         table = parse_toml(read_text(path, MAX_TOML_BYTES))
     except ValueError as error:
@@ -36,5 +38,5 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def beside(folder: Path, name: str | Path) -> Path:
-    """A path as typed in a file in `folder`, on Windows or elsewhere."""
+    """Resolve a path that was typed in a file in `folder`, with Windows' separators or any other's."""
     return folder / Path(str(name).replace("\\", "/")).expanduser()

@@ -25,6 +25,7 @@ class Axis(BaseModel, frozen=True):
     unit: str = "px"
 
     def values(self) -> np.ndarray:
+        """The centre of each element, in `unit`."""
         return self.origin + self.step * np.arange(self.size)
 
 
@@ -71,10 +72,12 @@ class ArraySpec(BaseModel):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """In one frame. Only a spec that the framework has completed has one."""
         return tuple(self[index].size for index in range(len(self.axes or ())))
 
     @property
     def axis_names(self) -> tuple[str, ...]:
+        """Such as `("line", "depth")`."""
         return tuple(axis if isinstance(axis, str) else axis.name for axis in self.axes or ())
 
     def blank(self) -> np.ndarray:
@@ -111,16 +114,21 @@ class Description(BaseModel):
     model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True)
 
     lines: int
+    """A-lines in each frame."""
     samples: int
     """Samples of a spectrum, or depth pixels of an image."""
     dtype: str
+    """NumPy's name for the type of the raw samples, such as "uint16"."""
     system: System = Field(default_factory=System)
+    """The calibration and the scan pattern."""
     reference_lines: np.ndarray | None = None
     """(line, sample): spectra of the reference arm alone."""
     frames: int | None = None
     """Frames in one pass, if the source has an end."""
     frame_period_s: float | None = None
+    """The time from one frame to the next, if it is known."""
     live: bool = False
+    """Whether the frames are being acquired now, and are no replay."""
     numbered: bool = False
     """Its frames and gaps bring their own sequence numbers."""
     has_scale: bool = True
@@ -132,8 +140,11 @@ class Description(BaseModel):
     """Only where the frames are the pictures that a console once showed: the alarms that stood beside them."""
 
     source: str = ""
+    """The name of the driver or the file."""
     version: int = 0
+    """Rises with each new description. A frame's header names the one that holds for it."""
     config_version: int = 0
+    """Rises with each change of the pipeline, its settings or the calibration."""
     carried_system: System | None = Field(default=None, exclude=True)
     """The source's own calibration, before the user's system file."""
     decoded: bool = False
@@ -144,6 +155,7 @@ class Description(BaseModel):
 
     @property
     def simulated(self) -> bool:
+        """Whether the data come from a simulation."""
         return self.system.simulated
 
     @property
@@ -155,6 +167,7 @@ class Description(BaseModel):
 
     @property
     def uncorrected(self) -> list[str]:
+        """What its arrays are not corrected for, such as "focus"."""
         return uncorrected_in(self.arrays.values())
 
     @property
@@ -164,6 +177,7 @@ class Description(BaseModel):
 
     @property
     def depths(self) -> int:
+        """The depth pixels of the image."""
         return self.samples // 2 if self.system.content == "spectra" else self.samples
 
     @property
@@ -220,6 +234,7 @@ class Description(BaseModel):
         return _are_equal(self.model_dump(exclude=unimportant), other.model_dump(exclude=unimportant))
 
     def changed(self, **fields: Any) -> "Description":
+        """A copy with other values for these fields."""
         return self.model_copy(update=fields)
 
 

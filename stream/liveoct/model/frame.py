@@ -61,9 +61,11 @@ class Header(NamedTuple):
     """Everything about a frame but its arrays."""
 
     seq: int = 0
+    """The frame's number. It counts from 0, missing frames included."""
     monotonic_ns: int = 0
     """Acquisition on this machine's monotonic clock. A replay stamps it anew."""
     utc_ns: int = 0
+    """Acquisition, in nanoseconds since 1970."""
     place: Place = _UNPLACED
     """If a source leaves it out, the frame is placed by its number."""
     line_positions_mm: np.ndarray | None = None

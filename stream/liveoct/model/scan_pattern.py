@@ -8,7 +8,10 @@ from liveoct.model.system import Scan
 
 
 class Pattern:
-    """A sweep is `period` triggers: a B-scan's lines, then the flyback. Lengths are in mm from the field's middle."""
+    """Where a scan pattern puts each line, and how it steers the beam.
+
+    A sweep is `period` triggers: a B-scan's lines, then the flyback. Lengths are in mm from the field's middle.
+    """
 
     def __init__(self, scan: Scan) -> None:
         if not (scan.pattern and scan.lines):
@@ -45,6 +48,7 @@ class Pattern:
         return {key: 1000 * mm for key, mm in (("line_pitch_um", across), ("frame_pitch_um", between)) if mm}
 
     def place(self, sweep: int) -> Place:
+        """The volume, B-scan and repeat of the sweep with this number."""
         return self.scan.place(sweep)
 
     def order(self, sweep: int) -> np.ndarray:

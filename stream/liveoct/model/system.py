@@ -126,10 +126,12 @@ class System(BaseModel):
 
     @property
     def has_rolloff(self) -> bool:
+        """Whether roll-off can be corrected for."""
         return self.rolloff_w is not None or self.rolloff_db is not None
 
     @property
     def has_focus(self) -> bool:
+        """Whether the focus can be corrected for."""
         return self.focus_mm is not None and self.rayleigh_mm is not None
 
     def overridden_by(self, other: "System") -> "System":
@@ -200,10 +202,12 @@ class System(BaseModel):
 
     @property
     def k_table_key(self) -> str | None:
+        """The key that gives the k table, if any does."""
         return next((key for key in K_TABLES if getattr(self, key) is not None), None)
 
     @property
     def has_k_table(self) -> bool:
+        """Whether a table says where each sample lies in k."""
         return self.k_table_key is not None
 
     @property
@@ -220,6 +224,7 @@ class System(BaseModel):
 
     @property
     def k_rises(self) -> bool:
+        """Whether k rises along the line. With no wavelengths, it is taken to."""
         ends = self.end_wavelengths_nm
         return ends is None or ends[0] > ends[1]
 

@@ -157,6 +157,7 @@ class Pipeline:
 
     @classmethod
     def load(cls, preset_or_path: "str | Path | Pipeline", folder: Path = Path()) -> "Pipeline":
+        """Load a preset by its name, or a pipeline file. A relative path starts at `folder`."""
         if isinstance(preset_or_path, Pipeline):
             return preset_or_path
         return replace(_load(str(preset_or_path), folder, ()), name=str(preset_or_path))
@@ -166,9 +167,11 @@ class Pipeline:
         return self.with_table("stage", name or default_name(use), {"use": use, **table}, self.name, Path())
 
     def with_sink(self, use: str | Callable[..., Any], name: str | None = None, **table: Any) -> "Pipeline":
+        """Add a sink, by name or as a class. `table` has the keys of a pipeline file, such as `settings`."""
         return self.with_table("sink", name or default_name(use), {"use": use, **table}, self.name, Path())
 
     def without(self, name: str) -> "Pipeline":
+        """Remove the stage or sink of this name."""
         name = self.step(name, self.name).name
         return replace(self, steps={key: step for key, step in self.steps.items() if key != name})
 
@@ -227,6 +230,7 @@ class Pipeline:
         }
 
     def files_read(self) -> list[Path]:
+        """Its own files, and those of its stages and sinks."""
         return [*self.files, *(path for step in self.steps.values() for path in step.files_read())]
 
     def files_written(self, source_arrays: Collection[str] = ()) -> list[Path]:
@@ -244,6 +248,7 @@ class Pipeline:
         return f"Pipeline({self.name}: {', '.join(self.steps)})"
 
     def step(self, name: str, where: str) -> Step:
+        """The stage or sink of this name. If there is none, the error begins with `where`."""
         if step := self.steps.get(name) or self.steps.get(name.lower()):
             return step
         raise InputError(f"{where}: there is no stage '{name}'; {suggest(name, self.steps)}")

@@ -30,7 +30,10 @@ class Layer(NamedTuple):
 def shown_event(
     header: Header, description: Description, drawn: Mapping[str, Layer | np.ndarray], alarms: Sequence[str] = ()
 ) -> Event:
-    """`drawn` has a layer for each image, and the values themselves for small arrays such as the surface."""
+    """Make the event that records a picture as it was shown.
+
+    `drawn` has a layer for each image, and the values themselves for small arrays such as the surface.
+    """
     arrays: dict[str, Any] = {}
     for name, item in drawn.items():
         arrays[name] = {"spec": description.arrays[name].model_dump(exclude={"attrs"})}

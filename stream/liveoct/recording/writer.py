@@ -18,7 +18,9 @@ MAX_WAITING = 10_000
 
 
 class RecordingWriter:
-    """A frame that the disk refuses becomes a gap. Gaps, events and descriptions wait until it has room again.
+    """Writes frames, gaps and events to an `.mcap` file.
+
+    A frame that the disk refuses becomes a gap. Gaps, events and descriptions wait until it has room again.
 
     A `live` recording can be read as it grows, and after a crash. To `overwrite` a file, it grows beside that one, as
     NAME.unfinished.mcap, and takes its place at the end. Any other is hidden until it is whole.
@@ -44,6 +46,7 @@ class RecordingWriter:
 
     @property
     def size_bytes(self) -> int:
+        """Of the file so far."""
         return self._file.size
 
     def describe(self, description: Description) -> None:
@@ -63,11 +66,13 @@ class RecordingWriter:
         self._is_full = False
 
     def mark_gap(self, gap: Gap) -> None:
+        """Record that these frames are missing."""
         self._describe_from(gap.first_seq)
         self._note(gap)
         self._try_writing()
 
     def add_event(self, event: Event) -> None:
+        """Record a bookmark, a change, a fault or a picture that was shown."""
         message = {"event": event.kind, "seq": event.seq, "utc_ns": event.utc_ns, "data": dict(event.data)}
         try:
             parts = wire.encode(message)

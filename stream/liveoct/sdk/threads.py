@@ -12,7 +12,7 @@ SINGLE_THREADED_LIBRARIES = dict.fromkeys(
 
 
 def thread_budget() -> int:
-    """`LIVEOCT_THREADS`, else the cores that this process may use."""
+    """How many threads to compute on: `LIVEOCT_THREADS`, else the cores that this process may use."""
     if text := os.environ.get("LIVEOCT_THREADS"):
         if not text.isdigit() or not 1 <= int(text) <= 256:
             raise InputError(f"LIVEOCT_THREADS is '{text}'; give a number of cores from 1 to 256")

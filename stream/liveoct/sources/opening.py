@@ -32,7 +32,7 @@ _ARRAY = "the array"
 
 
 def frames_shape(shape: tuple[int, ...], dtype: np.dtype, name: str) -> tuple[int, int, int]:
-    """An array's shape as (frames, lines, samples), or an error."""
+    """Check that an array can be a scan, and return its shape as (frames, lines, samples)."""
     if dtype.kind not in "iufc":
         raise InputError(f"{name} holds {dtype} values; give integer, floating-point or complex samples")
     if not 1 <= len(shape) <= 3 or min(shape) < 1:
@@ -128,7 +128,7 @@ def _as_system(system: object) -> System:
 
 
 def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those for `system_overrides`, and those of the pipeline."""
+    """Split `--set` values into those of the source and the system, and those of the pipeline."""
     of_source = {key: value for key, value in settings.items() if key.lower().startswith(("source.", "system."))}
     return of_source, {key: value for key, value in settings.items() if key not in of_source}
 
