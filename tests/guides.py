@@ -42,14 +42,15 @@ class Picture(NamedTuple):
 
 
 def page_of(guide: str) -> Path:
-    """A guide goes by its name, and any other page by its folder too, as in `reference/faults`."""
-    return DOCS / f"{guide}.md" if "/" in guide else DOCS / "guides" / f"{guide}.md"
+    """A guide goes by its name, and any other page by its path in the manual, as in `reference/faults`."""
+    page = DOCS / "guides" / f"{guide}.md"
+    return page if page.exists() else DOCS / f"{guide}.md"
 
 
 def worked_pages() -> list[str]:
     """Those that show what a command prints, or a picture of a result."""
     found = []
-    for page in sorted(DOCS.glob("*/*.md")):
+    for page in sorted(DOCS.rglob("*.md")):
         parts = _PARTS.finditer(page.read_text(encoding="utf-8"))
         if any(part["commands"] or part["picture"] for part in parts):
             found.append(page.relative_to(DOCS).with_suffix("").as_posix().removeprefix("guides/"))

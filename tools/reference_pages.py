@@ -24,10 +24,11 @@ from liveoct.model.system import Galvo
 from liveoct_plugins.classification.card import Card
 
 REFERENCE = Path(__file__).resolve().parents[1] / "docs" / "reference"
+OTHER_NAMES = {"sink hdf5": "sink h5", "sink tiff": "sink tif"}
 _TABLE = r"(?P<table>\n(?:\|.*\n)+)?"
 _SETTINGS = re.compile(r"<!-- settings: (?P<subject>\w+ \w+) -->\n" + _TABLE)
 _SHARED = re.compile(r"<!-- shared settings -->\n" + _TABLE)
-_BOUNDS = {"exclusiveMinimum": "above", "minimum": "from", "exclusiveMaximum": "below", "maximum": "to"}
+_BOUNDS = {"exclusiveMinimum": "above", "minimum": "from", "exclusiveMaximum": "below", "maximum": "up to"}
 _TYPES = {"array": "list", "boolean": "`true`, `false`", "object": "keys and values", "string": "text"}
 
 Schema = dict[str, Any]
@@ -105,6 +106,7 @@ def plugin_index() -> str:
     """A row for each plugin, and the settings of those that no other page has."""
     pages, rows, sections = page_by_subject(), ["| Plugin | Kind | Does |", "|---|---|---|"], []
     for subject, entry in plugins().items():
+        subject = OTHER_NAMES.get(subject, subject)
         link = f"{pages[subject].name if subject in pages else ''}#{subject.replace(' ', '-')}"
         rows.append(f"| [`{entry['name']}`]({link}) | {entry['kind']} | {entry['summary'].partition(chr(10))[0]} |")
         if subject not in pages:
@@ -166,7 +168,7 @@ def _default(schema: Schema, key: str) -> str:
     value = schema["properties"][key].get("default")
     if value in (None, "", []) or isinstance(value, dict):
         return ""
-    if isinstance(value, float):
+    if isinstance(value, int | float) and not isinstance(value, bool):
         return f"{value:g}"
     return f"`{value if isinstance(value, str) else json.dumps(value)}`"
 
@@ -176,9 +178,11 @@ def _allowed(setting: Schema) -> str:
         return " or ".join(_allowed(option) for option in setting["anyOf"] if option.get("type") != "null")
     if "enum" in setting or "const" in setting:
         return ", ".join(f"`{choice}`" for choice in setting.get("enum") or [setting["const"]])
-    kind = setting.get("format") or setting.get("type", "object")
+    kind = setting.get("format") or setting.get("type", "table")
+    if "minimum" in setting and "maximum" in setting:
+        return f"{kind} from {setting['minimum']:,.10g} to {setting['maximum']:,.10g}"
     bounds = [f"{word} {setting[key]:,.10g}" for key, word in _BOUNDS.items() if key in setting]
-    return " ".join([_TYPES.get(kind, kind), *bounds])
+    return f"{_TYPES.get(kind, kind)} {', '.join(bounds)}".strip()
 
 
 def _description(setting: Schema) -> str:

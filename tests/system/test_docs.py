@@ -50,7 +50,7 @@ def test_every_setting_and_key_is_explained():
     pages = {subject: path.read_text(encoding="utf-8") for subject, path in hook.page_by_subject().items()}
     assert {"stage posterior", "source basler", "sink dcm", "file system", "file card"} <= set(hook.schemas())
     unexplained = []
-    for subject in hook.schemas().keys() - {"sink hdf5", "sink tiff"}:  # other names for h5 and tif
+    for subject in hook.schemas().keys() - hook.OTHER_NAMES.keys():
         rows = hook.other_rows(subject, pages.get(subject, ""))
         unexplained += [f"{subject}: {row.keys[0]}" for row in rows if not row.meaning]
     assert unexplained == []
