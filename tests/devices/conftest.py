@@ -6,8 +6,11 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
+import nidaqmx
 import pytest
+from nidaqmx.constants import AcquisitionType, ChannelType
 
 from support import source_settings
 
@@ -68,3 +71,57 @@ def card(request, built, tmp_path):
     card = Card(request.param, shutil.copy(built / f"{request.param}.so", tmp_path))
     yield card
     assert (card.broken_rule, card["armed"], card["opened"]) == ("", 0, 0)
+
+
+class Daq:
+    """A fake of the layer of NI's package that calls its driver."""
+
+    STOPPED_AFTER = 300
+
+    def __init__(self):
+        self.tasks = []
+
+    def create_task(self, name):
+        self.tasks.append(task := SimpleNamespace(channels=[], started=False, cleared=False))
+        return task, True
+
+    def create_ao_voltage_chan(self, task, channel, name, low_v, high_v, *_):
+        assert all(other.cleared for other in self.tasks[:-1]), "a channel is in two tasks"
+        task.channels.append(channel)
+
+    def cfg_samp_clk_timing(self, task, rate_hz, clock, edge, mode, samples):
+        task.rate_hz, task.clock, task.is_endless = rate_hz, clock, mode == AcquisitionType.CONTINUOUS.value
+
+    def write_analog_f64(self, task, samples, auto_start, timeout, layout, volts):
+        assert volts.shape == (len(task.channels), samples) and not (auto_start or task.started)
+        task.volts = volts.copy()
+
+    def get_task_attribute_string(self, task, attribute):
+        return ", ".join(task.channels)
+
+    def internal_get_last_created_chan(self):
+        return self.tasks[-1].channels[-1]
+
+    def get_chan_attribute_int32(self, *_):
+        return ChannelType.ANALOG_OUTPUT.value
+
+    def get_write_attribute_uint64(self, *_):
+        return self.STOPPED_AFTER
+
+    def start_task(self, task):
+        task.started = task.volts is not None
+
+    def clear_task(self, task):
+        task.cleared = True
+
+    def _nothing(self, *_):
+        pass
+
+    stop_task = task_control = wait_until_task_done = set_write_attribute_int32 = _nothing
+
+
+@pytest.fixture
+def daq(monkeypatch):
+    daq = Daq()
+    monkeypatch.setattr(nidaqmx.utils, "_select_interpreter", lambda *_: daq)
+    return daq

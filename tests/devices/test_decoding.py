@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from liveoct_drivers.devices.base import _lost_between
-from liveoct_drivers.devices.decoding import Encoding
+from liveoct_drivers.hardware.device import _lost_between
+from liveoct_drivers.hardware.encoding import Encoding
 
 
 def as_bit_stream(counts, bits):

@@ -10,10 +10,17 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveFloat
 
 from liveoct import Description, InputError, System, source
-from liveoct_drivers.devices.base import WAIT_S, Buffer, described
-from liveoct_drivers.devices.decoding import Encoding
-from liveoct_drivers.devices.digitiser import Digitiser, page_aligned
-from liveoct_drivers.devices.sdk import DeviceError, OverrunError, library
+from liveoct_drivers.hardware import (
+    WAIT_S,
+    Buffer,
+    DeviceError,
+    Digitiser,
+    Encoding,
+    OverrunError,
+    described,
+    library,
+    page_aligned,
+)
 
 _SUCCESS, _TIMEOUT, _OVERFLOW = 512, 579, 582
 _INTERNAL_CLOCK, _FAST_EXTERNAL_CLOCK, _USER_DEFINED_RATE = 1, 2, 0x40
@@ -59,7 +66,7 @@ class Alazar(Digitiser):
             for b in range(sdk.AlazarBoardsInSystemBySystemID(s))
         ]
 
-    def _connect(self, system: System, undo: ExitStack) -> Description:
+    def connect(self, system: System, undo: ExitStack) -> Description:
         for key, codes in (("rate_ms_per_s", _RATES_MS), ("range_mv", _RANGES_MV)):
             if getattr(self, key) not in (None, *codes):
                 raise InputError(f"alazar: {key} is {getattr(self, key)}; choose from {', '.join(map(str, codes))}")
@@ -75,7 +82,7 @@ class Alazar(Digitiser):
             )
         memory, bits = ctypes.c_uint32(), ctypes.c_uint8()
         self._call("GetChannelInfo", ctypes.byref(memory), ctypes.byref(bits))
-        channels = 1 + (system.scan.sync == "line")
+        channels = 2 if system.scan.sync == "line" else 1
         self._mask = 3 if channels == 2 else 1 << self.channel
         self._encoding = Encoding(bits.value, 8 if bits.value <= 8 else 16, left_aligned=True, channels=channels)
         self._set_clock()
@@ -97,11 +104,13 @@ class Alazar(Digitiser):
         if self.clock_level_percent is not None:
             self._call("SetExternalClockLevel", ctypes.c_float(self.clock_level_percent))
 
-    def _arm(self, undo: ExitStack) -> None:
+    def arm(self, undo: ExitStack) -> None:
         if self.good_and_bad_clock_s:
             measured = (ctypes.byref(ctypes.c_double()) for _ in range(2))
             self._call("OCTIgnoreBadClock", 1, *map(ctypes.c_double, self.good_and_bad_clock_s), *measured)
-        flags = _NPT | _EXTERNAL_START | _INTERLEAVE | _FIFO_ONLY * self.fifo_only
+        flags = _NPT | _EXTERNAL_START | _INTERLEAVE
+        if self.fifo_only:
+            flags |= _FIFO_ONLY
         undo.callback(self._sdk.AlazarAbortAsyncRead, self._board)  # before the buffers can be freed
         self._call("BeforeAsyncRead", self._mask, ctypes.c_long(0), self.samples, self.lines, _ENDLESS, flags)
         self._posted = deque(self._memory)
@@ -109,11 +118,11 @@ class Alazar(Digitiser):
             self._call("PostAsyncBuffer", ctypes.c_void_p(buffer.ctypes.data), buffer.size)
         self._call("StartCapture")
 
-    def _read(self) -> Buffer | None:
+    def read(self) -> Buffer | None:
         oldest, address = self._posted[0], ctypes.c_void_p(self._posted[0].ctypes.data)
         if not self._call("WaitAsyncBufferComplete", address, round(1000 * WAIT_S)):
             return None
-        buffer = self._buffer(self._encoding, oldest)
+        buffer = self.decoded(self._encoding, oldest)
         self._call("PostAsyncBuffer", address, oldest.size)
         self._posted.rotate(-1)
         return buffer

@@ -2,14 +2,13 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from liveoct import Description, InputError, System, source
-from liveoct_drivers.devices.base import WAIT_S, Buffer
-from liveoct_drivers.devices.camera import Camera
-from liveoct_drivers.devices.sdk import DeviceError, package, translated
+from liveoct_drivers.hardware import WAIT_S, Buffer, Camera, DeviceError, package, translated
 
 _EXTRA = "liveoct's extra: pip install '.[basler]'"
 
@@ -30,7 +29,7 @@ class Basler(Camera):
             found = _layer(pylon, transport, undo).EnumerateDevices()
             return [f'serial = "{device.GetSerialNumber()}"  # {device.GetFriendlyName()}' for device in found]
 
-    def _connect(self, system: System, undo: ExitStack) -> Description:
+    def connect(self, system: System, undo: ExitStack) -> Description:
         self._pylon = pylon = package("pypylon.pylon", _EXTRA)
         if "gige" in self.transport.lower() and not self.address:
             raise InputError("basler: a GigE camera would be sought by broadcast; give its address")
@@ -43,14 +42,14 @@ class Basler(Camera):
             undo.callback(camera.DestroyDevice)
             camera.Open()
             camera.MaxNumBuffer.Value = self.buffers
-        return self._configure(system, lambda name: _Feature.of(getattr(camera, name)))
+        return self.configure(system, lambda name: _feature(getattr(camera, name)))
 
-    def _arm(self, undo: ExitStack) -> None:
+    def arm(self, undo: ExitStack) -> None:
         with translated("basler", self._pylon.GenericException):
             self._camera.StartGrabbing(self._pylon.GrabStrategy_OneByOne)
         undo.callback(self._camera.StopGrabbing)
 
-    def _read(self) -> Buffer | None:
+    def read(self) -> Buffer | None:
         with translated("basler", self._pylon.GenericException):
             if self._camera.IsCameraDeviceRemoved() or not self._camera.IsGrabbing():
                 raise DeviceError("basler: the camera was unplugged")
@@ -62,7 +61,7 @@ class Basler(Camera):
                 if not result.GrabSucceeded():
                     return Buffer(None, number)
                 with result.GetImageMemoryView() as data:
-                    return Buffer(self._encoding.decode(data, self.lines, self.samples), number)
+                    return Buffer(self.encoding.decode(data, self.lines, self.samples), number)
 
 
 def _layer(pylon: Any, transport: str, undo: ExitStack) -> Any:
@@ -73,16 +72,19 @@ def _layer(pylon: Any, transport: str, undo: ExitStack) -> Any:
     return layer
 
 
-class _Feature:
+def _feature(node: Any) -> Any:
     """pylon's feature, under the names that the other GenICam library has."""
+    return SimpleNamespace(execute=node.Execute) if hasattr(node, "Execute") else _Value(node)
 
+
+class _Value:
     def __init__(self, node: Any) -> None:
         self._node = node
 
-    @classmethod
-    def of(cls, node: Any) -> "_Feature":
-        feature = cls(node)
-        vars(feature).update({"execute": node.Execute} if hasattr(node, "Execute") else {})
-        return feature
+    @property
+    def value(self) -> Any:
+        return self._node.Value
 
-    value = property(lambda self: self._node.Value, lambda self, value: self._node.SetValue(value))
+    @value.setter
+    def value(self, value: Any) -> None:
+        self._node.SetValue(value)

@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from liveoct_drivers.devices.decoding import Encoding
+from liveoct_drivers.hardware import Encoding
 
 LINES, SAMPLES, BUFFERS = 512, 2048, 16
 ENCODINGS = {

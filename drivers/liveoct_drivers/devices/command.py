@@ -1,12 +1,19 @@
 """The `devices` command."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any, Protocol, runtime_checkable
 
 import typer
 from pydantic import TypeAdapter, ValidationError
 
 import liveoct
 from liveoct import InputError
+
+
+@runtime_checkable
+class _Searches(Protocol):
+    search: Callable[..., list[str]]
+    """Its parameters are the settings that a search needs."""
 
 
 def devices(
@@ -17,10 +24,12 @@ def devices(
 ) -> None:
     """Search for a driver's devices. Nothing else searches, and for GigE cameras this sends a broadcast."""
     point = liveoct.installed("sources").get(driver.lower())
-    if not (search := point and getattr(point.load(), "search", None)):
+    target: Any = point.load() if point else None
+    if not isinstance(target, _Searches):
         raise InputError(f"'{driver}' is no driver that can search; choose from basler, gentl, alazar and spectrum")
+    arguments = liveoct.parse_assignments(settings or (), bare_keys=True)
     try:
-        found = TypeAdapter(search).validate_python(liveoct.parse_assignments(settings or (), bare_keys=True))
+        found: list[str] = TypeAdapter(target.search).validate_python(arguments)
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"{driver}: {fault['loc'][0]}: {fault['msg'].lower()}; write KEY=VALUE") from None

@@ -8,9 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from liveoct import Description, InputError, System, source
-from liveoct_drivers.devices.base import WAIT_S, Buffer
-from liveoct_drivers.devices.camera import Camera
-from liveoct_drivers.devices.sdk import DeviceError, package, translated
+from liveoct_drivers.hardware import WAIT_S, Buffer, Camera, DeviceError, package, translated
 
 _EXTRA = "liveoct's extra: pip install '.[gentl]'"
 
@@ -29,7 +27,7 @@ class GenTL(Camera):
             found = _harvester(producer, undo).device_info_list
             return [f'serial = "{device.serial_number}"  # {device.vendor} {device.model}' for device in found]
 
-    def _connect(self, system: System, undo: ExitStack) -> Description:
+    def connect(self, system: System, undo: ExitStack) -> Description:
         self._errors = _errors()
         with translated("gentl", self._errors):
             harvester = _harvester(self.producer, undo)
@@ -41,9 +39,9 @@ class GenTL(Camera):
             self._camera = camera = harvester.create(serials.index(self.serial))
             undo.callback(self._quietly, camera.destroy)
             camera.num_buffers = self.buffers
-        return self._configure(system, lambda name: getattr(camera.remote_device.node_map, name))
+        return self.configure(system, lambda name: getattr(camera.remote_device.node_map, name))
 
-    def _arm(self, undo: ExitStack) -> None:
+    def arm(self, undo: ExitStack) -> None:
         with translated("gentl", self._errors):
             self._camera.start()
             self._underruns = self._camera.data_streams[0].num_underrun
@@ -51,13 +49,13 @@ class GenTL(Camera):
         self._last: int | None = None
         self._uncounted = 0
 
-    def _read(self) -> Buffer | None:
+    def read(self) -> Buffer | None:
         """harvesters hands a spoiled buffer back by itself, so that shows in the next one's number."""
         with translated("gentl", self._errors):
             if not (raw := self._camera.try_fetch(timeout=WAIT_S, is_raw=True)):
                 return None
             try:
-                return Buffer(self._encoding.decode(raw.raw_buffer, self.lines, self.samples), self._number(raw))
+                return Buffer(self.encoding.decode(raw.raw_buffer, self.lines, self.samples), self._number(raw))
             finally:
                 raw.parent.queue_buffer(raw)
 

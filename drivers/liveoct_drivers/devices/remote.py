@@ -10,8 +10,7 @@ import zmq
 from pydantic import Field
 
 from liveoct import SYNC, Description, InputError, System, decode_message, source
-from liveoct_drivers.devices.base import WAIT_S, Buffer, Device, LineRate
-from liveoct_drivers.devices.sdk import DeviceError
+from liveoct_drivers.hardware import WAIT_S, Buffer, Device, DeviceError, LineRate
 
 MAX_PART_BYTES = 256_000_000
 
@@ -25,15 +24,15 @@ class Remote(Device):
     line_rate_hz: LineRate | None = None
     no_trigger = "check that the sender runs, and its address"
 
-    def _connect(self, system: System, undo: ExitStack) -> Description:
+    def connect(self, system: System, undo: ExitStack) -> Description:
         """It takes one frame for its shape, and hangs up, so that no backlog builds before the run begins."""
         if system.galvo:
             raise InputError("zmq: the sender steers the beam; leave out [galvo]")
         self._context: zmq.Context[zmq.Socket[bytes]] = undo.enter_context(zmq.Context())
         with ExitStack() as armed:
-            self._arm(armed)
+            self.arm(armed)
             self._dtype, self._fault, until_s = None, "", time.monotonic() + self.timeout_s
-            while (spectra := (self._read() or Buffer(None)).spectra) is None:
+            while (spectra := (self.read() or Buffer(None)).spectra) is None:
                 if time.monotonic() > until_s:
                     cause = self._fault or f"nothing has come in {self.timeout_s:g} s"
                     raise DeviceError(f"zmq: at {self.address}, {cause}; {self.no_trigger}")
@@ -41,7 +40,7 @@ class Remote(Device):
         period_s = self.line_rate_hz and lines / self.line_rate_hz
         return Description(lines=lines, samples=samples, dtype=spectra.dtype.name, live=True, frame_period_s=period_s)
 
-    def _arm(self, undo: ExitStack) -> None:
+    def arm(self, undo: ExitStack) -> None:
         self._socket = socket = undo.enter_context(self._context.socket(zmq.PULL))
         socket.linger, socket.rcvhwm, socket.maxmsgsize = 0, 4, MAX_PART_BYTES
         self._last: int | None = None
@@ -50,7 +49,7 @@ class Remote(Device):
         except zmq.ZMQError as error:
             raise InputError(f"zmq: address is '{self.address}' ({error.strerror}); give tcp://HOST:PORT") from None
 
-    def _read(self) -> Buffer | None:
+    def read(self) -> Buffer | None:
         if not self._socket.poll(round(1000 * WAIT_S)):
             return None
         try:
@@ -64,6 +63,7 @@ class Remote(Device):
             self._fault = f"a message is not in liveoct's format ({error!r:.120})"
             return None  # the next one's number shows the loss
         spectra, last, self._last = spectra.astype(spectra.dtype.newbyteorder("="), copy=False), self._last, seq
-        if (last is not None and seq <= last) or spectra.dtype != (self._dtype or spectra.dtype):
+        has_new_type = self._dtype is not None and spectra.dtype != self._dtype
+        if (last is not None and seq <= last) or has_new_type:
             raise DeviceError("zmq: the sender has started again")
         return Buffer(spectra, seq, None if sync is None else np.not_equal(sync, 0))

@@ -11,10 +11,17 @@ from typing import Annotated
 from pydantic import Field
 
 from liveoct import Description, InputError, System, source
-from liveoct_drivers.devices.base import WAIT_S, Buffer, described
-from liveoct_drivers.devices.decoding import Encoding
-from liveoct_drivers.devices.digitiser import Digitiser, page_aligned
-from liveoct_drivers.devices.sdk import DeviceError, OverrunError, library
+from liveoct_drivers.hardware import (
+    WAIT_S,
+    Buffer,
+    DeviceError,
+    Digitiser,
+    Encoding,
+    OverrunError,
+    described,
+    library,
+    page_aligned,
+)
 
 
 class _Register(IntEnum):
@@ -77,24 +84,22 @@ class Spectrum(Digitiser):
                 found.append(f'device = "{name}"')
         return found
 
-    def _connect(self, system: System, undo: ExitStack) -> Description:
+    def connect(self, system: System, undo: ExitStack) -> Description:
         self._sdk = _sdk(self.library)
         self._card = ctypes.c_void_p(self._sdk.spcm_hOpen(self.device.encode()))
         if not self._card:
             raise DeviceError(f"spectrum: {self.device} is missing, or another program has it; see liveoct devices")
         undo.callback(self._sdk.spcm_vClose, self._card)
         self._set(_Register.M2CMD, _RESET)
-        bits, channels = (
-            (self._get(_Register.MIINST_MAXADCVALUE) - 1).bit_length() + 1,
-            1 + (system.scan.sync == "line"),
-        )
+        bits = (self._get(_Register.MIINST_MAXADCVALUE) - 1).bit_length() + 1
+        channels = 2 if system.scan.sync == "line" else 1
         word_bits = 8 * self._get(_Register.MIINST_BYTESPERSAMPLE)
         self._encoding = Encoding(bits, word_bits, signed=True, channels=channels, skip=PRETRIGGER_SAMPLES)
         self._block = self._encoding.nbytes(self.lines, self.samples)
         if self._block % PAGE_BYTES:
             multiple = PAGE_BYTES // math.gcd(PAGE_BYTES, self._encoding.nbytes(1, self.samples))
             raise InputError(f"spectrum: lines is {self.lines}; give a multiple of {multiple}, to fill whole pages")
-        for register, value in {
+        values = {
             _Register.CHENABLE: 3 if channels == 2 else 1 << self.channel,
             _Register.CARDMODE: _FIFO_MULTI,
             _Register.SEGMENTSIZE: PRETRIGGER_SAMPLES + self.samples,
@@ -106,15 +111,16 @@ class Spectrum(Digitiser):
             _Register.TRIG_ORMASK: _EXT0,
             _Register.TRIG_EXT0_MODE: _RISING,
             _Register.TRIG_EXT0_LEVEL0: self.trigger_level_mv,
-            **dict.fromkeys(
-                (_Register.AMP0, _Register.AMP1)[self.channel * (channels == 1) :][:channels], self.range_mv
-            ),
-        }.items():
+        }
+        for channel, amplitude in enumerate((_Register.AMP0, _Register.AMP1)):
+            if channels == 2 or channel == self.channel:
+                values[amplitude] = self.range_mv
+        for register, value in values.items():
             self._set(register, value)
         self._ring = page_aligned(self.buffers * self._block)
         return described(self.lines, self.samples, self._encoding, self.line_rate_hz)
 
-    def _arm(self, undo: ExitStack) -> None:
+    def arm(self, undo: ExitStack) -> None:
         ring = ctypes.c_void_p(self._ring.ctypes.data), ctypes.c_uint64(0), ctypes.c_uint64(self._ring.size)
         undo.callback(self._sdk.spcm_dwInvalidateBuf, self._card, _DATA)
         undo.callback(self._sdk.spcm_dwSetParam_i64, self._card, _Register.M2CMD, ctypes.c_int64(_STOP | _STOP_DMA))
@@ -122,14 +128,15 @@ class Spectrum(Digitiser):
         self._set(_Register.M2CMD, _START_DMA)
         self._set(_Register.M2CMD, _START | _ENABLE_TRIGGER)
 
-    def _read(self) -> Buffer | None:
+    def read(self) -> Buffer | None:
         if self._get(_Register.DATA_AVAIL_USER_LEN) < self._block:
             # Only now, so that the good blocks from before an overrun are all taken.
             if self._get(_Register.M2STATUS) & _OVERRUN_BIT:
                 raise OverrunError("spectrum: the card's memory overflowed")
             if not self._set(_Register.M2CMD, _WAIT_DMA) or self._get(_Register.DATA_AVAIL_USER_LEN) < self._block:
                 return None
-        buffer = self._buffer(self._encoding, self._ring[self._get(_Register.DATA_AVAIL_USER_POS) :][: self._block])
+        start = self._get(_Register.DATA_AVAIL_USER_POS)
+        buffer = self.decoded(self._encoding, self._ring[start : start + self._block])
         self._set(_Register.DATA_AVAIL_CARD_LEN, self._block)
         return buffer
 

@@ -10,10 +10,9 @@ import numpy as np
 from pydantic import Field
 
 from liveoct import Description, InputError, Pattern, System, make_system, source
-from liveoct_drivers.devices.base import Buffer, Device, LineRate
-from liveoct_drivers.devices.sdk import package, translated
 from liveoct_drivers.files.ocity_archive import Archive
 from liveoct_drivers.files.thorlabs import Layout
+from liveoct_drivers.hardware import Buffer, Device, LineRate, package, translated
 
 _REMEDY = "pyspectralradar, which comes with Thorlabs' SpectralRadar SDK"
 
@@ -26,7 +25,7 @@ class Thorlabs(Device):
     line_rate_hz: LineRate
     probe: Annotated[dict[str, float], Field(description="Properties to set, such as factor_x.")] | None = None
 
-    def _connect(self, system: System, undo: ExitStack) -> Description:
+    def connect(self, system: System, undo: ExitStack) -> Description:
         scan = system.scan
         if scan.pattern not in ("line", "raster") or not scan.width_mm or system.galvo:
             raise InputError("thorlabs: give [scan] the pattern line or raster, lines and width_mm, and no [galvo]")
@@ -36,7 +35,7 @@ class Thorlabs(Device):
         undo.callback(self._release)
         with translated("thorlabs", Exception), ExitStack() as armed:
             self._create(system)
-            self._arm(armed)
+            self.arm(armed)
             lines = self._next_lines()
             armed.close()
             self._layout, calibration = self._saved_layout(len(lines))
@@ -85,7 +84,7 @@ class Thorlabs(Device):
         while self._handles:
             self._handles.popitem()
 
-    def _arm(self, undo: ExitStack) -> None:
+    def arm(self, undo: ExitStack) -> None:
         with translated("thorlabs", Exception):
             self._handles["system"].dev.acquisition.start(
                 self._handles["pattern"], self._types.AcqType.ASYNC_CONTINUOUS
@@ -102,7 +101,7 @@ class Thorlabs(Device):
         self._handles["system"].dev.acquisition.get_raw_data(buffer=raw)
         return np.array(raw.to_numpy()).reshape(raw.shape[1], raw.shape[0])
 
-    def _read(self) -> Buffer:
+    def read(self) -> Buffer:
         """The SDK has no time-out here. Lost frames are taken to be since the last read, as its examples have it."""
         with translated("thorlabs", Exception):
             lines, lost = self._next_lines(), int(self._handles["raw"].lost_frames)

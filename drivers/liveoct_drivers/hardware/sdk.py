@@ -29,6 +29,7 @@ def translated(name: str, *errors: type[BaseException]) -> Iterator[None]:
 
 
 def package(name: str, remedy: str) -> ModuleType:
+    """A vendor's Python module. If it is missing, the error says to install `remedy`."""
     try:
         return importlib.import_module(name)
     except Exception as error:  # some raise their own when the native library is missing
@@ -36,7 +37,10 @@ def package(name: str, remedy: str) -> ModuleType:
 
 
 def library(path: Path | None, on_windows: str, on_linux: str, remedy: str) -> ctypes.CDLL:
-    name = str(path.absolute()) if path else on_windows if sys.platform == "win32" else on_linux
+    """A vendor's C library: at `path`, or else by its name on this system."""
+    name = on_windows if sys.platform == "win32" else on_linux
+    if path:
+        name = str(path.absolute())
     try:
         return ctypes.CDLL(name)
     except OSError as error:

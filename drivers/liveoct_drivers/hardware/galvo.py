@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from liveoct import InputError, Pattern, System
-from liveoct_drivers.devices.sdk import package, translated
+from liveoct_drivers.hardware.sdk import package, translated
 
 RAMP_RATE_HZ = 10_000
 RAMP_SLEW_SHARE = 0.1
@@ -25,8 +25,11 @@ class Galvos:
             raise InputError(
                 f"a volume has over {MAX_SAMPLES:,} line triggers, which no galvo card holds; make it smaller"
             )
-        volts = pattern.waveform_mm() * (not system.scan.resonant, True) * galvo.volts_per_mm + galvo.centre_v
-        self._park = np.array([*galvo.park_v, *[0.0] * bool(galvo.sync)])
+        waveform_mm = pattern.waveform_mm()
+        if system.scan.resonant:  # that mirror swings by itself
+            waveform_mm[:, 0] = 0
+        volts = waveform_mm * galvo.volts_per_mm + galvo.centre_v
+        self._park = np.array(galvo.park_v, float)
         for axis, (name, own) in enumerate(zip("xy", volts.T, strict=True)):
             most_v = max(np.abs(own).max(), abs(self._park[axis]))
             slew = np.abs(np.diff(own, append=own[0])).max() * line_rate_hz / 1000
@@ -39,8 +42,11 @@ class Galvos:
                     f"[galvo] {name} would move at {slew:.3g} V/ms, and slew_v_per_ms is {galvo.slew_v_per_ms:g}; "
                     "raise scan.flyback_lines or scan.lines, or scan a smaller field"
                 )
-        marks = SYNC_V * (np.arange(len(volts)) % pattern.period < max(pattern.period // 4, 1))
-        self._waveform = np.ascontiguousarray(np.column_stack([volts, marks] if galvo.sync else [volts]).T)
+        if galvo.sync:
+            is_early_in_sweep = np.arange(len(volts)) % pattern.period < max(pattern.period // 4, 1)
+            volts = np.column_stack([volts, SYNC_V * is_early_in_sweep])
+            self._park = np.append(self._park, 0.0)
+        self._waveform = np.ascontiguousarray(volts.T)
         self._daq = package("nidaqmx", "NI's DAQmx driver and liveoct's extra: pip install '.[galvo]'")
         self._at = self._park
 

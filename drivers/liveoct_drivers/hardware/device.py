@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
@@ -11,15 +11,16 @@ import numpy as np
 from pydantic import Field
 
 from liveoct import SYNC, Description, Event, Gap, InputError, RunError, SourceItem, System
-from liveoct_drivers.devices.decoding import Encoding
-from liveoct_drivers.devices.galvo import Galvos
-from liveoct_drivers.devices.sdk import DeviceError, OverrunError
+from liveoct_drivers.hardware.encoding import Encoding
+from liveoct_drivers.hardware.galvo import Galvos
+from liveoct_drivers.hardware.sdk import DeviceError, OverrunError
 
 WAIT_S = 0.1
 """The longest that a driver may wait for a buffer, so that a run can be stopped."""
 RETRY_S = 1.0
 MAX_RATE_EXCESS = 1.2
 _WRAPS = (2**16, 2**32)
+_NEAR_A_WRAP = 1000
 
 Samples = Annotated[int, Field(ge=16, le=65_536, description="Of one spectrum.")]
 Lines = Annotated[int, Field(ge=1, le=65_536, description="In one buffer of the device.")]
@@ -27,29 +28,49 @@ LineRate = Annotated[float, Field(gt=0, le=1e8, description="At which lines are 
 
 
 class Buffer(NamedTuple):
+    """What one `Device.read` gives."""
+
     spectra: np.ndarray | None
-    """None if it is spoiled."""
+    """(line, sample), or None if the buffer is spoiled, which makes a gap."""
     number: int | None = None
-    """By the device's own count, which shows losses."""
+    """By the device's own count. A jump in it makes a gap. It may wrap at 16 or 32 bits."""
     sync: np.ndarray | None = None
+    """(line,) bool, for `sync = "line"` in `[scan]`. It turns true where a sweep begins."""
+    side_arrays: Mapping[str, np.ndarray] | None = None
+    """Any of those that the description declares, such as a second channel or a pose."""
 
 
 @dataclass(kw_only=True)
 class Device(ABC):
-    """A driver connects, arms and reads. Whatever it must undo, it puts on the stack that it is given."""
+    """The base of a driver, which only connects, arms and reads.
+
+    Put `@liveoct.source(self_paced=True)` and `@dataclass(kw_only=True)` above a subclass. Its fields are its settings.
+    This class counts lost buffers, reports a missing trigger, opens a lost device again, and runs the galvos of the
+    system file's `[galvo]`. A driver may have a static method `search`, for `liveoct devices`. That returns a line
+    of text for each device that it finds.
+    """
 
     timeout_s: Annotated[float, Field(gt=0, description="Without a buffer, before that is reported.")] = 3.0
     no_trigger: ClassVar[str] = "check the trigger's cable, its level and its source"
+    """The advice when no buffer comes."""
 
     @abstractmethod
-    def _connect(self, system: System, undo: ExitStack) -> Description: ...
+    def connect(self, system: System, undo: ExitStack) -> Description:
+        """Open the device, set it up, and describe one of its buffers. Put on `undo` whatever closes it.
+
+        Raise `DeviceError` if it isn't there. Once it has been lost, this is called each second until it is back.
+        """
 
     @abstractmethod
-    def _arm(self, undo: ExitStack) -> None: ...
+    def arm(self, undo: ExitStack) -> None:
+        """Start taking buffers. Put on `undo` whatever stops that."""
 
     @abstractmethod
-    def _read(self) -> Buffer | None:
-        """None after `WAIT_S`. Its own buffer goes back to the device in any case."""
+    def read(self) -> Buffer | None:
+        """The next buffer, or None after `WAIT_S` without one. Give the device's own memory back before returning.
+
+        Raise `OverrunError` to be armed again, or `DeviceError` to be connected again.
+        """
 
     def open(self, system: System) -> Description:
         self._system, self._connection, self._has_given = system, ExitStack(), False
@@ -67,20 +88,23 @@ class Device(ABC):
         while True:
             try:
                 yield from self._stream()
+            except OverrunError as error:
+                self._cause = str(error)
             except DeviceError as error:
-                if not self._has_given and not isinstance(error, OverrunError):
+                if not self._has_given:
                     raise
                 self._cause = str(error)
-                if not isinstance(error, OverrunError):
-                    yield Event("trouble", {"text": f"{error}; trying again"})
-                    yield from self._reconnect()
+                yield Event("trouble", {"text": f"{error}; trying again"})
+                yield from self._reconnect()
 
     def _connected(self) -> Description:
         with ExitStack() as undo:
-            description = self._connect(self._system, undo)
+            description = self.connect(self._system, undo)
             self._galvos = None
             if self._system.galvo:
-                self._galvos = Galvos(self._system, description.lines / (description.frame_period_s or np.nan))
+                if not description.frame_period_s:
+                    raise InputError("[galvo] needs the line rate; give frame_period_s in the driver's description")
+                self._galvos = Galvos(self._system, description.lines / description.frame_period_s)
             self._connection = undo.pop_all()
         return description
 
@@ -97,14 +121,11 @@ class Device(ABC):
 
     def _stream(self) -> Iterator[SourceItem]:
         with ExitStack() as armed:
-            # With a sync signal the detector must see the first. Otherwise its own triggers clock the galvos.
-            steps = [self._arm, *([self._galvos.start] if self._galvos else [])]
-            for start in steps if self._system.scan.sync == "line" else reversed(steps):
-                start(armed)
+            self._start(armed)
             heard_s, last, is_silent = time.monotonic(), None, False
             pace = _Pace(self._description.frame_period_s if self._galvos else None)
             while True:
-                if (buffer := self._read()) is None:
+                if (buffer := self.read()) is None:
                     is_silent = yield from self._wait(heard_s, is_silent)
                     continue
                 heard_s, is_silent = time.monotonic(), False
@@ -118,7 +139,17 @@ class Device(ABC):
                     yield Gap(1, "the device spoiled a buffer")
                     continue
                 self._has_given = True
-                yield buffer.spectra if buffer.sync is None else {"spectra": buffer.spectra, SYNC: buffer.sync}
+                yield _arrays_of(buffer.spectra, buffer)
+
+    def _start(self, armed: ExitStack) -> None:
+        if not self._galvos:
+            self.arm(armed)
+        elif self._system.scan.sync == "line":  # the detector must see the first mark
+            self.arm(armed)
+            self._galvos.start(armed)
+        else:  # its own triggers clock the galvos, which must be ready for the first
+            self._galvos.start(armed)
+            self.arm(armed)
 
     def _wait(self, heard_s: float, was_silent: bool) -> Generator[SourceItem, None, bool]:
         limit_s = self.timeout_s + 2 * (self._description.frame_period_s or 0)
@@ -126,7 +157,10 @@ class Device(ABC):
         text = f"no trigger arrived in {limit_s:.3g} s; {self.no_trigger}"
         if is_silent and not self._has_given:
             raise RunError(text)
-        yield Event("trouble", {"text": text}) if is_silent and not was_silent else None
+        if is_silent and not was_silent:
+            yield Event("trouble", {"text": text})
+        else:
+            yield None
         return is_silent
 
     def _after_an_outage(self) -> Iterator[SourceItem]:
@@ -152,17 +186,36 @@ class _Pace:
             )
 
 
+def _arrays_of(spectra: np.ndarray, buffer: Buffer) -> np.ndarray | dict[str, np.ndarray]:
+    if buffer.sync is None and not buffer.side_arrays:
+        return spectra
+    arrays = {"spectra": spectra, **(buffer.side_arrays or {})}
+    if buffer.sync is not None:
+        arrays[SYNC] = buffer.sync
+    return arrays
+
+
 def _lost_between(last: int | None, number: int | None) -> int:
     """GigE counters are 16 bits wide, and leave out 0."""
     if last is None or number is None:
         return 0
     if number > last:
         return number - last - 1
-    wrap = next((wrap for wrap in _WRAPS if 0 < wrap - last < 1000 > number), None)
-    return wrap - last - 1 + max(number - 1, 0) if wrap else 0
+    for wrap in _WRAPS:
+        if 0 < wrap - last < _NEAR_A_WRAP and number < _NEAR_A_WRAP:
+            before, after = wrap - last - 1, max(number - 1, 0)
+            return before + after
+    return 0
 
 
 def described(lines: int, samples: int, encoding: Encoding, line_rate_hz: float) -> Description:
+    """For `Device.connect` to return, if its buffers are decoded with `encoding`."""
     encoding.decode(bytes(encoding.nbytes(1, samples)), 1, samples)  # compiles, before any buffer waits for that
-    facts = {"dtype": encoding.dtype, "system": System(bits=encoding.bits), "frame_period_s": lines / line_rate_hz}
-    return Description(lines=lines, samples=samples, live=True, **facts)  # type: ignore[arg-type]
+    return Description(
+        lines=lines,
+        samples=samples,
+        dtype=encoding.dtype,
+        system=System(bits=encoding.bits),
+        frame_period_s=lines / line_rate_hz,
+        live=True,
+    )

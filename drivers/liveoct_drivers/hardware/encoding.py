@@ -56,13 +56,13 @@ class Encoding:
             words = raw.view(self.dtype).reshape(shape)
         else:
             words = liveoct.empty(shape, self.dtype)
-            (_unpack_bits if self.packing == "lsb" else _unpack_pairs)(
-                liveoct.read_only(raw), self.bits, words.reshape(-1)
-            )
-        shift, turn = (self.word_bits - self.bits) * self.left_aligned, 8 * (self.big_endian and self.word_bits == 16)
+            unpack = _unpack_bits if self.packing == "lsb" else _unpack_pairs
+            unpack(liveoct.read_only(raw), self.bits, words.reshape(-1))
+        shift = self.word_bits - self.bits if self.left_aligned else 0
+        turn = 8 if self.big_endian and self.word_bits == 16 else 0
         # All channels of a sample as one wide word, since a shift vectorises and a stride doesn't.
         wide = liveoct.read_only(words.view(f"u{words.itemsize * self.channels}"))
-        sign = self.signed << (self.bits - 1)
+        sign = 1 << (self.bits - 1) if self.signed else 0
         if wide.itemsize == 1 and self.bits == 8:  # x86 has no shift of bytes, and these need none
             return np.asarray(np.bitwise_xor(wide[:, self.skip :], sign, out=counts))
         _convert(wide, self.skip, channel * self.word_bits, turn, shift, 2**self.bits - 1, sign, counts)

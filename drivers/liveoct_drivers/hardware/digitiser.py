@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from liveoct_drivers.devices.base import Buffer, Device, LineRate, Lines, Samples
-from liveoct_drivers.devices.decoding import Encoding
+from liveoct_drivers.hardware.device import Buffer, Device, LineRate, Lines, Samples
+from liveoct_drivers.hardware.encoding import Encoding
 
 SYNC_SHARE = 0.75
 """Of the range, so half of the positive one."""
@@ -18,6 +18,8 @@ SYNC_SHARE = 0.75
 
 @dataclass(kw_only=True)
 class Digitiser(Device, ABC):
+    """A `Device` with the settings of a card that takes a line at each trigger."""
+
     samples: Samples
     line_rate_hz: LineRate
     lines: Lines = 512
@@ -26,11 +28,13 @@ class Digitiser(Device, ABC):
     buffers: Annotated[int, Field(ge=2, le=1024)] = 32
     library: Annotated[Path | None, Field(description="The maker's, if the system can't find it.")] = None
 
-    def _buffer(self, encoding: Encoding, data: Any) -> Buffer:
+    def decoded(self, encoding: Encoding, data: Any) -> Buffer:
+        """Of the card's bytes. With two channels, the other one's level in the middle of each line is its sync."""
         if encoding.channels == 1:
             return Buffer(encoding.decode(data, self.lines, self.samples))
         words = np.frombuffer(data, encoding.dtype).reshape(self.lines, -1)
-        middles = words[:, words.shape[1] // 4 * 2 :][:, : 2 * (encoding.skip + 1)].tobytes()
+        middle = words.shape[1] // 4 * 2  # even, so that it is the first channel's
+        middles = words[:, middle : middle + 2 * (encoding.skip + 1)].tobytes()
         sync = encoding.decode(middles, self.lines, 1, 1 - self.channel)[:, 0] > SYNC_SHARE * 2**encoding.bits
         return Buffer(encoding.decode(data, self.lines, self.samples, self.channel), sync=sync)
 

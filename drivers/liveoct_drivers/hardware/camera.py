@@ -8,12 +8,14 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from liveoct import Description, InputError, System
-from liveoct_drivers.devices.base import Device, LineRate, Lines, Samples, described
-from liveoct_drivers.devices.decoding import Encoding
+from liveoct_drivers.hardware.device import Device, LineRate, Lines, Samples, described
+from liveoct_drivers.hardware.encoding import Encoding
 
 
 @dataclass(kw_only=True)
 class Camera(Device, ABC):
+    """A `Device` with the settings of a GenICam camera. Its `connect` ends with `configure`."""
+
     serial: Annotated[str, Field(min_length=1, description="As liveoct devices lists it.")]
     samples: Samples
     line_rate_hz: LineRate
@@ -22,19 +24,22 @@ class Camera(Device, ABC):
     features: Annotated[dict[str, Any], Field(description="GenICam features to set, in their order.")] | None = None
     buffers: Annotated[int, Field(ge=2, le=1024)] = 32
 
-    def _configure(self, system: System, node: Callable[[str], Any]) -> Description:
-        """`node` gives the camera's feature of a name."""
+    def configure(self, system: System, node: Callable[[str], Any]) -> Description:
+        """Set the features, and `encoding`. `node` gives one by its name, with a `value` or with `execute()`."""
         if system.scan.sync == "line":
             raise InputError("[scan] has sync = 'line', but a camera has no second channel; choose 'buffer' or 'none'")
-        self._encoding = Encoding.of_pixel_format(self.pixel_format)
+        self.encoding = Encoding.of_pixel_format(self.pixel_format)
         own = {"PixelFormat": self.pixel_format, "Width": self.samples, "Height": self.lines}
         for name, value in (own | (self.features or {})).items():
             try:
                 feature = node(name)
-                feature.execute() if hasattr(feature, "execute") else setattr(feature, "value", value)
+                if hasattr(feature, "execute"):  # a command
+                    feature.execute()
+                else:
+                    feature.value = value
             except Exception as error:  # GenApi's exceptions differ between the two libraries
                 raise InputError(f"the camera refuses {name} = {value!r} ({error!s:.200}); correct it") from None
         for name, value in own.items():
             if (now := node(name).value) != value:
                 raise InputError(f"the camera's {name} is {now}, and not {value}; set samples, lines and pixel_format")
-        return described(self.lines, self.samples, self._encoding, self.line_rate_hz)
+        return described(self.lines, self.samples, self.encoding, self.line_rate_hz)
