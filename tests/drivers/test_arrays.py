@@ -38,13 +38,15 @@ def frames_of(path, keys=(), **settings):
 
 
 @pytest.mark.parametrize("make", VORTEX)
-def test_vortex_stacks_are_volumes_and_a_channel_must_be_chosen(make):
+def test_vortex_stacks_are_volumes_and_give_both_channels_or_one(make):
     results = liveoct.process(make("scan", STACK))
     assert np.array_equal(frames_of("scan"), COUNTS) and results["volume"].tolist() == [0, 0, 0, 1, 1, 1]
     make("two", np.concatenate([STACK * 0, STACK], axis=-1))
     assert np.array_equal(frames_of("two", channel=1), COUNTS)
+    with liveoct.open("two") as both:
+        assert np.array_equal([frame["channel_1"] for frame in both], COUNTS) and not both[:].any()
     with pytest.raises(InputError, match=r"2 channels.*source\.channel"):
-        liveoct.open("two")
+        frames_of("two", channel=2)
 
 
 @pytest.mark.parametrize("make", [vortex_npy, vortex_mat, vortex_hdf5])
@@ -143,14 +145,14 @@ def test_a_folder_of_tiffs_is_a_volume_and_a_damaged_one_is_not_passed_over():
         frames_of("volume", files="raw_*")
 
 
-def test_a_cut_tiff_says_so_and_one_of_several_channels_asks_which():
+def test_a_cut_tiff_says_so_and_one_of_two_channels_gives_both_or_one():
     tifffile.imwrite("scan.tif", COUNTS, photometric="minisblack")
     Path("scan.tif").write_bytes(Path("scan.tif").read_bytes()[:36_000])
     assert np.array_equal(frames_of("scan.tif"), COUNTS[:3]) and not liveoct.info("scan.tif")["complete"]
     tifffile.imwrite("two.tif", COUNTS.reshape(3, 2, 20, 256), imagej=True, metadata={"axes": "ZCYX"})
     assert np.array_equal(frames_of("two.tif", channel=1), COUNTS[1::2])
-    with pytest.raises(InputError, match="2 channels"):
-        liveoct.open("two.tif")
+    both = [(frame["spectra"], frame["channel_1"]) for frame in liveoct.open("two.tif")]
+    assert np.array_equal(both, COUNTS.reshape(3, 2, 20, 256))
 
 
 def test_a_folders_numbers_give_order_gaps_and_repeats_and_a_stranger_is_named():

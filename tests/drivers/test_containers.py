@@ -210,8 +210,7 @@ def test_an_array_in_memory_takes_axes_and_channel_and_no_other_key():
     feed = liveoct.open(two, settings=settings | {"source.channel": 1})
     assert_array_equal(feed[:], COUNTS)
     assert [frame.header.place[:2] for frame in feed] == list(np.ndindex(2, 3))
-    with pytest.raises(InputError, match="2 channels"):
-        liveoct.open(two, settings=settings)
+    assert_array_equal([frame["channel_1"] for frame in liveoct.open(two, settings=settings)], COUNTS)
     with pytest.raises(InputError, match="unknown key 'variable'"):
         liveoct.open(COUNTS, settings={"source.variable": "a"})
 

@@ -59,6 +59,23 @@ def test_with_no_reference_lines_the_stored_spectrum_is_in_electrons(dtype, sign
     check_sharp(written(entries, {"ApodizationSpectrum": ELECTRONS * (REFERENCE - shift)}, Instrument=instrument), 2)
 
 
+def test_both_cameras_load_each_with_its_own_reference_and_chirp():
+    entries = {f"Spectral{n}": raw_entry(COUNTS[n], REFERENCE) for n in range(4)}
+    entries |= {f"Spectral{n}_Cam1": raw_entry(COUNTS[n + 6], REFERENCE + 10 * n) for n in (1, 3)}
+    path = written(entries, {"Chirp_Cam1": np.arange(256.0)})
+    liveoct.process(path, liveoct.Pipeline(), out="again.mcap")
+    for source in (path, "again.mcap"):
+        with liveoct.open(source) as feed:
+            frames = list(feed)
+        assert np.array_equal([frame["spectra"] for frame in frames], COUNTS[:4])
+        assert ["channel_1" in frame for frame in frames] == [False, True, False, True]
+        assert np.array_equal(frames[3]["channel_1"], COUNTS[9])
+        assert frames[3]["channel_1_reference"] == pytest.approx(REFERENCE + 30, abs=1)
+        assert np.array_equal(feed.description.arrays["channel_1"].attrs["k_positions"], np.arange(256))
+    with liveoct.open(path, settings={"source.camera": 0}) as feed:
+        assert list(feed.description.arrays) == ["spectra"]
+
+
 def test_headers_that_the_sdk_got_wrong_the_second_camera_and_the_mode_of_one_line():
     block, attributes = raw_entry(COUNTS[0], REFERENCE)
     check_sharp(written({"Spectral0": (block, attributes | {"SizeX": 20, "SizeY": 6})}), 1)

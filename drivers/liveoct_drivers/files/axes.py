@@ -70,7 +70,7 @@ def _shown_by_spectra(array: Stored, orders: Sequence[Names]) -> Names | None:
     """The one order in which lines are alike and have a shape, as raw spectra on their background do."""
 
     def looks_right(names: Names) -> bool:
-        frame = next(Stack(array, names, None, "").frames_from(0, 1))
+        frame = next(Stack(array, names, None, "").channels_from(0, 1))[0]
         frame = np.nan_to_num(frame[:2048, :8192].astype(np.float32), posinf=0, neginf=0)
         by_sample, by_line = np.median(frame, axis=0), np.median(frame, axis=1)
         shape, unlike, fringes = (

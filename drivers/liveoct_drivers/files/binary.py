@@ -15,7 +15,7 @@ from liveoct_drivers.files.base import FileReader
 from liveoct_drivers.files.stack import Stack
 
 if TYPE_CHECKING:
-    from liveoct_drivers.devices.decoding import Encoding
+    from liveoct_drivers.hardware.encoding import Encoding
 
 Cut = Annotated[bool, Field(description="Read the whole frames of a file that ends within one.")]
 _LONGEST_LIKELY_HEADER_BYTES = 1024
@@ -72,7 +72,7 @@ class Binary(FileReader):
         return self._stack.describe(system, {"bits": frames.packing.bits} if frames.packing else None)
 
     def _frames_from(self, first: int) -> Iterator[np.ndarray]:
-        return self._stack.frames_from(first)
+        return (only for (only,) in self._stack.channels_from(first))
 
     def _lay_out(self, system: System, lines: int | None, samples: int, dtype: np.dtype) -> _Frames:
         """A size that doesn't fit is more often a wrong shape than a cut, and a wrong shape gives a wrong picture."""
@@ -100,7 +100,7 @@ class Binary(FileReader):
             return None
         if dtype != np.uint16:
             raise InputError(f"{self._path}: packing gives uint16 samples, but dtype is {system.dtype}; leave that out")
-        from liveoct_drivers.devices.decoding import Encoding  # which loads a compiler
+        from liveoct_drivers.hardware.encoding import Encoding  # which loads a compiler
 
         return Encoding.of_pixel_format(system.packing)
 

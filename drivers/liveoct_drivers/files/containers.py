@@ -70,7 +70,7 @@ class Container(FileReader):
 
     def _frames_from(self, first: int) -> Iterator[np.ndarray | Frame]:
         for number, frame in enumerate(self._stack.frames_from(first), first):
-            if self._places is None:
+            if self._places is None or isinstance(frame, Frame):
                 yield frame
             else:
                 yield Frame(Header(place=Place(*self._places[number].tolist())), {IMAGE: frame})

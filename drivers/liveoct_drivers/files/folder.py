@@ -180,6 +180,8 @@ class Folder(FileReader):
                 f"{path} has {sizes[0]}, but {self._first_name} has {sizes[1]}; "
                 f"keep only the frames of one volume in the folder, or {CHOOSE}"
             )
+        if own.arrays.keys() != first.arrays.keys():
+            raise InputError(f"{path} has other channels than {self._first_name}; give source.channel, or {CHOOSE}")
         for key in _SHARED_KEYS:
             values = [getattr(one.system, key) for one in (own, first)]
             is_overridden = key != "simulated" and key in self._system.model_fields_set

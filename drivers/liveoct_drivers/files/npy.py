@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from liveoct import Description, InputError, System, reader
+from liveoct import Description, InputError, SourceItem, System, reader
 from liveoct.stored import OnDisk
 from liveoct.stored.axes import AxesSetting, ChannelSetting, typed_axes, usual_axes
 from liveoct_drivers.files.base import FileReader
@@ -39,5 +39,5 @@ class NpyFile(FileReader):
             raise InputError(f"{path} is cut: it has {size} bytes, but {shape} needs {array.end}; copy it again")
         return self._stack.describe(system)
 
-    def _frames_from(self, first: int) -> Iterator[np.ndarray]:
+    def _frames_from(self, first: int) -> Iterator[SourceItem]:
         return self._stack.frames_from(first)

@@ -1,5 +1,6 @@
 """The reader of Thorlabs' `.oct` files."""
 
+import math
 import re
 import zipfile
 from collections.abc import Iterator
@@ -11,12 +12,31 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from pydantic import Field
 
-from liveoct import ArraySpec, Description, Gap, InputError, SourceItem, System, frames_shape, make_system, reader
+from liveoct import (
+    ArraySpec,
+    Description,
+    Frame,
+    Gap,
+    Header,
+    InputError,
+    SourceItem,
+    System,
+    frames_shape,
+    make_system,
+    reader,
+)
 from liveoct.stored import reported_as_damage
+from liveoct.stored.channels import channel_name, channel_specs
 from liveoct_drivers.files.base import FileReader
-from liveoct_drivers.files.notices import log
+from liveoct_drivers.files.notices import each_kind_once, log
 from liveoct_drivers.files.ocity_archive import HEADER, MAX_ENTRIES, Archive, key_of
 from liveoct_drivers.files.thorlabs import Layout
+
+CameraSetting = Annotated[
+    Annotated[int, Field(ge=0, le=1)] | None, Field(description="Of a system for polarisation, to read only that one.")
+]
+_SECOND_CAMERA = "_cam1"
+_SECOND, _SECOND_REFERENCE = channel_name(1), f"{channel_name(1)}_reference"
 
 
 def is_ocity(path: Path, head: bytes) -> bool:
@@ -51,13 +71,27 @@ class Ocity(FileReader):
         path: Path,
         *,
         processed: Annotated[bool, Field(description="The vendor's image, although there are raw frames.")] = False,
-        camera: Annotated[int, Field(ge=0, le=1, description="Of a system for polarisation.")] = 0,
+        camera: CameraSetting = None,
     ) -> None:
         super().__init__(path.parent if path.name.lower() == HEADER else path)
-        self._processed, self._camera = processed, "_cam1" if camera else ""
+        self._processed, self._camera = processed, _SECOND_CAMERA if camera else ""
+        self._wants_both = camera is None
+        self._second: Ocity | None = None
+        self._second_entries: dict[str, _Entry] = {}
+        """By the key of the first camera's entry that each goes with."""
+        self._second_reference: np.ndarray | None = None
         self._resources = ExitStack()
 
     def _open(self, system: System) -> Description:
+        warnings: set[object] = set()
+        with each_kind_once(warnings):
+            description = self._open_camera(system)
+            if self._wants_both and any(key.endswith(f"{_SECOND_CAMERA}.data") for key in self._archive):
+                description = self._with_second_camera(description, system)
+        self._raw_name = description.raw_name
+        return description
+
+    def _open_camera(self, system: System) -> Description:
         self._archive = archive = self._resources.enter_context(closing(Archive(self._path)))
         pattern = re.compile(rf"spectral(\d+|float){self._camera}\.data")
         raw = {match[1]: key for key in (*archive.listed, *archive) if (match := pattern.fullmatch(key))}
@@ -65,17 +99,61 @@ class Ocity(FileReader):
         described, carried = self._open_raw(raw) if has_raw else self._open_image()
         return self._with_geometry(described, carried, system)
 
+    def _with_second_camera(self, first: Description, system: System) -> Description:
+        """Its own chirp and dark counts are in its spec's `attrs`."""
+        second = Ocity(self._path, processed=first.raw_name != "spectra", camera=1)
+        self._resources.enter_context(closing(second))
+        try:
+            own = second.open(system)
+            if (own.lines, own.samples, own.dtype) != (first.lines, first.samples, first.dtype):
+                raise InputError(f"{self._path}: its two cameras have frames of different sizes")
+        except InputError as error:
+            log.warning("%s; so only the first camera is read", error)
+            return first
+        self._second = second
+        self._second_entries = {entry.key.replace(_SECOND_CAMERA, ""): entry for entry in second._entries}
+        specs = channel_specs(2, own.dtype)
+        if own.raw_name == "spectra":
+            attrs = dict(own.arrays["spectra"].attrs)
+            if own.system.k_positions is not None:
+                attrs["k_positions"] = own.system.k_positions
+            specs[_SECOND] = specs[_SECOND].model_copy(update={"attrs": attrs})
+        if own.reference_lines is not None:
+            self._second_reference = own.reference_lines.mean(axis=0).astype(np.float32)
+            specs[_SECOND_REFERENCE] = ArraySpec(axes=("sample",), dtype="float32", unit="counts")
+        return first.changed(arrays=first.arrays | specs)
+
     def close(self) -> None:
         self._resources.close()
 
     def _frames_from(self, first: int) -> Iterator[SourceItem]:
-        for key, frames, shape, layout in self._entries:
-            numbers, first = range(max(first, 0), frames), first - frames
-            if numbers and key not in self._archive:
+        for entry in self._entries:
+            numbers = range(max(first, 0), entry.frames)
+            first -= entry.frames
+            if not numbers:
+                continue
+            if entry.key not in self._archive:
                 yield Gap(len(numbers), "missing from the file")
-            elif numbers:
-                for block in self._archive.blocks(key, shape, self._dtype, numbers):
-                    yield layout.frame(block) if layout else block
+                continue
+            seconds = self._second_camera(entry, numbers)
+            for frame in self._frames_of(entry, numbers):
+                yield Frame(frame.header, {**frame.arrays, **next(seconds, {})})
+
+    def _frames_of(self, entry: _Entry, numbers: range) -> Iterator[Frame]:
+        for block in self._archive.blocks(entry.key, entry.shape, self._dtype, numbers):
+            yield entry.layout.frame(block) if entry.layout else Frame(Header(), {self._raw_name: block})
+
+    def _second_camera(self, beside: _Entry, numbers: range) -> Iterator[dict[str, np.ndarray]]:
+        """The side arrays of those frames of an entry, as far as the file has them."""
+        entry = self._second_entries.get(beside.key)
+        if not (self._second and entry and entry.key in self._archive):
+            return
+        for frame in self._second._frames_of(entry, range(numbers.start, min(numbers.stop, entry.frames))):
+            arrays = {_SECOND: frame[self._raw_name]}
+            reference = self._second_reference if frame.header.reference is None else frame.header.reference
+            if reference is not None:
+                arrays[_SECOND_REFERENCE] = reference
+            yield arrays
 
     def _open_raw(self, keys: dict[str, str]) -> tuple[Description, dict[str, Any]]:
         archive, numbers = self._archive, sorted(int(number) for number in keys if number != "float")
@@ -171,7 +249,7 @@ class Ocity(FileReader):
             depth_um *= depths / (described.samples // 2)  # the vendor's transform was padded with zeros
         carried |= {"line_pitch_um": archive.pitch_um("X", described.lines), "depth_pitch_um": depth_um}
         carried |= {"frame_pitch_um": archive.pitch_um("Y") if is_volume else None}
-        carried["scan"] = {"frames_per_volume": -(-frames // repeats) if is_volume else 1, "repeats": repeats}
+        carried["scan"] = {"frames_per_volume": math.ceil(frames / repeats) if is_volume else 1, "repeats": repeats}
         if system.has_k_table:
             carried.pop("k_positions", None)  # so that a good table can stand in for a damaged one
         self.complete &= frames >= archive.number("Image/SizePixel/SizeY") * repeats

@@ -53,7 +53,7 @@ class Text(FileReader):
         return self._stack.describe(system)
 
     def _frames_from(self, first: int) -> Iterator[np.ndarray]:
-        return self._stack.frames_from(first)
+        return (only for (only,) in self._stack.channels_from(first))
 
     def _as_frames(self, values: np.ndarray, lines: np.ndarray) -> np.ndarray:
         """(frame, row, column). Equal blocks are frames, but two may be the halves of one around a stray empty row."""

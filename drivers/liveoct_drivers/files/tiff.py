@@ -2,14 +2,15 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from liveoct import Description, InputError, System, frames_shape, make_system, reader
+from liveoct import Description, InputError, SourceItem, System, frames_shape, make_system, reader
 from liveoct.stored.axes import AxesSetting, ChannelSetting, check_channel
+from liveoct.stored.channels import channel_specs, chosen_channels, with_channels
 from liveoct_drivers.files import myoct, pixels, scales, tiff_tags
 from liveoct_drivers.files.base import FileReader
 from liveoct_drivers.files.notices import log
@@ -51,8 +52,8 @@ class Tiff(FileReader):
             export = _export_of(file)
             if export and self._channel is None and IMAGE in export.arrays:
                 self._channel = export.arrays.index(IMAGE)
-            self._choose_pages()
-            first = self._check(file.pages[0 if self._pages.stacked else int(self._numbers[0])].aspage())
+            self._choose_pages(is_export=export is not None)
+            first = self._check(file.pages[0 if self._pages.stacked else int(self._numbers[0, 0])].aspage())
             self._check_no_frames_as_colours(first)
             self._myoct = myoct.header(first.tags.valueof(_SOFTWARE), self._path)
             carried = self._own_calibration(export, system)
@@ -69,33 +70,49 @@ class Tiff(FileReader):
         frames, is_volume = len(self._numbers), system.frame_pitch_um or carried.get("frame_pitch_um")
         scan = volume_of(self._pages.frames_per_volume or (frames if is_volume else 1), system)
         own = make_system({"scan": scan} | carried, str(self._path))
-        description = Description(frames=frames, lines=lines, samples=samples, dtype=dtype, system=own)
+        side = channel_specs(self._numbers.shape[1], dtype)
+        description = Description(frames=frames, lines=lines, samples=samples, dtype=dtype, system=own, arrays=side)
         if export:
-            return description.changed(has_scale=export.has_scale)
-        if is_picture:
-            return scales.as_picture(description, system, lambda: next(self._frames_from(0)))
+            description = description.changed(has_scale=export.has_scale)
+        elif is_picture:
+            description = scales.as_picture(description, system, self._first_plane)
+        self._raw_name = description.raw_name
         return description
 
-    def _frames_from(self, first: int) -> Iterator[np.ndarray]:
+    def _frames_from(self, first: int) -> Iterator[SourceItem]:
         with self._opened() as file:
-            for number in map(int, self._numbers[first:]):
-                stacked = self._pages.stacked
-                page = self._check(file.pages[0 if stacked else number])
-                values = self._values(page, stacked[number,] if stacked else page.asarray(maxworkers=1))
-                values = pixels.upright(values, self._orientation)
-                yield values.T if self._is_turned else values
+            for numbers in self._numbers[first:]:
+                yield with_channels(self._raw_name, [self._plane(file, int(number)) for number in numbers])
 
-    def _choose_pages(self) -> None:
+    def _first_plane(self) -> np.ndarray:
+        with self._opened() as file:
+            return self._plane(file, int(self._numbers[0, 0]))
+
+    def _plane(self, file: Any, number: int) -> np.ndarray:
+        """(line, sample) of a page."""
+        stacked = self._pages.stacked
+        page = self._check(file.pages[0 if stacked else number])
+        values = self._values(page, stacked[number,] if stacked else page.asarray(maxworkers=1))
+        values = pixels.upright(values, self._orientation)
+        return values.T if self._is_turned else values
+
+    def _choose_pages(self, is_export: bool) -> None:
         """The setting `channel` chooses among pages, or else among the values of each pixel."""
         channels, where = self._pages.size("C"), str(self._path)
         self._channel_in_pixel = self._channel if channels == 1 else None
+        chosen: Sequence[int | None] = [None]
         if channels == math.prod(self._pages.shape) > 1 and self._is_imagej and self._channel is None:
             # Writers call a plain stack that, unless they are told better.
             log.warning("%s: its %d channels are taken as frames; to read one, give source.channel", where, channels)
         elif channels > 1:
-            check_channel(self._channel, channels, where)
-        self._numbers = self._pages.numbers(self._channel if channels > 1 else None)
-        if not len(self._numbers):
+            if is_export:  # its channels are results of different kinds
+                check_channel(self._channel, channels, where)
+            chosen = chosen_channels(self._channel, channels, where)
+        by_channel = [self._pages.numbers(channel) for channel in chosen]
+        frames = min(map(len, by_channel))  # a cut file may lack some channels of its last
+        self._numbers = np.column_stack([numbers[:frames] for numbers in by_channel])
+        """(frame, channel): the number of each page."""
+        if not frames:
             raise InputError(f"{where} is cut before its first frame; copy it again")
 
     def _own_calibration(self, export: Export | None, system: System) -> dict[str, Any]:

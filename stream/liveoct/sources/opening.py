@@ -14,13 +14,13 @@ import numpy as np
 from liveoct import stored
 from liveoct.discovery import finding
 from liveoct.files.file_use import FileUse, note_input, tracks_files
-from liveoct.model.description import Description
+from liveoct.model.description import RAW_SPECTRA, Description
 from liveoct.model.errors import InputError, one_line, suggest
 from liveoct.model.system import System
 from liveoct.sdk import packages
 from liveoct.sdk.plugin import Plugin, plugin_of, source
 from liveoct.sdk.settings import validate
-from liveoct.sdk.sources import Source
+from liveoct.sdk.sources import Source, SourceItem
 from liveoct.sources.describing import check_frame_size
 from liveoct.sources.feed import Feed
 from liveoct.sources.isolated import IsolatedSource
@@ -57,20 +57,23 @@ class _InMemory:
         ordered = stored.axes.in_order(array, names)
         volumes, bscans, channels, lines, samples = ordered.shape
         self._shape = frames_shape((volumes * bscans, lines, samples), array.dtype, _ARRAY)
-        stored.axes.check_channel(self._channel, channels, _ARRAY)
-        self._volumes = ordered[:, :, self._channel or 0]
+        chosen = stored.channels.chosen_channels(self._channel, channels, _ARRAY)
+        self._volumes = ordered[:, :, chosen.start : chosen.stop]
         self._has_volumes = "volume" in names
 
     def open(self, system: System) -> Description:
         frames, lines, samples = self._shape
-        description = Description(frames=frames, lines=lines, samples=samples, dtype=self._volumes.dtype.name)
+        dtype = self._volumes.dtype.name
+        side = stored.channels.channel_specs(self._volumes.shape[2], dtype)
+        description = Description(frames=frames, lines=lines, samples=samples, dtype=dtype, arrays=side)
         if not self._has_volumes:
             return description
         bscans = math.ceil(self._volumes.shape[1] / system.scan.repeats)
         return description.changed(system=make_system({"scan": {"frames_per_volume": bscans}}, _ARRAY))
 
-    def frames(self) -> Iterator[np.ndarray]:
-        return chain.from_iterable(self._volumes)
+    def frames(self) -> Iterator[SourceItem]:
+        for planes in chain.from_iterable(self._volumes):
+            yield stored.channels.with_channels(RAW_SPECTRA, planes)
 
 
 @tracks_files

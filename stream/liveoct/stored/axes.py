@@ -15,7 +15,7 @@ Names = tuple[str, ...]
 AxesSetting = Annotated[
     str | tuple[str, ...] | None, Field(description="In the file's order, such as frame,line,sample.")
 ]
-ChannelSetting = Annotated[Annotated[int, Field(ge=0)] | None, Field(description="From 0, where there are several.")]
+ChannelSetting = Annotated[Annotated[int, Field(ge=0)] | None, Field(description="From 0, to read only that one.")]
 ORDERS: dict[int, list[Names]] = {
     1: [("sample",)],
     2: [("line", "sample"), ("sample", "line")],
