@@ -18,7 +18,7 @@ from liveoct.ipc.channel import Socket
 from liveoct.ipc.faults import fault_of
 from liveoct.ipc.messages import Letter
 from liveoct.ipc.sockets import MessageSocket
-from liveoct.sources import isolated, isolated_messages
+from liveoct.sources import isolated_child, isolated_messages
 
 _ORDERS = (*messages.ORDERS, *isolated_messages.ORDERS, finding.Look)
 
@@ -72,7 +72,7 @@ def main() -> None:
                 _pin_code(first.steps, Path(order["trace"]).parent)
                 Worker(parent).serve()
             else:
-                isolated.serve(parent)
+                isolated_child.serve(parent)
         except BaseException as error:
             parent.send([(fault_of("", error), {})])
         parent.close()

@@ -12,18 +12,8 @@ import numpy as np
 from liveoct.model.frame import Event, Frame, Gap
 from liveoct.model.system import System
 from liveoct.sdk.plugin import Plugin
-from liveoct.sdk.sources import (
-    Closable,
-    HasCompleteness,
-    HasEvents,
-    HasGaps,
-    HasIdentity,
-    HasSpan,
-    Seekable,
-    Source,
-    SourceItem,
-    WarmsUp,
-)
+from liveoct.sdk.sources import Closable, HasSpan, Seekable, Source, SourceItem
+from liveoct.sources import abilities
 from liveoct.sources.describing import merged_system
 from liveoct.sources.selection import END, Span, merged, selected
 from liveoct.sources.sequencer import FeedItem, Sequencer
@@ -115,16 +105,9 @@ class Feed:
     def all_events(self, first: int | None) -> Generator[FeedItem, None, None]:
         """Whatever is selected. Without an index, it starts at the beginning."""
         first = first if self.has_index else None
-        with closing(self._items(first)) as items:
+        with closing(abilities.one_pass(self.source, first)) as items:
             self._passes.add(items)
             yield from self._sequencer.sequence(items, first or 0)
-
-    def _items(self, first: int | None) -> Generator[SourceItem, None, None]:
-        if first is not None and isinstance(self.source, Seekable):
-            items = self.source.frames_from(first)
-        else:
-            items = self.source.frames()
-        yield from items  # closing this closes that, so a device is disarmed now, and not when the collector comes
 
     @property
     def span(self) -> tuple[int, int]:
@@ -136,24 +119,23 @@ class Feed:
     @property
     def complete(self) -> bool:
         """False if the file is known to be cut short."""
-        return self.source.complete if isinstance(self.source, HasCompleteness) else True
+        return abilities.is_complete(self.source)
 
     @property
     def identity(self) -> list[str]:
         """What tells its scan from others, if the source knows."""
-        return list(self.source.identity) if isinstance(self.source, HasIdentity) else []
+        return abilities.identity_of(self.source)
 
     def noted_events(self) -> list[Event]:
         """The bookmarks, changes and faults that the file notes."""
-        return list(self.source.events()) if isinstance(self.source, HasEvents) else []
+        return abilities.events_of(self.source)
 
     def noted_gaps(self) -> list[Gap]:
         """The gaps that are known without reading the frames."""
-        return list(self.source.gaps()) if isinstance(self.source, HasGaps) else []
+        return abilities.gaps_of(self.source)
 
     def warm_up(self, frame_period_s: float | None) -> None:
-        if isinstance(self.source, WarmsUp):
-            self.source.warm_up(frame_period_s)
+        abilities.warm_up(self.source, frame_period_s)
 
     def close(self) -> None:
         """A pass that is under way ends first, so that a device is disarmed before it is closed."""

@@ -46,13 +46,29 @@ class WarmUp(Message):
 
 
 @dataclass
-class Rewind(Message):
-    """Begin a pass. It has no answer."""
+class GetNotes(Message):
+    pass
+
+
+@dataclass
+class BeginPass(Message):
+    """It has no answer. Several may be under way at once, so each has a number."""
+
+    number: int
+    first: int | None
+    """The frame to begin at, for a reader that can seek."""
 
 
 @dataclass
 class Next(Message):
-    pass
+    of_pass: int
+
+
+@dataclass
+class EndPass(Message):
+    """It has no answer."""
+
+    number: int
 
 
 @dataclass
@@ -60,33 +76,52 @@ class Close(Message):
     pass
 
 
-ORDERS = (Next, Rewind, WarmUp, Close, Open, Recognise)
+ORDERS = (Next, BeginPass, EndPass, GetNotes, WarmUp, Close, Open, Recognise)
+
+
+@dataclass(kw_only=True)
+class Answer(Message):
+    number: int = 0
+    """Counts the answers, so that one which is dropped as malformed can't shift the others."""
 
 
 @dataclass
-class Recognised(Message):
+class Recognised(Answer):
     is_its_own: bool
 
 
 @dataclass
-class Opened(Message):
+class Opened(Answer):
     description: Description
     complete: bool
+    can_seek: bool
+    span: tuple[int, int] | None
 
 
 @dataclass
-class WarmedUp(Message):
+class Notes(Answer):
+    """What a reader knows of its file without reading the frames."""
+
+    events: list[Event]
+    gaps: list[Gap]
+    identity: list[str]
+
+
+@dataclass
+class WarmedUp(Answer):
     pass
 
 
 @dataclass
-class GaveArrays(Message):
+class GaveArrays(Answer):
     form: Literal["array", "mapping", "frame"]
     header: Header = Header()  # noqa: RUF009
+    is_placed: bool = False
+    """Whether the source set the header's place, which its value alone doesn't tell."""
 
 
 @dataclass
-class GaveOther(Message):
+class GaveOther(Answer):
     """With nothing in it, the source is waiting."""
 
     description: Description | None = None
@@ -95,8 +130,8 @@ class GaveOther(Message):
 
 
 @dataclass
-class PassEnded(Message):
-    pass
+class PassEnded(Answer):
+    complete: bool
 
 
 @dataclass
@@ -109,4 +144,4 @@ class Closed(Message):
     pass
 
 
-ANSWERS = (GaveArrays, GaveOther, PassEnded, WarmedUp, Closing, Closed, Opened, Recognised)
+ANSWERS = (GaveArrays, GaveOther, PassEnded, Notes, WarmedUp, Closing, Closed, Opened, Recognised)
