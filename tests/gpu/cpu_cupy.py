@@ -43,8 +43,12 @@ class Array(np.ndarray):
     def data(self):
         return SimpleNamespace(ptr=self.ctypes.data)
 
-    def get(self):
-        return np.array(self)
+    def get(self, out=None):
+        if out is None:
+            return np.array(self)
+        assert (out.shape, out.dtype) == (self.shape, self.dtype)
+        out[...] = self
+        return out
 
 
 def _on_card(function):
@@ -135,4 +139,6 @@ def modules():
         hostRegister=lambda *_: None,
         hostUnregister=lambda *_: None,
     )
-    return {"cupy": cupy, "cupy.cuda": cuda}
+    cupyx = ModuleType("cupyx")
+    cupyx.empty_pinned = _poisoned
+    return {"cupy": cupy, "cupy.cuda": cuda, "cupyx": cupyx}

@@ -17,8 +17,9 @@ from liveoct_plugins.attenuation import (
     tail,
 )
 from liveoct_plugins.attenuation.repeats import Repeats
-from liveoct_plugins.cuda.program import Program, on_card
-from liveoct_plugins.cuda.structure import NoiseFloor, by_frame
+from liveoct_plugins.cuda import judging
+from liveoct_plugins.cuda.program import Program, blank_batch, on_card
+from liveoct_plugins.cuda.structure import NoiseFloor, blank_inputs, by_frame
 from liveoct_plugins.imaging.line_states import tissue_surface
 
 
@@ -34,6 +35,7 @@ class Attenuation:
         self._program = Program("attenuation.cu", estimate, tail, multiple_scattering, **model, **sizes)
         self._floor = NoiseFloor(host.floor, description)
         self._tables = on_card(host.scattering_tables)
+        self(*blank_inputs(description))
 
     def __call__(self, intensity: Any, surface: Any, line_state: Any = None) -> tuple[Any, Any]:
         surface = tissue_surface(surface, line_state)
@@ -61,6 +63,9 @@ class Posterior:
             CELL_PX=host.cell[1],
             PITCH_MM=host.pitch_mm,
         )
+        if host.prior == "local":
+            self(blank_batch(description.arrays["attenuation"]), [Header()])
+            self._repeats = Repeats(self._differences_of_two, self._shifted, self._blended)
 
     def __call__(
         self, attenuation: Any, headers: Sequence[Header], noise: Any = None, repeat_shift: Any = None
@@ -73,11 +78,9 @@ class Posterior:
             return on_card(np.array(means)), on_card(np.array(stds))
         mu, mean_noise, repeats = self._over_repeats(attenuation, noise, shifts, headers)
         (frames_in_batch, lines, depths), (cell_lines, cell_px) = mu.shape, self._host.cell
-        grains = (speckle.grain(table, lines) for table in self._differences(attenuation, noise, attenuation, noise))
-        sizes = [
-            local_prior.sample_sizes(*own, lines, cell_lines, cell_px) for own in zip(grains, repeats, strict=True)
-        ]
-        on_sizes, mean, std = on_card(np.array(sizes)), _floats(*mu.shape), _floats(*mu.shape)
+        tables = self._differences(attenuation, noise, attenuation, noise)
+        sizes = judging.speckle_sizes(tables, np.array(repeats), lines, cell_lines, cell_px)
+        on_sizes, mean, std = on_card(sizes), _floats(*mu.shape), _floats(*mu.shape)
         rows, columns = frames_in_batch * -(-lines // cell_lines), -(-depths // cell_px)
         cells, moments, prior = _floats(rows, 6, columns), _floats(rows, 4, columns), _floats(rows, columns, 2)
         self._program("cell_sums", rows, 128, mu, mean_noise, cells)

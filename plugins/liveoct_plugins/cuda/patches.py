@@ -8,7 +8,7 @@ import numpy as np
 from liveoct import Description
 from liveoct_plugins.classification import correction, patch_grid, patches
 from liveoct_plugins.cuda.program import Program, on_card
-from liveoct_plugins.cuda.structure import NoiseFloor
+from liveoct_plugins.cuda.structure import NoiseFloor, blank_inputs
 from liveoct_plugins.imaging.line_states import tissue_surface
 
 
@@ -34,6 +34,7 @@ class Patches:
         source_px = how.source_px if len(how.source_px) else np.arange(usable)
         self._correction = (on_card(how.inverse_rolloff), on_card(source_px, np.int32), float(how.clipped_at))
         self._starts, self._nearest = on_card(host.starts, np.int32), on_card(host.nearest, np.int32)
+        self(*blank_inputs(description))
 
     def __call__(self, intensity: Any, surface: Any, line_state: Any = None) -> tuple[Any, ...]:
         surface = tissue_surface(surface, line_state)

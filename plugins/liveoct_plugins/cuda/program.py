@@ -5,9 +5,10 @@ from types import ModuleType
 from typing import Any
 
 import cupy
+import cupyx
 import numpy as np
 
-from liveoct import InputError
+from liveoct import ArraySpec, InputError
 
 MAX_DEPTHS = 2048  # kernels keep a few copies of a line in a block's 48 kB of shared memory
 _SCALARS = {int: np.int32, bool: np.int32, float: np.float32}
@@ -44,3 +45,16 @@ def _literal(value: Any) -> str:
 
 def on_card(values: np.ndarray, dtype: Any = np.float32) -> Any:
     return cupy.asarray(np.ascontiguousarray(values, dtype))
+
+
+def on_host(array: Any) -> np.ndarray:
+    """In pinned memory from CuPy's pool. Fresh memory would cost a page fault for each 4 kB, and a second copy."""
+    pinned: np.ndarray = cupyx.empty_pinned(array.shape, array.dtype)
+    if array.size:
+        array.get(out=pinned)
+    return pinned
+
+
+def blank_batch(spec: ArraySpec) -> Any:
+    """One frame of zeros, for a stage to compile and allocate on before frames come."""
+    return cupy.zeros((1, *spec.shape), spec.dtype or "float32")

@@ -11,36 +11,48 @@ import cupy
 import numpy as np
 
 from liveoct import Deferred, Description, Header, read_only
-from liveoct_plugins.cuda.program import Program, on_card
+from liveoct_plugins.cuda import judging
+from liveoct_plugins.cuda.program import Program, blank_batch, on_card, on_host
 from liveoct_plugins.imaging import columns, noise
 from liveoct_plugins.line_state import profile, stage
 from liveoct_plugins.structure import en_face, surface, surface_stage
-from liveoct_plugins.structure.tops import find_tops
 
 
 class Kernels(Program):
     def __init__(self, description: Description) -> None:
         super().__init__("structure.cu", columns, surface, LINES=description.lines, DEPTHS=description.depths)
+        self._lines = description.lines
 
-    def column_means(self, intensity: Any, bounds: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """On the host, for each frame, with its own bounds."""
-        _, lines, depths = intensity.shape
-        together = np.concatenate([own + index * lines for index, own in enumerate(bounds)])
-        means = cupy.empty((len(together), depths), np.float32)
-        if len(together):
-            self("column_means", len(together), 128, intensity, on_card(together, np.int32), means)
-        return np.split(means.get(), np.cumsum([len(own) for own in bounds])[:-1])
+    def column_means(self, intensity: Any, bounds: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """(column, depth), on the host. Each column has its `bounds` within the frame that `frames` gives it."""
+        means = cupy.empty((len(bounds), intensity.shape[2]), np.float32)
+        if len(bounds):
+            in_batch = on_card(bounds + self._lines * frames[:, None], np.int32)
+            self("column_means", len(bounds), 128, intensity, in_batch, means)
+        return on_host(means)
+
+    def even_column_means(self, intensity: Any, bounds: np.ndarray) -> np.ndarray:
+        """(frame, column, depth), on the host, where all frames have the same columns."""
+        count = len(intensity)
+        means = self.column_means(intensity, np.tile(bounds, (count, 1)), np.arange(count).repeat(len(bounds)))
+        return means.reshape(count, len(bounds), -1)
 
     def slab_means(self, values: Any, surface: Any, top_px: int, bottom_px: int) -> np.ndarray:
         """(frame, line), on the host."""
         means = cupy.empty(surface.shape, np.float32)
         self("slab_mean", surface.size, 32, values, values.shape[2], surface, top_px, bottom_px, means)
-        return np.asarray(means.get())
+        return on_host(means)
 
 
 def by_frame(array: Any, frames: int) -> Sequence[Any]:
     """A small array on the host, or None for each frame if nobody gives it."""
-    return [None] * frames if array is None else [read_only(own) for own in array.get()]
+    return [None] * frames if array is None else list(read_only(array.get()))
+
+
+def blank_inputs(description: Description) -> tuple[Any, Any, Any]:
+    """An image, a surface and line states, of one frame."""
+    intensity = blank_batch(description.arrays["intensity"])
+    return intensity, cupy.zeros(intensity.shape[:2], np.float32), cupy.zeros(intensity.shape[:2], np.int16)
 
 
 class NoiseFloor:
@@ -57,23 +69,22 @@ class NoiseFloor:
     def on_host(self, intensity: Any) -> np.ndarray:
         """(frame, depth)."""
         (frames, lines, _), host = intensity.shape, self._host
-        if self._fixed is not None:
-            return np.array([host.fixed] * frames)
-        all_means = self._kernels.column_means(intensity, [noise.tile_bounds(lines)] * frames)
-        estimates = (noise.floor_from_means(means, min(lines, noise.TILE), host.white) for means in all_means)
-        return np.array([host.checked(estimate) for estimate in estimates])
+        if host.fixed is not None:
+            return np.tile(host.fixed, (frames, 1))
+        means = self._kernels.even_column_means(intensity, noise.tile_bounds(lines))
+        return np.array([host.checked(own) for own in judging.floors(means, min(lines, noise.TILE), host.white)])
 
 
 class Surface:
     def __init__(self, host: surface_stage.Surface, description: Description) -> None:
         self._host, self._kernels, self._floor = host, Kernels(description), NoiseFloor(host.floor, description)
+        self(blank_batch(description.arrays["intensity"]))
 
     def __call__(self, intensity: Any) -> Any:
         (frames, lines, _), search = intensity.shape, self._host.search
         inverse_floors = self._host.searched / self._floor.on_host(intensity)
-        all_means = self._kernels.column_means(intensity, [search.bounds] * frames)
-        tops = (find_tops(*own, search) for own in zip(all_means, inverse_floors, strict=True))
-        starts = on_card(np.array([surface.starts_by_line(own, search) for own in tops]))
+        means = self._kernels.even_column_means(intensity, search.bounds)
+        starts = on_card(judging.edge_starts(means, inverse_floors, search))
         edges, result = cupy.empty((frames, lines), np.float32), cupy.empty((frames, lines), np.float32)
         given = (intensity, on_card(inverse_floors), starts, search.min_snr, search.thickness_px)
         self._kernels("find_edges", frames, 512, *given, edges)
@@ -87,31 +98,37 @@ class LineState:
 
     def __init__(self, host: stage.LineState, description: Description) -> None:
         self._host, self._kernels, self._floor = host, Kernels(description), NoiseFloor(host.floor, description)
+        intensity, surface, _ = blank_inputs(description)
+        self._judged(intensity, surface)
 
     def __call__(
         self, intensity: Any, headers: Sequence[Header], surface: Any = None, line_flags: Any = None
     ) -> tuple[Any, Any]:
-        host, (frames, lines, depths) = self._host, intensity.shape
+        host, (frames, lines, _) = self._host, intensity.shape
         if surface is None:
             return on_card(np.full((frames, lines), stage.UNKNOWN), np.int16), on_card(np.zeros((frames, lines, 2)))
-        surfaces = [stage.in_range(own, depths) for own in by_frame(surface, frames)]
-        tops = self._kernels.slab_means(intensity, surface, *profile.TOP_PX)
-        shadows = self._kernels.slab_means(intensity, surface, *profile.SHADOW_PX)
-        most_lines = host.instrument.group_lines
-        bounds = [profile.group_bounds(*own, most_lines) for own in zip(surfaces, tops, shadows, strict=True)]
-        all_means = self._kernels.column_means(intensity, bounds)
-        inverse_floors, flags = host.searched / self._floor.on_host(intensity), by_frame(line_flags, frames)
-        results = []
-        for index, (own, inverse_floor) in enumerate(zip(surfaces, inverse_floors, strict=True)):
-            states = profile.judge_groups(all_means[index], bounds[index], own, inverse_floor, host.instrument)
-            image = partial(_on_host, intensity[index])
-            results.append(host.completed(states, image, read_only(own), inverse_floor, flags[index], headers[index]))
-        all_states, shifts = zip(*results, strict=True)
-        return on_card(np.array(all_states), np.int16), on_card(np.array(shifts))
+        states, surfaces, inverse_floors = self._judged(intensity, surface)
+        flags, shifts = by_frame(line_flags, frames), np.empty((frames, lines, 2), np.float32)
+        for frame, header in enumerate(headers):
+            image = partial(_image_of, intensity, frame)
+            given = (surfaces[frame], inverse_floors[frame], flags[frame], header)
+            states[frame], shifts[frame] = host.completed(states[frame], image, *given)
+        return on_card(states, np.int16), on_card(shifts)
+
+    def _judged(self, intensity: Any, surface: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """On the host, with frames first: what each frame says of its lines, its surface, and its inverse floor."""
+        instrument, kernels, surfaces = self._host.instrument, self._kernels, read_only(surface.get())
+        tops = kernels.slab_means(intensity, surface, *profile.TOP_PX)
+        shadows = kernels.slab_means(intensity, surface, *profile.SHADOW_PX)
+        bounds, frames = judging.groups(surfaces, tops, shadows, intensity.shape[2], instrument.group_lines)
+        means = kernels.column_means(intensity, bounds, frames)
+        inverse_floors = self._host.searched / self._floor.on_host(intensity)
+        states = judging.line_states(means, bounds, frames, surfaces, inverse_floors, instrument)
+        return states, surfaces, inverse_floors
 
 
-def _on_host(array: Any) -> np.ndarray:
-    return read_only(array.get())
+def _image_of(intensity: Any, frame: int) -> np.ndarray:
+    return read_only(on_host(intensity[frame]))
 
 
 class EnFace:
@@ -125,7 +142,10 @@ class EnFace:
     ) -> list[Deferred]:
         self._host.check_shapes(values.shape[1:], surface.shape[1:])
         values, frames = values.astype(np.float32, copy=False), len(headers)
-        rows = self._kernels.slab_means(values, surface, *self._host.slab_px) if values.ndim == 3 else values.get()
+        # The rows outlive the batch, so they leave its pinned memory.
+        rows = (
+            self._kernels.slab_means(values, surface, *self._host.slab_px).copy() if values.ndim == 3 else values.get()
+        )
         places = (header.place for header in headers)
         given = zip(rows, places, by_frame(line_state, frames), by_frame(repeat_shift, frames), strict=True)
         return [self._host.add(*own) for own in given]
