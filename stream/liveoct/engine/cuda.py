@@ -11,6 +11,7 @@ import cupy
 import numpy as np
 
 from liveoct.engine.runner import Columns, Runner
+from liveoct.engine.withheld import WITHHELD
 from liveoct.model import buffers
 from liveoct.model.description import ArraySpec, Description
 from liveoct.model.frame import Header, read_only
@@ -31,7 +32,11 @@ class OnCard(Deferred):
 
     def __init__(self, batch: Any, index: int) -> None:
         super().__init__(batch.shape[1:], batch.dtype, partial(_download, batch, index))
-        self.address: int = batch.data.ptr + index * self.nbytes
+        self.batch, self.index = batch, index
+
+    @property
+    def address(self) -> int:
+        return int(self.batch.data.ptr) + self.index * self.nbytes
 
 
 def _download(batch: Any, index: int) -> np.ndarray:
@@ -90,6 +95,8 @@ def gather(arrays: Sequence[Any]) -> Any:
     first = arrays[0]
     if first.nbytes <= SMALL_BYTES:
         return cupy.asarray(np.stack(arrays))
+    if isinstance(first, OnCard) and all(_follows(first, array, step) for step, array in enumerate(arrays)):
+        return first.batch[first.index : first.index + len(arrays)]
     batch, stream = cupy.empty((len(arrays), *first.shape), first.dtype), cupy.cuda.get_current_stream().ptr
     for index, array in enumerate(arrays):
         if (array.shape, array.dtype) != (first.shape, first.dtype):
@@ -99,6 +106,17 @@ def gather(arrays: Sequence[Any]) -> Any:
             batch.data.ptr + index * first.nbytes, address, first.nbytes, _runtime.memcpyDefault, stream
         )
     return batch
+
+
+def _follows(first: OnCard, array: object, step: int) -> bool:
+    return isinstance(array, OnCard) and array.batch is first.batch and array.index == first.index + step
+
+
+def _as_column(result: Any) -> Sequence[Any]:
+    """A result is one array on the card, or a list with each frame's on the host."""
+    if isinstance(result, list):
+        return [WITHHELD if own is None else own for own in result]
+    return Batch(result)
 
 
 class CudaRunner(Runner):
@@ -117,15 +135,18 @@ class CudaRunner(Runner):
             self._on_card = self._implementation(self.instance, self.description)
         return given
 
-    def run(self, headers: Sequence[Header], columns: Columns, taken: Sequence[Sequence[str]]) -> None:
+    def _compute(
+        self, headers: Sequence[Header], columns: Columns, withheld: set[str], taken: Sequence[Sequence[str]]
+    ) -> Columns:
+        own = {}
         with own_stream():
-            for key in self.wired.reads.values():
-                if not isinstance(columns[key], Batch):
-                    columns[key] = Batch(gather(columns[key]))
-            own = {name: columns[key].array for name, key in self.wired.reads.items()}  # type: ignore[attr-defined]
+            for name, key in self.wired.reads.items():
+                if name not in withheld:
+                    column = columns[key]
+                    columns[key] = batch = column if isinstance(column, Batch) else Batch(gather(column))
+                    own[name] = batch.array
             results = self._by_name(self._on_card(*self._arguments(headers, own)))
-            for name, key in self.wired.writes.items():
-                columns[key] = results[name] if isinstance(results[name], list) else Batch(results[name])
+            return {key: _as_column(results[name]) for name, key in self.wired.writes.items()}
 
     def wait(self) -> None:
         own_stream().synchronize()

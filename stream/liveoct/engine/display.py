@@ -66,9 +66,12 @@ class Display:
             overdue.awaited.remove(giver)
             if results := {key: arrays[key] for key in overdue.needs & arrays.keys()}:
                 overdue.frame = overdue.frame._replace(arrays=overdue.frame.arrays | results)
-                self._due[frozenset(results)] = overdue.frame
+                self.show_late(overdue.frame, set(results))
             if not overdue.awaited:
                 del self._overdue[seq]
+
+    def show_late(self, frame: HeldFrame, results: set[str]) -> None:
+        self._due[frozenset(results)] = frame
 
     def passed(self, frame: HeldFrame, wired: Wired) -> None:
         """Each frame that was ready for it, whether it was sent or not."""

@@ -51,6 +51,17 @@ class Route:
         return list(returns)
 
     @cached_property
+    def image_key(self) -> str | None:
+        """Of the array that a display draws everything else on, if it takes one."""
+        wired = self.worker.steps[0]
+        return wired.reads.get(wired.step.plugin.image)
+
+    @cached_property
+    def spare_image_key(self) -> str | None:
+        wired = self.worker.steps[0]
+        return wired.spares.get(wired.step.plugin.image)
+
+    @cached_property
     def _writes(self) -> set[str]:
         return {key for wired in self.worker.steps for key in wired.writes.values()}
 
@@ -109,6 +120,8 @@ class Link:
         """The keys that it gives back for every frame. Only the hub's thread changes them."""
         self.lazy: Sequence[str] = ()
         """Those that it computes only when they are asked for."""
+        self.occasional: set[str] = set()
+        """Of a display: the keys of the results that have come with only some frames."""
         self.specs: dict[int, Specs] = {}
         """Of the arrays that it gives, by version of the description."""
         self.latest: Arrays = {}
@@ -134,7 +147,20 @@ class Link:
         self.nbytes -= entry.nbytes
         self.pinned -= entry.pinned
         if self.display and not entry.awaited:
-            self.display.passed(HeldFrame(entry.header, entry.description, entry.arrays), entry.route.worker.steps[0])
+            frame = HeldFrame(entry.header, entry.description, entry.arrays)
+            self.display.passed(frame, entry.route.worker.steps[0])
+            # In a pane of its own with its frame, since on the live picture it would flicker.
+            results = self.occasional.intersection(entry.arrays)
+            if results and entry.route.image_key not in self.occasional:
+                self.display.show_late(frame, results)
+                entry.arrays = {key: array for key, array in entry.arrays.items() if key not in results}
+
+    def latest_with_occasional_result(self) -> Entry | None:
+        """A display that can't show late results must not skip this frame, or it might never see one."""
+        if self.display or not self.occasional:
+            return None
+        ready = (entry for entry in reversed(self.queue.values()) if not entry.awaited)
+        return next((entry for entry in ready if not self.occasional.isdisjoint(entry.arrays)), None)
 
     def note(self, gap: Gap) -> None:
         last = self.gaps[-1] if self.gaps else None

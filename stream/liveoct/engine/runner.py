@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from liveoct.engine.withheld import WITHHELD, is_withheld
 from liveoct.ipc.messages import Fit, Informed, Specs
 from liveoct.model.buffers import copy_of
 from liveoct.model.description import STANDARD_ARRAYS, ArraySpec, Description
@@ -48,6 +49,9 @@ class Runner:
         self.description: Description | None = None
         self._specs: Specs = {}
         self._spares: dict[str, str] = {}
+        self._occasional: list[str] = []
+        """The names of the inputs that don't come with every frame."""
+        self._optional = set() if self.is_sink else {own.name for own in self.plugin.parameters if own.optional}
 
     def prepare(self, description: Description, specs: Specs) -> Specs:
         """The specs of what the step gives."""
@@ -58,9 +62,13 @@ class Runner:
         own = description.changed(arrays=inputs)
         exact = self.instance.prepare(own) if isinstance(self.instance, hooks.Prepares) else None
         earlier_steps = dict.fromkeys(step for spec in inputs.values() for step in spec.made_by)
+        self._occasional = [name for name in reads if name in inputs and inputs[name].per != "frame"]
+        runs_by_group = any(inputs[name].per == "group" for name in set(self._occasional) - self._optional)
         self._specs = {}
         for name in writes:
             spec = (exact or {}).get(name) or self._declared_spec(name, specs)
+            if runs_by_group and spec.per == "frame":
+                spec = spec.model_copy(update={"per": "group"})
             self._specs[name] = own.complete(spec).model_copy(update={"made_by": (*earlier_steps, self.name)})
         self._shapes = {name: spec.shape for name, spec in self._specs.items() if spec.axes is not None}
         self.description = own
@@ -74,24 +82,39 @@ class Runner:
         return all(present)
 
     def run(self, headers: Sequence[Header], columns: Columns, taken: Sequence[Sequence[str]]) -> None:
-        """Add the results to `columns`. `taken` has the keys that leave the worker, for each frame.
-
-        On the CPU, a batch is one frame.
-        """
-        (header,) = headers
-        own = {name: self._lent(key, columns[key][0]) for name, key in self._keys() if key in columns}
+        """Add the results to `columns`. `taken` has the keys that leave the worker, for each frame."""
+        withheld = self._withheld_in(columns) if self._occasional else set()
         if self.is_sink:
-            self.instance.write(Frame(header, own))
-            return
-        results = self._by_name(self.instance(*self._arguments(header, own)))
-        outputs = {}
+            if own := self._inputs(columns, withheld):
+                self.instance.write(Frame(headers[0], own))
+        elif withheld <= self._optional:
+            columns.update(self._compute(headers, columns, withheld, taken))
+        else:
+            columns.update({key: [self._checked(name, None)] * len(headers) for name, key in self.wired.writes.items()})
+
+    def _withheld_in(self, columns: Columns) -> set[str]:
+        """All frames of a batch are alike in this."""
+        keys = self.wired.reads
+        return {name for name in self._occasional if keys[name] in columns and is_withheld(columns[keys[name]][0])}
+
+    def _compute(
+        self, headers: Sequence[Header], columns: Columns, withheld: set[str], taken: Sequence[Sequence[str]]
+    ) -> Columns:
+        """On the CPU, a batch is one frame."""
+        results = self._by_name(self.instance(*self._arguments(headers[0], self._inputs(columns, withheld))))
+        outputs: Columns = {}
         for name, key in self.wired.writes.items():
             result = results[name]
             if isinstance(result, Deferred) and not self._passes_lazily:
                 self.lazy.add(key)
-                result = result.make() if key in taken[0] else result
+                if key in taken[0]:
+                    result = result.make()
             outputs[key] = [self._checked(name, result)]
-        columns.update(outputs)
+        return outputs
+
+    def _inputs(self, columns: Columns, withheld: set[str]) -> dict[str, np.ndarray]:
+        present = ((name, key) for name, key in self._keys() if key in columns and name not in withheld)
+        return {name: self._lent(key, columns[key][0]) for name, key in present}
 
     def wait(self) -> None:
         """For work that `run` has only started."""
@@ -152,7 +175,7 @@ class Runner:
         if isinstance(result, dict):
             if result.keys() == names:
                 return result
-        elif len(names) == 1:
+        elif len(names) == 1 or result is None:
             return dict.fromkeys(names, result)
         elif isinstance(result, tuple) and len(result) == len(names):
             return dict(zip(names, result, strict=True))
@@ -169,6 +192,10 @@ class Runner:
         return base.model_copy(update={key: getattr(declared, key) for key in declared.model_fields_set})
 
     def _checked(self, name: str, value: Any) -> np.ndarray | Deferred:
+        if value is None and self._specs[name].per != "frame":
+            return WITHHELD
+        if value is None:
+            raise RunError(f"it gave None for '{name}'; return an array of numbers, or declare per='group' or 'volume'")
         array = value if isinstance(value, Deferred) else np.asarray(value)
         if array.dtype.kind not in "biufc":
             raise RunError(f"it gave {type(value).__name__} for '{name}'; return an array of numbers")

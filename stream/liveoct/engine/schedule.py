@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from liveoct.engine.counters import Counters
 from liveoct.engine.display import HeldFrame
 from liveoct.engine.link import Entry, Link, Route
+from liveoct.engine.withheld import is_withheld
 from liveoct.ipc.messages import FrameState, Outcome
 from liveoct.ipc.wire import Arrays
 from liveoct.model.description import Description
@@ -188,8 +189,7 @@ class Schedule:
             return {link} if link.late or (link.lagging and not is_patient) else set()
 
         for seq, entry in display.queue.items():
-            wired = entry.route.worker.steps[0]
-            image, spare = wired.reads.get(wired.step.plugin.image), wired.spares.get(wired.step.plugin.image)
+            image, spare = entry.route.image_key, entry.route.spare_image_key
             if not entry.awaited or not (entry.arrays.keys() & {image, spare} if image else entry.arrays):
                 continue
             # Only what comes as a late result is no loss. A filter of the image is waited for as long as can be.
@@ -211,10 +211,15 @@ class Schedule:
         stale = [seq for seq, since_ns in ready if link.kind == "newest" or now_ns - since_ns > FRESH_NS]
         if stale:
             keep_from = min(stale[-1] + 1, ready[-1][0])
-            for entry in [e for seq, e in link.queue.items() if seq < keep_from and not e.pinned]:
+            spared = link.latest_with_occasional_result()
+            for entry in [e for seq, e in link.queue.items() if seq < keep_from and not e.pinned and e is not spared]:
                 self._skip(link, entry.header.seq, f"{link.worker.name} was busy", now_ns)
 
     def _deliver(self, link: Link, seq: int, arrays: Arrays, giver: Link | None, now_ns: int) -> None:
+        withheld = {key for key, array in arrays.items() if is_withheld(array)} if link.is_display else None
+        if withheld:
+            link.occasional |= withheld
+            arrays = {key: array for key, array in arrays.items() if key not in withheld}
         if link.display:
             link.display.settle(seq, giver, arrays)
         if not (entry := link.queue.get(seq)):
@@ -223,6 +228,9 @@ class Schedule:
             entry.arrays[key] = array = arrays[key]
             entry.nbytes += array.nbytes
             link.nbytes += array.nbytes
+        if withheld and entry.route.image_key in withheld:
+            self._skip(link, seq, "its image comes with another frame", now_ns)
+            return
         entry.awaited.discard(giver)
         entry.ready_ns = now_ns
         if link.nbytes > self._max_link_bytes and len(link.queue) > 1:

@@ -52,11 +52,11 @@ class Worker:
                 self._hub.send([(self._answer(*work), {})])
 
     def _in_batches(self, letters: list[Letter]) -> Iterator[list[_Job] | Letter]:
-        """Frames that are waiting make a batch, if an earlier failure hasn't left them different arrays."""
+        """Frames that are waiting make a batch, if they have the same arrays, which a failure or a group's end may change."""
         batch: list[_Job] = []
         for message, arrays in letters:
             is_frame = isinstance(message, messages.Process)
-            if batch and not (is_frame and len(batch) < self._batch and arrays.keys() == batch[0].arrays.keys()):
+            if batch and not (is_frame and len(batch) < self._batch and _are_alike(arrays, batch[0].arrays)):
                 yield batch
                 batch = []
             if isinstance(message, messages.Process):
@@ -197,3 +197,7 @@ class Worker:
             self._hub.send([(fault_of(step, error), {})])
             return type(error)
         return None
+
+
+def _are_alike(arrays: dict[str, Any], others: dict[str, Any]) -> bool:
+    return arrays.keys() == others.keys() and all(array.shape == others[key].shape for key, array in arrays.items())

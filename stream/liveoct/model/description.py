@@ -48,8 +48,11 @@ class ArraySpec(BaseModel):
     class_names: tuple[str, ...] = ()
     tints: bool = False
     """It is drawn as the image's colour, with the intensity as brightness. A last axis `colour` holds RGB."""
-    per: Literal["frame", "volume"] = "frame"
-    """A per-volume array grows with each frame, and files keep only its last state in each volume."""
+    per: Literal["frame", "group", "volume"] = "frame"
+    """How often there is a result: for each frame, each group of a B-scan's repeats, or each volume.
+
+    For the last two, a stage may return None until it has one. Files keep the last that it gave in each.
+    """
     notes: tuple[str, ...] = ()
     """Limits of the values, shown and stored beside them."""
     made_by: tuple[str, ...] = ()

@@ -59,6 +59,13 @@ class Scan(BaseModel, frozen=True, allow_inf_nan=False):
         bscan, repeat = divmod(within, self.repeats)
         return Place(volume, bscan, repeat)
 
+    def ends_group(self, place: Place) -> bool:
+        """Whether a frame in this place is the last repeat of its B-scan."""
+        return place.repeat == self.repeats - 1
+
+    def ends_volume(self, place: Place) -> bool:
+        return self.ends_group(place) and place.bscan == self.frames_per_volume - 1
+
 
 class Galvo(BaseModel, frozen=True, allow_inf_nan=False):
     """The outputs that steer the beam. Pairs are x, then y. Only the lab knows the limits, so it must say."""

@@ -1,0 +1,107 @@
+"""Results for each group of repeats, or each volume."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import liveoct
+from liveoct import ArraySpec, Description, Header, Pipeline, RunError, sink, stage
+from support import Witness, adds_up, source_settings
+
+SCAN = {"content": "intensity", "scan": {"frames_per_volume": 2, "repeats": 3}}
+SMALL = source_settings(bscans=2, repeats=3, lines=4, samples=256)
+
+
+def images(frames=12):
+    """Each is full of its own number."""
+    return np.arange(frames, dtype="f4")[:, None, None] * np.ones((4, 16), "f4")
+
+
+@stage(gives={"total": ArraySpec(axes=("line", "depth"), per="group")}, memory="repeat")
+class Total:
+    def __call__(self, intensity, header: Header, description: Description):
+        self.total = intensity + (self.total if header.place.repeat else 0)
+        return self.total if description.system.scan.ends_group(header.place) else None
+
+
+@stage(gives={"last": ArraySpec(axes=("line",), per="volume")})
+def last(intensity, header: Header, description: Description):
+    return intensity[:, 0] if description.system.scan.ends_volume(header.place) else None
+
+
+@stage(gives={"doubled": ArraySpec(axes=("line",))})
+def doubled(total):
+    return 2 * total[:, 0]
+
+
+def run_through(pipeline, source=None, **options):
+    options = options or {"system": SCAN}
+    with liveoct.run(
+        images() if source is None else source, pipeline, line_rate="max", headless=True, **options
+    ) as run:
+        run.wait()
+    assert adds_up(run.report()) and not run.report()["faults"]
+    return run.report()
+
+
+def test_later_stages_and_sinks_get_a_result_by_group_with_its_own_frame_and_no_gaps():
+    @stage(gives="has_total")
+    def has_total(intensity, total=None):
+        return total is not None
+
+    all_of_it, only_it = Witness(), Witness(takes=("doubled",))
+    pipeline = Pipeline().with_stage(Total).with_stage(doubled).with_stage(has_total)
+    report = run_through(pipeline.with_sink(all_of_it.sink, "all").with_sink(only_it.sink, "only"))
+    assert [(frame.header.seq, frame["doubled"][0]) for frame in only_it.frames] == [(2, 6), (5, 24), (8, 42), (11, 60)]
+    assert [("total" in frame, frame["has_total"]) for frame in all_of_it.frames] == 4 * [(0, 0), (0, 0), (1, 1)]
+    assert not all_of_it.gaps and not only_it.gaps and report["stages"]["doubled"]["skipped"] == 0
+    specs = all_of_it.descriptions[0].arrays
+    assert (specs["doubled"].per, specs["has_total"].per) == ("group", "frame")
+
+
+def test_none_for_a_result_of_each_frame_says_what_to_declare():
+    with pytest.raises(RunError, match="per='group'"):
+        liveoct.process(images(), Pipeline().with_stage(stage(gives="x")(lambda intensity: None)), system=SCAN)
+
+
+def test_a_slow_display_gets_the_latest_result_although_later_frames_have_none():
+    shown, is_through = [], threading.Event()
+
+    @sink(takes=("intensity", "total"), link="newest")
+    class Slow:
+        def write(self, frame):
+            shown.append((frame.header.seq, "total" in frame))
+            is_through.wait(60)
+
+    @sink(takes=("intensity", "total"))
+    class Every:
+        def write(self, frame):
+            if frame.header.seq == 10:
+                is_through.set()
+
+    run_through(Pipeline().with_stage(Total).with_sink(Slow).with_sink(Every), images(11))
+    assert shown[1:] == [(8, True), (10, False)]
+
+
+def test_a_display_that_shows_late_results_gets_each_beside_the_live_picture():
+    live, late = [], []
+
+    @sink(takes="all", link="newest")
+    class Display:
+        def write(self, frame):
+            live.append("total" in frame)
+
+        def write_aside(self, frame):
+            late.append((frame["intensity"][0, 0], frame["total"][0, 0]))
+
+    run_through(Pipeline().with_stage(Total).with_sink(Display))
+    assert live and not any(live)
+    assert late[-1] == (11, 30) and all(total == 3 * (seq - 1) for seq, total in late)
+
+
+def test_a_display_gets_only_the_frames_that_have_an_image():
+    display = Witness(link="newest")
+    run_through(Pipeline().with_stage(Total, outputs={"total": "intensity"}).with_sink(display.sink))
+    assert display.frames[-1].header.seq == 11
+    assert all(frame["intensity"][0, 0] == 3 * (frame.header.seq - 1) for frame in display.frames)
