@@ -1,9 +1,12 @@
 """Results for each group of repeats, or each volume."""
 
+import csv
 import threading
 
+import h5py
 import numpy as np
 import pytest
+import tifffile
 
 import liveoct
 from liveoct import ArraySpec, Description, Header, Pipeline, RunError, sink, stage
@@ -105,3 +108,61 @@ def test_a_display_gets_only_the_frames_that_have_an_image():
     run_through(Pipeline().with_stage(Total, outputs={"total": "intensity"}).with_sink(display.sink))
     assert display.frames[-1].header.seq == 11
     assert all(frame["intensity"][0, 0] == 3 * (frame.header.seq - 1) for frame in display.frames)
+
+
+def totals(groups):
+    return [9.0 * group + 3 for group in groups]
+
+
+def test_results_have_a_row_for_each_group_and_each_volume():
+    results = liveoct.process(images(11), Pipeline().with_stage(Total).with_stage(last), system=SCAN)
+    np.testing.assert_array_equal(results["total"][:, 0, 0], [*totals(range(3)), np.nan])
+    assert (results["group_volume"].tolist(), results["group_bscan"].tolist()) == ([0, 0, 1, 1], [0, 1, 0, 1])
+    np.testing.assert_array_equal(results["last"][:, 0], [5, np.nan])
+    assert len(results["seq"]) == 11
+
+
+def test_groups_before_the_first_result_have_unknown_rows():
+    @stage(gives={"late": ArraySpec(per="group")})
+    def late(intensity, header: Header):
+        return np.int16([header.seq]) if header.seq > 6 else None
+
+    results = liveoct.process(images(), Pipeline().with_stage(late), system=SCAN)
+    assert results["late"].tolist() == [[-1], [-1], [8], [11]]
+
+
+def test_a_map_of_results_by_group_has_a_row_for_each():
+    @stage(gives="surface")
+    def flat(intensity):
+        return np.zeros(len(intensity), "f4")
+
+    pipeline = Pipeline().with_stage(Total).with_stage(flat)
+    pipeline = pipeline.with_stage("en_face", inputs={"values": "total"}, settings={"top_px": 0, "bottom_px": 8})
+    results = liveoct.process(images(), pipeline, system=SCAN)
+    assert results["en_face"][..., 0].ravel().tolist() == totals(range(4))
+
+
+def exported(path, **settings):
+    pipeline = Pipeline().with_stage(Total).with_stage(doubled)
+    liveoct.process(images(), pipeline.with_sink(path.suffix[1:], settings={"path": path, **settings}), system=SCAN)
+    return path
+
+
+def test_npz_and_hdf5_files_have_a_row_for_each_group(tmp_path):
+    with np.load(exported(tmp_path / "a.npz")) as npz, h5py.File(exported(tmp_path / "a.h5")) as hdf5:
+        assert npz["total"][:, 0, 0].tolist() == hdf5["total"][:, 0, 0].tolist() == totals(range(4))
+        assert list(hdf5["total"].attrs["axes"]) == ["group", "line", "depth"]
+
+
+def test_a_table_has_a_groups_result_in_the_rows_of_its_own_frame(tmp_path):
+    with exported(tmp_path / "a.csv").open() as file:
+        cells = [row["doubled"] for row in csv.DictReader(file) if row["line"] == "0"]
+    assert cells[:6] == ["", "", "6.0", "", "", "24.0"]
+
+
+def test_a_volume_has_a_groups_result_beside_each_repeat_or_alone_once(tmp_path):
+    beside = tifffile.imread(exported(tmp_path / "both.tif"))  # time, B-scan, channel, depth, line
+    assert beside[:, :, 0, 0, 0].tolist() == [[0, 3], [1, 4], [2, 5], [6, 9], [7, 10], [8, 11]]
+    assert beside[:, :, 1, 0, 0].tolist() == 3 * [totals([0, 1])] + 3 * [totals([2, 3])]
+    alone = tifffile.imread(exported(tmp_path / "one.tif", arrays=["total"]))
+    assert alone[..., 0, 0].tolist() == [totals([0, 1]), totals([2, 3])]

@@ -1,7 +1,7 @@
 """The `h5` sink."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +62,8 @@ class Hdf5(Streaming):
         self._file.close()
         self._disk.check()
 
-    def _append(self, rows: Mapping[str, np.ndarray]) -> None:
-        for name, row in rows.items():
+    def _append(self, rows: Iterable[tuple[str, np.ndarray]]) -> None:
+        for name, row in rows:
             dataset = self._datasets.get(name) or self._datasets.setdefault(name, self._made(name, row))
             dataset.resize(len(dataset) + 1, axis=0)
             dataset[-1] = row

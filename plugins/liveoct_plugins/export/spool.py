@@ -3,7 +3,7 @@
 import math
 import tempfile
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import IO
 
@@ -49,11 +49,13 @@ class Spooling(FileSink):
         self._spool(self._stacker.last_rows())
         self._write_out()
 
-    def _spool(self, rows: Mapping[str, np.ndarray]) -> None:
+    def _spool(self, rows: Iterable[tuple[str, np.ndarray]]) -> None:
         with disk_errors(self.path):
-            for name in filter(self._keeps, rows):
+            for name, row in rows:
+                if not self._keeps(name):
+                    continue
                 if name not in self._spools:
                     file = self._files.enter_context(tempfile.TemporaryFile(dir=self.path.parent))  # noqa: SIM115
-                    self._spools[name] = Spool(file, rows[name].shape, rows[name].dtype)
-                self._spools[name].file.write(rows[name].reshape(-1).view(np.uint8).data)
+                    self._spools[name] = Spool(file, row.shape, row.dtype)
+                self._spools[name].file.write(np.ascontiguousarray(row).reshape(-1).view(np.uint8).data)
                 self._spools[name].rows += 1

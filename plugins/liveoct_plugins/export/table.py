@@ -39,7 +39,7 @@ class Csv(Streaming):
             raise InputError(f"{self.path}: no stage gives a result for each {self.per}; choose a pipeline that does")
 
     def _open(self, draft: Path, first: Frame) -> None:
-        self._parts = {name: parts_of(name, first[name].dtype) for name in (*self._names, *self._maps)}
+        self._parts = {name: parts_of(name, self._values(first, name).dtype) for name in (*self._names, *self._maps)}
         self._table = csv.writer(self._files.enter_context(draft.open("w", encoding="utf-8", newline="")))
         self._table.writerow(map(as_cell, self._columns(first)))
 
@@ -64,14 +64,22 @@ class Csv(Streaming):
         if description.simulated:
             columns["simulated"] = repeat("yes")
         for name in (*self._names, *self._maps):
-            values = frame[name][header.place.bscan] if name in self._maps else frame[name]
+            values = self._values(frame, name)
+            own: dict[str, Any] = {}
             for part in self._parts[name]:
-                columns |= _columns_of(part.name, part.of(values), description.arrays[name])
+                own |= _columns_of(part.name, part.of(values), description.arrays[name])
             if name == "surface" and depth.unit == "mm":
-                columns["surface_mm"] = _texts(values * np.float32(depth.step))
+                own["surface_mm"] = _texts(values * np.float32(depth.step))
+            columns |= own if name in frame else dict.fromkeys(own, repeat(""))
         if description.uncorrected:
             columns["uncorrected"] = repeat(" + ".join(description.uncorrected))
         return columns
+
+    def _values(self, frame: Frame, name: str) -> np.ndarray:
+        """Zeros stand for a result by group that comes with another frame. They only name its empty columns."""
+        spec = self._stacker.description.arrays[name]
+        values = frame[name] if name in frame else np.zeros(spec.shape, spec.dtype)
+        return np.asarray(values[frame.header.place.bscan]) if name in self._maps else values
 
 
 def _columns_of(name: str, values: np.ndarray, spec: ArraySpec) -> dict[str, list[Any]]:

@@ -8,19 +8,22 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from liveoct import Description, InputError, RunError
+from liveoct import Description, InputError, Place, RunError
 from liveoct_plugins.export.complex_parts import Part, parts_of
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.spool import Spooling
 from liveoct_plugins.imaging.geometry import DepthsIn, spacing_mm
 from liveoct_plugins.render.planes import grid_of
 
-_PLACES = ("seq", "volume", "bscan", "repeat")
+_PLACES = ("seq", "volume", "bscan", "repeat", "group_volume", "group_bscan")
 
 
 @dataclass(kw_only=True)
 class Volumes(Spooling):
-    """A volume that is repeated, and a repeat of its B-scans, is another time. A missing B-scan is unknown."""
+    """A volume that is repeated, and a repeat of its B-scans, is another time. A missing B-scan is unknown.
+
+    A result by group stands beside each of its repeats. If the file has only such results, a group is one plane.
+    """
 
     arrays: Annotated[tuple[str, ...], Field(description="Default: all that have lines and depths.")] = ()
     depths_in: DepthsIn = "air"
@@ -31,6 +34,7 @@ class Volumes(Spooling):
             raise InputError(f"{self.path} needs 'intensity', which nobody gives; add the reconstruct stage")
         grids = {name: grid_of(spec, spec.shape, image) for name, spec in description.arrays.items() if spec.axes}
         usable = [name for name, grid in grids.items() if grid and grid.depths is not None]
+        usable = [name for name in usable if description.arrays[name].per != "volume"]
         if other := next((name for name in self.arrays if name not in usable), None):
             raise InputError(f"arrays has '{other}', which is no image; choose from {', '.join(usable)}, or write .h5")
         self._names = list(dict.fromkeys(self.arrays)) or self._usual(sorted(usable, key=lambda n: n != "intensity"))
@@ -48,6 +52,8 @@ class Volumes(Spooling):
     @cached_property
     def _parts(self) -> list[Part]:
         """From the first frame on, since a stage needn't declare that its result is complex."""
+        if absent := next((name for name in self._names if name not in self._spools), None):
+            raise RunError(f"{self.path}: no group of repeats gave '{absent}'; take more frames")
         return [part for name in self._names for part in parts_of(name, self._spools[name].dtype)]
 
     def _keeps(self, name: str) -> bool:
@@ -56,11 +62,25 @@ class Volumes(Spooling):
     @cached_property
     def _layout(self) -> tuple[np.ndarray, int]:
         """(time, B-scan): each one's row in the spools, or -1. And the number of the first B-scan."""
-        volume, bscan, repeat = (self._spools[name].read() for name in _PLACES[1:])
+        volume, bscan, repeat = (self._spools[name].read() for name in Place._fields)
+        if all(self._description.arrays[name].per == "group" for name in self._names):
+            repeat[:] = 0
         time = np.unique(volume * (repeat.max() + 1) + repeat, return_inverse=True)[1]
         rows = np.full((time.max() + 1, np.ptp(bscan) + 1), -1)
         rows[time, bscan - bscan.min()] = np.arange(len(time))
         return rows, int(bscan.min())
+
+    def _rows_of(self, array: str) -> np.ndarray:
+        """(time, B-scan): each plane's row in that array's spool, or -1."""
+        frame_rows = self._layout[0]
+        if self._description.arrays[array].per == "frame":
+            return frame_rows
+        volume, bscan, group_volume, group_bscan = (
+            self._spools[name].read().tolist() for name in ("volume", "bscan", "group_volume", "group_bscan")
+        )
+        row_of_group = {place: row for row, place in enumerate(zip(group_volume, group_bscan, strict=True))}
+        group_rows = [row_of_group[place] for place in zip(volume, bscan, strict=True)]
+        return np.take([*group_rows, -1], frame_rows)
 
     @property
     def _shape(self) -> tuple[int, int, int, int]:
@@ -77,7 +97,7 @@ class Volumes(Spooling):
         spool, grid = self._spools[part.array], self._grids[part.array]
         unknown = -1 if self._description.arrays[part.array].class_names else np.nan
         assert grid
-        for row in self._layout[0].ravel().tolist():
+        for row in self._rows_of(part.array).ravel().tolist():
             if row < 0:
                 yield np.full(self._shape[2:], unknown, np.float32)
             else:

@@ -52,7 +52,7 @@ class Worker:
                 self._hub.send([(self._answer(*work), {})])
 
     def _in_batches(self, letters: list[Letter]) -> Iterator[list[_Job] | Letter]:
-        """Frames that are waiting make a batch, if they have the same arrays, which a failure or a group's end may change."""
+        """Frames that are waiting make a batch, until a failure or a group's end leaves one other arrays."""
         batch: list[_Job] = []
         for message, arrays in letters:
             is_frame = isinstance(message, messages.Process)

@@ -11,7 +11,7 @@ from liveoct.model.description import Description
 from liveoct.model.errors import RunError
 from liveoct.model.frame import Frame
 from liveoct.sdk.plugin import sink
-from liveoct.session.stacking import Stacker
+from liveoct.session.stacking import Rows, Stacker
 
 
 @dataclass(eq=False, repr=False)
@@ -57,6 +57,6 @@ class Collect:
             self._results.description = self._stacker.description
             self._results.arrays = stacked | self._stacker.constants()
 
-    def _keep(self, rows: dict[str, np.ndarray]) -> None:
-        for name, row in rows.items():
+    def _keep(self, rows: Rows) -> None:
+        for name, row in rows:
             self._rows.setdefault(name, []).append(row)

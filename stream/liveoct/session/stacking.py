@@ -6,55 +6,85 @@ import numpy as np
 
 from liveoct.model.description import Description
 from liveoct.model.errors import InputError, RunError
-from liveoct.model.frame import Frame, Place
+from liveoct.model.frame import Frame, Header, Place
+
+Rows = list[tuple[str, np.ndarray]]
+"""Each is the name of a stacked array, and its next row."""
+
+_OWN_NAMES = {
+    "seq",
+    "config_version",
+    *Place._fields,
+    "group_volume",
+    "group_bscan",
+    "class_names",
+    "line_state_names",
+    "depth_mm",
+    "metadata",
+}
 
 
 class Stacker:
-    """Turns frames into rows of stacked arrays: one for each frame, or for each volume."""
+    """Turns frames into rows of stacked arrays: one for each frame, each group of repeats, or each volume."""
 
     description: Description
 
     def __init__(self) -> None:
-        self._layout: dict[str, str] | None = None
-        self._volume: int | None = None
         self.pipelines: dict[int, dict[str, Any]] = {}
         """By `config_version`."""
-        self._growing: dict[str, np.ndarray] = {}
+        self._layout: dict[str, str] = {}
+        self._first_names: set[str] = set()
+        self._place: Place | None = None
+        self._by_group, self._by_volume = _LastResults(), _LastResults()
 
     def describe(self, description: Description) -> None:
-        if taken := description.arrays.keys() & {
-            "seq",
-            "config_version",
-            *Place._fields,
-            "class_names",
-            "line_state_names",
-            "depth_mm",
-            "metadata",
-        }:
+        if taken := description.arrays.keys() & _OWN_NAMES:
             raise InputError(f"the output has its own '{taken.pop()}'; rename that array with an outputs table")
         self.description, self.pipelines[description.config_version] = description, description.pipeline
+        self._by_group.names = [name for name, spec in description.arrays.items() if spec.per == "group"]
+        self._by_volume.names = [name for name, spec in description.arrays.items() if spec.per == "volume"]
 
-    def rows(self, frame: Frame) -> dict[str, np.ndarray]:
-        header, specs = frame.header, self.description.arrays
-        layout = dict.fromkeys(specs, "missing") | {name: f"{a.dtype} {a.shape}" for name, a in frame.arrays.items()}
-        layout["the depth pixel"] = f"{self.description.depth_pitch_mm} mm"
-        layout |= {key: str(getattr(self.description.system, key)) for key in ("line_pitch_um", "frame_pitch_um")}
-        self._layout = self._layout or layout
+    def rows(self, frame: Frame) -> Rows:
+        """The frame's own, and those of the group and the volume that ended before it."""
+        self._check_layout(frame)
+        header, earlier, specs = frame.header, self._place, self.description.arrays
+        rows = _numbers(header) + [(name, array) for name, array in frame.arrays.items() if specs[name].per == "frame"]
+        if earlier and not header.place.repeats(earlier):
+            rows += self._end_group(earlier)
+        if earlier and header.place.volume != earlier.volume:
+            rows += self._by_volume.end()
+        self._place = header.place
+        self._by_group.keep(frame)
+        self._by_volume.keep(frame)
+        return rows
+
+    def last_rows(self) -> Rows:
+        """Of the last group and the last volume."""
+        return self._end_group(self._place) + self._by_volume.end() if self._place else []
+
+    def _end_group(self, place: Place) -> Rows:
+        if not self._by_group.names:
+            return []
+        numbers = [("group_volume", np.asarray(place.volume)), ("group_bscan", np.asarray(place.bscan))]
+        return numbers + self._by_group.end()
+
+    def _check_layout(self, frame: Frame) -> None:
+        description = self.description
+        layout = {name: "missing" for name, spec in description.arrays.items() if spec.per == "frame"}
+        layout |= {name: f"{array.dtype} {array.shape}" for name, array in frame.arrays.items()}
+        layout["the depth pixel"] = f"{description.depth_pitch_mm} mm"
+        layout |= {key: str(getattr(description.system, key)) for key in ("line_pitch_um", "frame_pitch_um")}
+        occasional = (*self._by_group.names, *self._by_volume.names)
+        if not self._layout:
+            self._layout, self._first_names = dict(layout), set(description.arrays)
         for name, now in layout.items():
+            if name in occasional and name in self._first_names:
+                self._layout.setdefault(name, now)
             if now != self._layout.get(name):
                 raise RunError(
-                    f"{name} changes from {self._layout.get(name)} to {now} at frame {header.seq}, so frames can't "
-                    "be stacked; stop before it with --frames, or write an .mcap file"
+                    f"{name} changes from {self._layout.get(name)} to {now} at frame {frame.header.seq}, so frames "
+                    "can't be stacked; stop before it with --frames, or write an .mcap file"
                 )
-        finished = self.last_rows() if header.place.volume != self._volume else {}
-        self._volume = header.place.volume
-        self._growing = {name: array for name, array in frame.arrays.items() if specs[name].per == "volume"}
-        indices = {"seq": header.seq, "config_version": header.config_version, **header.place._asdict()}
-        per_frame = {name: array for name, array in frame.arrays.items() if name not in self._growing}
-        return {name: np.asarray(value, np.int64) for name, value in indices.items()} | per_frame | finished
-
-    def last_rows(self) -> dict[str, np.ndarray]:
-        return self._growing
 
     def constants(self) -> dict[str, np.ndarray]:
         """`class_names` are the tissue's. The states of lines have their own."""
@@ -68,3 +98,36 @@ class Stacker:
         if depth.unit == "mm":
             constants["depth_mm"] = depth.values()
         return constants
+
+
+def _numbers(header: Header) -> Rows:
+    numbers = {"seq": header.seq, "config_version": header.config_version, **header.place._asdict()}
+    return [(name, np.asarray(number, np.int64)) for name, number in numbers.items()]
+
+
+class _LastResults:
+    """Gives each array one row for each group, or each volume: the last result in it, or else unknown values."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._ended = 0
+        self._latest: dict[str, np.ndarray] = {}
+        self._blanks: dict[str, np.ndarray] = {}
+
+    def keep(self, frame: Frame) -> None:
+        self._latest |= {name: frame[name] for name in self.names if name in frame}
+
+    def end(self) -> Rows:
+        rows = []
+        for name, result in self._latest.items():
+            if name not in self._blanks:  # only now is its shape known, for the rows before its first result
+                self._blanks[name] = _blank_like(result)
+                rows += [(name, self._blanks[name])] * self._ended
+        rows += (self._blanks | self._latest).items()
+        self._ended, self._latest = self._ended + 1, {}
+        return rows
+
+
+def _blank_like(array: np.ndarray) -> np.ndarray:
+    unknown = {"f": np.nan, "c": np.nan, "i": -1}.get(array.dtype.kind, 0)
+    return np.broadcast_to(np.array(unknown, array.dtype), array.shape)
