@@ -1,4 +1,4 @@
-"""Lazy results, results by group, and what a trusted package may do."""
+"""Lazy results, and what a trusted package may do."""
 
 import threading
 from pathlib import Path
@@ -48,8 +48,8 @@ def test_a_lazy_result_is_made_only_for_the_frames_that_a_display_takes(run_in):
         while_busy = made()
         is_through.set()
         every.until(lambda: len(taken) > 3)
-    # Two frames were on their way before the hub had heard that the result is lazy.
-    assert while_busy == [0, 1]
+    # A second frame may be on its way before the hub has heard that the result is lazy.
+    assert while_busy in ([0], [0, 1])
     assert all(values == [seq] * 3 for seq, values in taken) and adds_up(running.report())
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 from liveoct.engine.config import Config
 from liveoct.engine.hub import Hub
@@ -27,12 +27,18 @@ _COMPILE_S = 600.0
 _POLL_S = 0.01
 
 
+class Switched(NamedTuple):
+    config_version: int
+    untried: list[str]
+    """The new workers for whose trial no frame came."""
+
+
 class Changeover:
     def __init__(self, hub: Hub) -> None:
         self._hub, self._supervisor = hub, hub.supervisor
         self._compiled: set[object] = set()
 
-    def carry_out(self, edit: Edit, text: str, seconds_before: float = 0.0) -> dict[str, Any]:
+    def carry_out(self, edit: Edit, text: str, seconds_before: float = 0.0) -> Switched:
         """Load, prepare and try the new workers, then switch. On any error, the run goes on as it was."""
         hub, base = self._hub, self._hub.config
         config = base.followed_by(*edit(base), hub.described, hub.schedule.lossless)
@@ -43,46 +49,51 @@ class Changeover:
             raise InputError(f"the settings are too long to record ({error}); keep long lists in a file") from None
         running = {route.link for route in base.routes}
         new = [route for route in config.routes if route.link not in running]
+
+        def switch() -> int:
+            final = config
+            if hub.config is not base:  # a recording has started or stopped meanwhile, or the other way round
+                links = [route.link for route in new]
+                final = hub.config.followed_by(*edit(hub.config), hub.described, hub.schedule.lossless, links)
+            hub.switch(final, seconds_before)
+            if final.version:
+                hub.notifier.announce("change", text=text, config_version=final.version, pipeline=final.record)
+            return final.version
+
         enlisted: list[Link] = []
         try:
-            loading = [answer for route in new for answer in self._enlist(route.link, enlisted)]
-            self._wait(loading)
-            results: dict[Link, Arrays] = {}
-            untried = []
-            # One after another, with sinks last, so that none makes its file for a change that fails.
-            for route in sorted(new, key=lambda route: route.worker.is_sink):
-                if hub.monitor.started_ns:
-                    self._compile_elsewhere(route, description, enlisted)
-                self._prepare(route, description)
-                if route.worker.is_sink:
-                    continue
-                # One that is failing anyway must not veto a change before it.
-                steps = [wired.step for wired in route.worker.steps]
-                excused = any(s is base.pipeline.steps.get(s.name) and hub.monitor.is_failing(s.name) for s in steps)
-                tried = None if excused else self._try(route, results)
-                results[route.link] = tried or {}
-                if tried is None:
-                    untried.append(route.worker.name)
-            self._compiled |= {
-                wired.step.plugin for route in new for wired in route.worker.steps if wired.step.plugin.trusted
-            }
+            self._wait([answer for route in new for answer in self._enlist(route.link, enlisted)])
+            untried = self._bring_up(new, base, description, enlisted)
             hub.result_of(hub.source_ready)
-
-            def switch() -> int:
-                final = config
-                if hub.config is not base:  # a recording has started or stopped meanwhile, or the other way round
-                    links = [route.link for route in new]
-                    final = hub.config.followed_by(*edit(hub.config), hub.described, hub.schedule.lossless, links)
-                hub.switch(final, seconds_before)
-                if final.version:
-                    hub.announce("change", text=text, config_version=final.version, pipeline=final.record)
-                return final.version
-
-            remark = f"; {', '.join(untried)} could not be tried first" if untried else ""
-            return {"config_version": hub.call(switch), "text": text + remark}
+            return Switched(hub.call(switch), untried)
         finally:
             with suppress(RunError):
                 hub.call(partial(self._discard, enlisted))
+
+    def _bring_up(self, new: list[Route], base: Config, description: Description, enlisted: list[Link]) -> list[str]:
+        """Prepare and try them one after another. The names of those that could not be tried."""
+        results: dict[Link, Arrays] = {}
+        untried = []
+        # Sinks come last, so that none makes its file for a change that fails.
+        for route in sorted(new, key=lambda route: route.worker.is_sink):
+            if self._hub.monitor.started_ns:
+                self._compile_elsewhere(route, description, enlisted)
+            self._prepare(route, description)
+            if route.worker.is_sink:
+                continue
+            tried = None if self._fails_anyway(route, base) else self._try(route, results)
+            results[route.link] = tried or {}
+            if tried is None:
+                untried.append(route.worker.name)
+        plugins = (wired.step.plugin for route in new for wired in route.worker.steps)
+        self._compiled.update(plugin for plugin in plugins if plugin.trusted)
+        return untried
+
+    def _fails_anyway(self, route: Route, base: Config) -> bool:
+        """Such a stage must not veto a change before it."""
+        steps = (wired.step for wired in route.worker.steps)
+        unchanged = (step.name for step in steps if step is base.pipeline.steps.get(step.name))
+        return any(self._hub.monitor.is_failing(name) for name in unchanged)
 
     def _discard(self, links: list[Link]) -> None:
         for link in links:
@@ -115,8 +126,8 @@ class Changeover:
         """Give each copy the latest frame, if there is one. The results go only to the trials that follow."""
         if (inputs := self._inputs(route, results)) is None:
             return None
-        assert self._hub.latest
-        message = Process(self._hub.latest[0], route.all_returns())
+        assert self._hub.intake.latest
+        message = Process(self._hub.intake.latest[0], route.all_returns())
         send = partial(self._supervisor.send, message=message, arrays=inputs)
         answers = self._wait(self._hub.call(partial(self._supervisor.ask, route.link, send)))
         forget = partial(self._supervisor.send, message=Forget())
@@ -131,8 +142,8 @@ class Changeover:
         for link in running:
             given = {key for wired in link.worker.steps for key in wired.writes.values()}
             self._hub.call(partial(link.also_return, given & route.needs))
-        while self._hub.latest and time.monotonic() < deadline_s:
-            sources = [self._hub.latest[1], *(results.get(link, link.latest) for link in route.parents)]
+        while self._hub.intake.latest and time.monotonic() < deadline_s:
+            sources = [self._hub.intake.latest[1], *(results.get(link, link.latest) for link in route.parents)]
             inputs = {key: array for arrays in sources for key, array in arrays.items() if key in route.needs}
             if inputs.keys() == route.needs:
                 return inputs

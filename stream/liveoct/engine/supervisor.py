@@ -80,13 +80,14 @@ class Supervisor:
         monitor: Monitor,
         on_fault: Callable[[str, str, str, bool], None],
         keys: Path | None,
+        restarts: bool,
     ) -> None:
         self._pool, self._schedule, self._monitor, self._on_fault, self._keys = pool, schedule, monitor, on_fault, keys
         self.peers: dict[Link, list[Peer]] = {}
         self._members: dict[bytes, Peer] = {}
         self._outbox: dict[bytes, list[Letter]] = {}
         self._revision = 0
-        self.restarts = True
+        self._restarts = restarts
         self.description: Description
 
     def enlist(self, link: Link) -> list[Future[Letter]]:
@@ -333,7 +334,7 @@ class Supervisor:
 
     def _can_restart(self, link: Link) -> bool:
         """A new copy of a sink that writes a file would find that file, or overwrite it."""
-        return self.restarts and not link.retired and (link.is_display or not link.worker.is_sink)
+        return self._restarts and not link.retired and (link.is_display or not link.worker.is_sink)
 
 
 def _serve(channel: Channel) -> None:

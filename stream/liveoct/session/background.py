@@ -18,10 +18,10 @@ def mean_spectrum(hub: Hub, is_paused: bool) -> tuple[np.ndarray, int]:
     if description.raw_name != "spectra":
         raise InputError("this source gives images, which have no background")
     total, count = np.zeros(description.samples), 0
-    seen = None if is_paused else hub.latest
+    seen = None if is_paused else hub.intake.latest
     deadline_s = time.monotonic() + _WAIT_S + 2 * (description.frame_period_s or 0)
     while count < LINES and time.monotonic() < deadline_s:
-        if (latest := hub.latest) is seen or not latest or latest[1][key].shape[1:] != total.shape:
+        if (latest := hub.intake.latest) is seen or not latest or latest[1][key].shape[1:] != total.shape:
             time.sleep(_POLL_S)
             continue
         seen, lines = latest, latest[1][key]

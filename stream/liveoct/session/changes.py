@@ -158,7 +158,7 @@ class Changes:
             if self._case:
                 self._case.lock_as(self._fingerprint() if locked else None)
             self._hub.monitor.locked, self._hub.monitor.notice = locked, ""
-            self._hub.call(partial(self._hub.announce, "lock", locked=locked))
+            self._hub.call(partial(self._hub.notifier.announce, "lock", locked=locked))
             return Change(text="locked" if locked else "unlocked", config_version=self._hub.config.version)
 
     def resume_lock(self) -> None:

@@ -79,8 +79,10 @@ class Configurator:
         return next((route.link for route in self.hub.config.routes if name in route.link.names), None)
 
     def _carry_out(self, edit: Edit, text: str, seconds_before: float = 0.0) -> Change:
-        done = self._changeover.carry_out(edit, text, seconds_before)
-        return Change(text=done["text"], config_version=done["config_version"])
+        switched = self._changeover.carry_out(edit, text, seconds_before)
+        if switched.untried:
+            text += f"; {', '.join(switched.untried)} could not be tried first"
+        return Change(text=text, config_version=switched.config_version)
 
     def _check_files(self, pipeline: Pipeline) -> None:
         """No sink may write what the run reads or has read, nor what another writes, here or in any other run."""

@@ -58,7 +58,7 @@ class Controller:
     def follow(self, event: Event) -> None:
         """Called by a replay at a bookmark, and between the two frames at which the recorded pipeline changed."""
         if event.kind == "bookmark" and self._options.strict:  # only there do frames keep their numbers
-            self._hub.call(partial(self._hub.pass_on, event))
+            self._hub.call(partial(self._hub.notifier.pass_on, event))
         if event.kind == "pipeline" and self._options.follows is not None:
             with FileUse(self._files):
                 self.changes.follow(event.data, self._options.follows)

@@ -65,13 +65,13 @@ class RecordControl:
             if not 0 <= lines[0] <= lines[1] < hub.described.lines:
                 raise InputError(f"the lines are {lines}; give a first and a last from 0 to {hub.described.lines - 1}")
             details["lines"] = lines
-        event = hub.call(partial(hub.announce, "bookmark", seq, text=text, **details))
+        event = hub.call(partial(hub.notifier.announce, "bookmark", seq, text=text, **details))
         return Bookmark(text=f"bookmark at frame {event.seq}", seq=event.seq)
 
     def _check_is_recorded(self, seq: int) -> None:
         hub = self._hub
-        latest = hub.latest[0].seq if hub.latest else 0
+        latest = hub.intake.latest_seq
         if not 0 <= seq <= latest:
             raise InputError(f"there is no frame {seq} to mark; the latest is {latest}")
-        if seq < hub.first_recorded:
-            raise InputError(f"frame {seq} is from before the recording, which begins at {hub.first_recorded}")
+        if seq < hub.intake.first_recorded:
+            raise InputError(f"frame {seq} is from before the recording, which begins at {hub.intake.first_recorded}")

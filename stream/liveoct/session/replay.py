@@ -64,7 +64,7 @@ class ReplayControl:
         if not (playback and done.done()):
             raise hub.monitor.end_error("the source has ended")
         done.result()
-        hub.call(lambda: hub.notice_hold(time.monotonic_ns()))
+        hub.call(lambda: hub.wind_down.notice_hold(time.monotonic_ns()))
         state = playback.state()
         doing = "paused at" if state["paused"] else "playing from"
         return {**state, "text": f"{doing} frame {state['position']}"}

@@ -64,7 +64,7 @@ class Run(LocalControls):
 
         A replay that the console holds at its end has ended too, until it is told to go on.
         """
-        return _wait_for(self._hub.drained, timeout_s)
+        return _wait_for(self._hub.wind_down.drained, timeout_s)
 
     def report(self) -> Report:
         """The counts and latencies so far, as `--report` writes them."""
