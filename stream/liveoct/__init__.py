@@ -22,6 +22,17 @@ from liveoct.recording.shown import Layer, shown_event
 from liveoct.recording.writer import RecordingWriter
 from liveoct.sdk.deferred import Deferred
 from liveoct.sdk.drawing import DescribedFrame
+from liveoct.sdk.hooks import (
+    Closes,
+    GivesEvents,
+    HearsEvents,
+    HearsGaps,
+    HearsStatus,
+    Prepares,
+    Serves,
+    ShowsLateResults,
+    Subscribes,
+)
 from liveoct.sdk.packages import installed
 from liveoct.sdk.plugin import Sink, reader, sink, source, stage
 from liveoct.sdk.settings import parse_assignments, validate
@@ -60,6 +71,7 @@ __all__ = [
     "ArraySpec",
     "Axis",
     "Closable",
+    "Closes",
     "Deferred",
     "DescribedFrame",
     "Description",
@@ -69,12 +81,16 @@ __all__ = [
     "Frame",
     "FrameError",
     "Gap",
+    "GivesEvents",
     "HasCompleteness",
     "HasEvents",
     "HasGaps",
     "HasIdentity",
     "HasSpan",
     "Header",
+    "HearsEvents",
+    "HearsGaps",
+    "HearsStatus",
     "InputError",
     "Layer",
     "LineFlag",
@@ -83,6 +99,7 @@ __all__ = [
     "Pattern",
     "Pipeline",
     "Place",
+    "Prepares",
     "Recording",
     "RecordingWriter",
     "Remote",
@@ -92,11 +109,14 @@ __all__ = [
     "RunError",
     "Scan",
     "Seekable",
+    "Serves",
+    "ShowsLateResults",
     "Sink",
     "Source",
     "SourceItem",
     "Stacker",
     "Stream",
+    "Subscribes",
     "System",
     "WarmsUp",
     "Wishes",
