@@ -73,6 +73,9 @@ nav:
           - guides/many-recordings.md
       - Extend:
           - guides/write-a-stage.md
+          - guides/results-by-group.md
+          - guides/lazy-results.md
+          - guides/gpu.md
           - guides/second-computer.md
   - Reference:
       - Running:
@@ -111,4 +114,6 @@ nav:
       - methods/spectroscopy.md
       - methods/calibration.md
       - architecture.md
+      - runtime.md
       - performance.md
+      - development.md

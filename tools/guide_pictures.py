@@ -43,14 +43,16 @@ def report(path: str, height_px: int, browser: Browser) -> bytes:
         return page.screenshot()
 
 
-def console(view: str, browser: Browser, bscan: int | None = None, overlay: bool = True) -> bytes:
-    """Of the run that the guide has going on."""
+def console(view: str, browser: Browser, bscan: int | None = None, overlay: str | None = None) -> bytes:
+    """Of the run that the guide has going on. An empty `overlay` hides it."""
     with browser.new_page(viewport={"width": 1600, "height": 900}) as page:
         page.goto(liveoct.connect().status()["console"])
         page.wait_for_selector("#cover", state="hidden")
         page.get_by_role("button", name=view, exact=True).click()
         page.select_option("#depth", "0.75")
-        if not overlay:
+        if overlay:
+            page.select_option("#overlay-choice", overlay)
+        elif overlay == "":
             page.keyboard.press("o")
         page.wait_for_timeout(SETTLE_MS)
         if bscan:
@@ -61,8 +63,9 @@ def console(view: str, browser: Browser, bscan: int | None = None, overlay: bool
 PICTURES: dict[str, Callable[[Browser], bytes]] = {
     "attenuation-steps": partial(written, "steps.png"),
     "calibration-report": partial(report, "calibrated.report.html", 990),
-    "calm": partial(console, "Theatre", bscan=19, overlay=False),
+    "calm": partial(console, "Theatre", bscan=19, overlay=""),
     "changed-run": partial(console, "Engineer", bscan=21),
+    "contrast": partial(console, "Engineer", bscan=21, overlay="contrast"),
     "export": partial(written, "export.png"),
     "first-console": partial(console, "Theatre", bscan=21),
     "first-export": partial(written, "first.png"),

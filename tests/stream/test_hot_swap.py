@@ -12,6 +12,7 @@ import pytest
 
 import liveoct
 from liveoct import InputError, Pipeline, RunError, stage
+from liveoct.engine.link import Link
 from support import Witness, adds_up, counts, numbered, recorded_seqs, scripted, source_settings, system, write
 
 TAG = """
@@ -381,3 +382,24 @@ def test_replaced_stages_and_ended_runs_hold_on_to_no_frames():
     del running
     follow(liveoct.process(numbered(2)))
     assert len(freed) > 10 and all(event.wait(30) for event in freed)
+
+
+def test_only_the_hubs_thread_changes_what_a_worker_returns(monkeypatch):
+    """A change and a recording may both add to that at once, and neither addition may be lost."""
+    threads, also_return = set(), Link.also_return
+
+    def watched(link, keys):
+        threads.add(threading.current_thread().name)
+        also_return(link, keys)
+
+    @stage(gives="twice")
+    def twice(tag):
+        return 2 * tag
+
+    monkeypatch.setattr(Link, "also_return", watched)
+    witness = Witness(takes=("spectra", "twice"))
+    with live(Pipeline().with_stage(tag, settings={"value": 4}), witness) as running:
+        witness.next_frame(lambda frame: True)
+        reply = running.add(twice)
+        assert frame_of(witness, reply, "twice")["twice"] == 8 and "could not be tried" not in reply["text"]
+    assert threads == {"hub"}

@@ -58,7 +58,7 @@ def test_every_setting_and_key_is_explained():
         assert "<!-- settings" not in hook.with_settings(page)  # which raises for a row that names no setting
 
 
-@pytest.mark.parametrize("guide", ["change-a-run", "onnx-network", "open-your-files"])
+@pytest.mark.parametrize("guide", ["change-a-run", "lazy-results", "onnx-network", "open-your-files"])
 def test_a_guide_prints_what_it_shows(guide):
     """The slower guides are followed by tools/guide_pictures.py."""
     outputs = [step for step in follow(guide) if isinstance(step, Output)]
