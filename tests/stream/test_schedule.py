@@ -248,3 +248,43 @@ def test_the_volume_that_is_kept_for_a_display_is_bounded(monkeypatch):
     display = choosy(1, Wishes(("image",), keeps_volume=True), frames=30).schedule.links[-1].display
     display.subscribe(Wishes(("image",), keeps_volume=True, bscans=tuple(range(30))))
     assert [aside.header.seq for aside in display.take_due()] == list(range(20, 30))
+
+
+def play_lazily(make_ms):
+    """A live source of 500 frames a second, a stage with a lazy result, and a console that takes 25."""
+    schedule, live = Schedule(lossless=False), DESCRIPTION.changed(live=True)
+    pipeline = chain(("intensity", ["spectra"], {}), ("costly", ["intensity"], {})).with_sink(Choosy, "console")
+    configure(schedule, pipeline)
+    _, lazy, console = schedule.links
+    lazy.lazy = ["costly/costly"]
+    console.display.subscribe(Wishes(None))
+    made, shown, late, events = [], [], [], [(2 * seq * MS, seq, None) for seq in range(1000)]
+    while events:
+        now, seq, done = heapq.heappop(events)
+        if done:
+            link, returns = done
+            schedule.finish(link, 0, seq, [Outcome("processed", now)], dict.fromkeys(returns, ARRAY), now)
+        else:
+            schedule.acquire(Header(seq, now), {"source/spectra": ARRAY}, live, now)
+        for _, entry, arrays in schedule.dispatch(now):
+            link, seq, cost_ms = entry.route.link, entry.header.seq, 0.3
+            if link is console:
+                shown.append(("costly/costly" in arrays, (now - entry.header.monotonic_ns) / MS))
+                cost_ms = 40
+            elif link is lazy and "costly/costly" in entry.returns:
+                made.append(seq)
+                cost_ms = make_ms
+            heapq.heappush(events, (now + round(cost_ms * MS) + seq, seq, (link, entry.returns)))
+        late += console.display.take_due()
+    return made, shown, late
+
+
+def test_a_lazy_result_is_made_only_for_the_frames_that_the_console_shows():
+    made, shown, late = play_lazily(make_ms=5)
+    assert len(made) == len(shown) > 40 and not late
+    assert all(has_result and age_ms < 7 for has_result, age_ms in shown)
+
+
+def test_a_lazy_result_that_is_slow_comes_beside_a_current_picture():
+    _, shown, late = play_lazily(make_ms=100)
+    assert late and all(age_ms < 3 for _, age_ms in shown[-20:-1])  # the last waits, as no newer comes

@@ -50,6 +50,11 @@ class Route:
             returns = returns | (display.wanted()[0] & self._writes)
         return list(returns)
 
+    def map_keys(self) -> set[str | None]:
+        """Of a display's maps. Any frame may turn out to be the last of its volume, so all must have them."""
+        subscription = self.link.display and self.link.display.subscription
+        return {self.worker.steps[0].reads.get(name) for name in subscription.maps} if subscription else set()
+
     @cached_property
     def image_key(self) -> str | None:
         """Of the array that a display draws everything else on, if it takes one."""
@@ -83,6 +88,10 @@ class Entry:
     sent_ns: int = 0
     pinned: bool = False
     """A rejoining branch has taken it, so this one must too."""
+    is_lightened: bool = False
+    """A lazy result is left out, so its time says nothing of the worker's pace."""
+    passes_by: bool = False
+    """Of a display's: it will lack such a result, so it is not shown."""
 
 
 class Link:
@@ -154,6 +163,11 @@ class Link:
             if results and entry.route.image_key not in self.occasional:
                 self.display.show_late(frame, results)
                 entry.arrays = {key: array for key, array in entry.arrays.items() if key not in results}
+
+    def is_busy_before(self, entry: Entry) -> bool:
+        """Whether a display has an earlier frame in hand, or waits for one."""
+        shown_next = next(other for other in self.queue.values() if other is entry or not other.passes_by)
+        return any(self.in_hand.values()) or shown_next is not entry
 
     def latest_with_occasional_result(self) -> Entry | None:
         """A display that can't show late results must not skip this frame, or it might never see one."""

@@ -77,10 +77,19 @@ class Schedule:
 
     def finish(self, link: Link, copy: int, seq: int, outcomes: Sequence[Outcome], arrays: Arrays, now_ns: int) -> None:
         entry = link.in_hand[copy].pop(seq)
-        link.lag_ns, link.work_ns, link.latest = now_ns - entry.ready_ns, now_ns - entry.sent_ns, arrays or link.latest
-        link.lag_score = min(max(link.lag_score + (1 if link.lag_ns > self._lagging_ns else -1), 0), LAGGING_FRAMES)
-        link.lagging = link.lag_score == LAGGING_FRAMES or (link.lagging and link.lag_score > 0)
+        link.latest = arrays or link.latest
+        if not entry.is_lightened:
+            self._note_lag(link, entry, now_ns)
         self._count(entry, outcomes, arrays, now_ns)
+
+    def _note_lag(self, link: Link, entry: Entry, now_ns: int) -> None:
+        link.lag_ns, link.work_ns = now_ns - entry.ready_ns, now_ns - entry.sent_ns
+        if link.lag_ns > self._lagging_ns:
+            link.lag_score = min(link.lag_score + 1, LAGGING_FRAMES)
+        else:
+            link.lag_score = max(link.lag_score - 1, 0)
+        if link.lag_score in (0, LAGGING_FRAMES):
+            link.lagging = link.lag_score == LAGGING_FRAMES
 
     def admit(self, link: Link, copy: int) -> None:
         """This copy can take frames."""
@@ -109,34 +118,41 @@ class Schedule:
                         self._count(entry, [Outcome(link.closed_as)] * len(link.names), {}, now_ns)
                         progress = True
                     continue
-                if any_late and link.is_display:
-                    self._stop_waiting(link, now_ns)
+                if link.is_display:
+                    if any_late:
+                        self._stop_waiting(link, now_ns)
+                    for entry in [entry for entry in link.queue.values() if entry.passes_by and not entry.awaited]:
+                        self._skip(link, entry.header.seq, f"{link.worker.name} was busy", now_ns)
                 self._thin(link, now_ns)
                 for copy, entry in self._takeable(link):
                     if link.gaps:
                         entry.header = entry.header._replace(gaps=link.gaps_before(entry.header.seq))
-                    entry.returns = self._returns_for(entry, now_ns)
+                    self._choose_returns(entry)
                     arrays, entry.arrays, entry.sent_ns = entry.arrays, {}, now_ns
                     yield copy, entry, arrays
                     progress |= bool(entry.route.partners)
 
-    def _returns_for(self, entry: Entry, now_ns: int) -> list[str]:
-        """A lazy result is not made for a display that is too busy to take the frame, and that display skips it.
+    def _choose_returns(self, entry: Entry) -> None:
+        """A lazy result is not made for a display that is too busy to take the frame, which then passes it by.
 
         That needs a live source, since a replay may pause at any frame, which must then be shown.
         """
-        route, seq = entry.route, entry.header.seq
-        if not (route.link.lazy and entry.description.live):
-            return route.all_returns()
-        returns = set(route.link.returns)
+        route, link = entry.route, entry.route.link
+        if not (link.lazy and entry.description.live):
+            entry.returns = route.all_returns()
+            return
+        returns = set(link.returns)
         for display_route in route.displays:
             display, (wanted, _) = display_route.link, display_route.wanted()
-            is_busy = any(display.in_hand.values()) or next(iter(display.queue), seq) < seq
-            if is_busy and not display.worker.subscribes and (wanted - route.link.returns) & set(route.link.lazy):
-                self._skip(display, seq, f"{display.worker.name} was busy", now_ns)
-            else:
-                returns |= wanted
-        return list(returns)
+            avoidable = wanted.intersection(link.lazy) - link.returns - display_route.map_keys()
+            comes_late_anyway = display.worker.subscribes and (link.late or link.lagging)
+            waiting = display.queue.get(entry.header.seq)
+            if avoidable and not comes_late_anyway and (not waiting or display.is_busy_before(waiting)):
+                wanted, entry.is_lightened = wanted - avoidable, True
+                if waiting:
+                    waiting.passes_by = True
+            returns |= wanted
+        entry.returns = list(returns)
 
     def _mark_late(self, now_ns: int) -> bool:
         since_ns, any_late = now_ns - self._late_ns, False

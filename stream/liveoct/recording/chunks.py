@@ -31,7 +31,7 @@ RESERVE_BYTES = 256_000
 def _bytes_of(record: records.McapRecord) -> bytes:
     builder = RecordBuilder()
     record.write(builder)
-    return bytes(builder.end())  # type: ignore[no-untyped-call]
+    return bytes(builder.end())
 
 
 _CHANNELS = {
