@@ -67,12 +67,14 @@ nav:
           - guides/change-a-run.md
           - guides/navigation.md
       - Analyse:
+          - guides/notebooks.md
           - guides/train-a-classifier.md
           - guides/onnx-network.md
           - guides/stain.md
           - guides/many-recordings.md
       - Extend:
           - guides/write-a-stage.md
+          - guides/write-a-sink.md
           - guides/results-by-group.md
           - guides/lazy-results.md
           - guides/gpu.md

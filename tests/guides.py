@@ -14,6 +14,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import nbclient
+import nbformat
+
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _PARTS = re.compile(
     r"```sh\n(?P<commands>[^`]*)```\n\n```text\n(?P<shown>[^`]*)```"
@@ -82,6 +85,12 @@ def follow(guide: str) -> Iterator[Output | Picture]:
     finally:
         while running:
             _interrupt(running.pop())
+
+
+def executed(notebook: Path) -> list[nbformat.NotebookNode]:
+    """The outputs of all its cells, from a kernel in the current folder."""
+    ran = nbclient.execute(nbformat.read(notebook, 4), timeout=280)
+    return [output for cell in ran.cells for output in cell.get("outputs", ())]
 
 
 def _interrupt(process: subprocess.Popen) -> None:

@@ -1,6 +1,7 @@
 """Follow the manual's guides: take their pictures again, and check what they say that each command prints."""
 
 import argparse
+import base64
 import io
 import math
 import os
@@ -19,7 +20,7 @@ from playwright.sync_api import Browser, sync_playwright
 import liveoct
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from guides import DOCS, Picture, follow, page_of, worked_pages
+from guides import DOCS, Picture, executed, follow, page_of, worked_pages
 
 IMAGES = DOCS / "images" / "guides"
 MAX_PIXELS = 1280 * 720
@@ -35,6 +36,11 @@ def left_part(path: str, share: float, browser: Browser) -> bytes:
     image, content = Image.open(path), io.BytesIO()
     image.crop((0, 0, round(share * image.width), image.height)).save(content, "PNG")
     return content.getvalue()
+
+
+def first_drawn(notebook: str, browser: Browser) -> bytes:
+    outputs = executed(DOCS.parent / "examples" / notebook)
+    return base64.b64decode(outputs[0].data["image/png"])
 
 
 def report(path: str, height_px: int, browser: Browser) -> bytes:
@@ -73,11 +79,13 @@ PICTURES: dict[str, Callable[[Browser], bytes]] = {
     "mat-calibrated": partial(written, "map.png"),
     "mat-plain": partial(written, "look.png"),
     "navigation": partial(written, "received.png"),
+    "notebook": partial(first_drawn, "explore.ipynb"),
     "onnx": partial(written, "classes.png"),
     "replay": partial(console, "Replay"),
     "second-computer": partial(console, "Engineer", bscan=21),
     "stain": partial(left_part, "stained.png", 0.575),
     "summary": partial(written, "summary.png"),
+    "surface-log": partial(written, "surface.png"),
     "trained": partial(written, "new.png"),
     "training-report": partial(report, "breast.model.report.html", 800),
 }

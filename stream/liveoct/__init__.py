@@ -1,6 +1,7 @@
 """liveoct: a streaming plugin framework for optical coherence tomography.
 
-Plugins and drivers use only the names exported here. Readers of files also have `liveoct.stored`.
+Plugins and drivers use only the names exported here. Readers of files also have `liveoct.stored`, and commands
+`liveoct.options`.
 """
 
 from liveoct.archive.api import process_all
@@ -22,6 +23,7 @@ from liveoct.recording.shown import Layer, shown_event
 from liveoct.recording.writer import RecordingWriter
 from liveoct.sdk.deferred import Deferred
 from liveoct.sdk.drawing import DescribedFrame
+from liveoct.sdk.extras import require_extra
 from liveoct.sdk.hooks import (
     Closes,
     GivesEvents,
@@ -51,8 +53,9 @@ from liveoct.sdk.sources import (
 )
 from liveoct.sdk.subscription import Wishes
 from liveoct.sdk.threads import thread_budget
-from liveoct.session.api import info, process, run, stream
+from liveoct.session.api import process, run, stream
 from liveoct.session.client import Remote, connect
+from liveoct.session.info import info
 from liveoct.session.results import Results
 from liveoct.session.run import Run
 from liveoct.session.stacking import Stacker
@@ -144,6 +147,7 @@ __all__ = [
     "read_toml",
     "reader",
     "remedy_for",
+    "require_extra",
     "run",
     "shown_event",
     "sink",

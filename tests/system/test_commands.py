@@ -2,6 +2,8 @@
 
 import inspect
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from liveoct import InputError, Pipeline, Remote, Run, RunError
 from liveoct.cli.main import app
 from liveoct.session.own_sinks import writer_for
 from liveoct.session.replies import RunStatus
-from support import Witness, numbered, write
+from support import Witness, numbered, recorded_seqs, write
 
 FRAMES = 50
 
@@ -91,6 +93,43 @@ def test_a_sink_is_added_and_removed_with_its_file_whole():
         witness.next_frame(lambda frame: frame.header.config_version == 2)
     assert list(seqs) == [frame.header.seq for frame in witness.frames if frame.header.config_version == 1]
     assert np.array_equal(spectra[:, 0, 0], seqs % FRAMES)
+
+
+def test_an_added_recorder_outlasts_a_new_pipeline_and_misses_no_frame():
+    witness = Witness()
+    with live(numbered(FRAMES), witness) as running:
+        ctl("add", "mcap", "path=copy.mcap")
+        witness.next_frame(lambda frame: frame.header.config_version == 1)
+        running.load_pipeline(Pipeline().with_sink(witness.sink))
+        witness.next_frame(lambda frame: frame.header.config_version == 2)
+        ctl("remove", "mcap")
+        seqs, facts = recorded_seqs("copy.mcap"), liveoct.info("copy.mcap")
+        witness.next_frame(lambda frame: frame.header.config_version == 3)
+    assert seqs == [frame.header.seq for frame in witness.frames if frame.header.config_version in (1, 2)]
+    assert facts["complete"] and not facts["gaps"] and not running.report()["lost"]
+
+
+def test_a_removed_sink_gets_the_frames_that_still_wait_for_it():
+    written, may_write = [], threading.Event()
+
+    @liveoct.sink(takes="raw")
+    class Slow:
+        def write(self, frame):
+            may_write.wait()
+            written.append(frame.header.seq)
+
+    witness = Witness()
+    with live(numbered(FRAMES), witness) as running, ThreadPoolExecutor() as pool:
+        running.add(Slow)
+        for _ in range(5):
+            witness.next_frame(lambda frame: frame.header.config_version == 1)
+        removal = pool.submit(running.remove, "slow")
+        witness.next_frame(lambda frame: frame.header.config_version == 2)
+        was_early = removal.done()
+        may_write.set()
+        removal.result()
+        assert written == [frame.header.seq for frame in witness.frames if frame.header.config_version == 1]
+    assert not was_early
 
 
 def test_an_added_sink_has_the_guards_of_any_output():

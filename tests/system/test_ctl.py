@@ -12,6 +12,8 @@ import zmq
 import liveoct
 from liveoct import InputError, Pipeline
 from liveoct.ipc import wire
+from liveoct.ipc.messages import pack
+from liveoct.session.protocol import Request
 from liveoct.session.registry import registered_runs, registry_folder
 from support import Witness, cli, numbered, recorded_seqs, start, write
 
@@ -89,17 +91,17 @@ def test_requests_without_the_secret_or_malformed_or_oversized_are_dropped_and_c
     monkeypatch.setattr(zmq, "has", lambda _: has_ipc)
     witness = Witness()
     with liveoct.run(numbered(2), Pipeline().with_sink(witness.sink), loop=True, headless=True) as running:
-        (card,) = registered_runs()
-        assert card.endpoint.startswith(("ipc://", "tcp://127.0.0.1:"))
+        (registration,) = registered_runs()
+        assert registration.endpoint.startswith(("ipc://", "tcp://127.0.0.1:"))
         if sys.platform != "win32":
-            assert stat.S_IMODE(os.stat(registry_folder() / card.id).st_mode) == 0o700  # noqa: PTH116
-        request = {"command": "lock", "arguments": {}, "folder": "."}
-        bad = [wire.encode(request), wire.encode(request | {"token": "guess"}), [b"\xc1"], [bytes(5_000_000)]]
+            assert stat.S_IMODE(os.stat(registry_folder() / registration.id).st_mode) == 0o700  # noqa: PTH116
+        guess = pack(Request(token="guess", command="lock", arguments={}, folder="."))
+        bad = [wire.encode(guess | {"token": None}), wire.encode(guess), [b"\xc1"], [bytes(5_000_000)]]
         with zmq.Context() as context:
             for count, parts in enumerate(bad, 1):
                 with context.socket(zmq.DEALER) as socket:
                     socket.linger, socket.reconnect_ivl = 0, -1
-                    socket.connect(card.endpoint)
+                    socket.connect(registration.endpoint)
                     socket.send_multipart(parts)
                     witness.until(lambda count=count: running.report()["dropped_messages"] == count)
         assert not liveoct.connect().status()["locked"]

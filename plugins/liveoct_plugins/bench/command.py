@@ -3,11 +3,12 @@
 import json
 import platform
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 import liveoct
+from liveoct.options import ComputeOption
 from liveoct_plugins.bench.common import INSTRUMENT
 
 _PACED = (
@@ -38,7 +39,7 @@ def bench(
     lines: Annotated[int, typer.Option(min=1, metavar="N", help="Lines in a frame.")] = 512,
     rounds: Annotated[int, typer.Option(min=1, metavar="N")] = 5,
     seconds: Annotated[float, typer.Option(min=0.01, metavar="S", help="Of one measurement.")] = 0.4,
-    compute: Annotated[Literal["cpu", "cuda"], typer.Option(help="The processor for the stages.")] = "cpu",
+    compute: ComputeOption = "cpu",
     folder: Annotated[Path, typer.Option(metavar="PATH", help="On the disk to measure the recorder on.")] = Path(),
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures as JSON.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite an existing report.")] = False,

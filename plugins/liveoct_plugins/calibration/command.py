@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from liveoct import InputError, System, load_system, tracks_files
+from liveoct.options import ForceOption
 
 _LISTS = ("--reference", "--sample", "--dark", "--focus", "--phantom", "--depths-mm", "--sides")
 Files = list[Path] | None
@@ -56,7 +57,7 @@ def calibrate(
         list[str] | None, typer.Option(metavar="FILE=PER_MM...", help="Of known attenuation, at several distances.")
     ] = None,
     live: Annotated[str | None, typer.Option(metavar="DRIVER", help="Measure with it now, with prompts.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Overwrite existing outputs.")] = False,
+    force: ForceOption = False,
 ) -> None:
     """Make a system file from mirrors and phantoms: k table, dispersion, pitch, roll-off, focus, scattering, noise."""
     from liveoct_plugins.calibration import api, output  # they import Numba, which --help can do without

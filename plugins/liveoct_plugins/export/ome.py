@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from liveoct import sink
-from liveoct_plugins.export.extras import require_extra
+from liveoct import require_extra, sink
 from liveoct_plugins.export.volumes import Volumes
 
 NAMESPACE = "liveoct"

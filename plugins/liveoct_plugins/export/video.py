@@ -10,8 +10,7 @@ from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 from pydantic import Field
 
-from liveoct import Description, Frame, InputError, sink
-from liveoct_plugins.export.extras import require_extra
+from liveoct import Description, Frame, InputError, require_extra, sink
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.streaming import Streaming
 from liveoct_plugins.imaging.line_states import is_unchecked

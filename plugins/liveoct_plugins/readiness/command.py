@@ -6,17 +6,16 @@ from typing import Annotated
 import typer
 
 from liveoct import Pipeline, parse_assignments
+from liveoct.options import ModelOption, PipelineOption, SetOption, SystemOption
 from liveoct_plugins.readiness import checks
 
 
 def check(
     source: Annotated[str, typer.Argument(help="A driver's name, as for run.")],
-    pipeline: Annotated[str, typer.Option(metavar="PRESET|FILE", help="The one that the case will use.")] = "structure",
-    system: Annotated[Path | None, typer.Option(metavar="FILE", help="The instrument's system file.")] = None,
-    model: Annotated[Path | None, typer.Option(metavar="FILE", help="For the stages that take a model.")] = None,
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="STAGE.KEY=VALUE", help="As for run.")
-    ] = None,
+    pipeline: PipelineOption = "structure",
+    system: SystemOption = None,
+    model: ModelOption = None,
+    assignments: SetOption = None,
     folder: Annotated[Path, typer.Option(metavar="PATH", help="Where the case will be recorded.")] = Path(),
     minutes: Annotated[float, typer.Option(min=0, metavar="N", help="That the disk must have room for.")] = 60,
     max_age_days: Annotated[float, typer.Option(min=0, metavar="N", help="Of the calibration.")] = 30,

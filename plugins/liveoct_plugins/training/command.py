@@ -10,12 +10,11 @@ from rich.console import Console
 from rich.progress import Progress, TaskID
 
 from liveoct import parse_assignments
+from liveoct.options import ForceOption, SystemOption
 
 Labels = Annotated[Path, typer.Argument(metavar="LABELS.csv", help="file, subject, label, and perhaps ranges.")]
-SystemOption = Annotated[Path | None, typer.Option(metavar="FILE", help="The instrument's system file.")]
 PipelineOption = Annotated[str | None, typer.Option(metavar="PRESET|FILE", help="Default: the method's preset.")]
 SetOption = Annotated[list[str] | None, typer.Option("--set", metavar="STAGE.KEY=VALUE", help="Also system.KEY.")]
-ForceOption = Annotated[bool, typer.Option("--force", help="Overwrite existing outputs.")]
 
 
 def train(

@@ -10,7 +10,7 @@ import dask
 import distributed
 
 from liveoct.archive.job import Job
-from liveoct.archive.summary import Row
+from liveoct.archive.table import Row
 from liveoct.model.errors import InputError, RunError, one_line
 from liveoct.sdk.threads import thread_budget
 
@@ -66,22 +66,24 @@ def spread(jobs: Sequence[Job], client: Any) -> Iterator[tuple[Job, Row]]:
     """As they finish. A job whose worker dies is given to another, a few times."""
     suspects = []
     for job, row in _finishing(jobs, client):
-        if row["status"] == "killed":
+        if row is None:
             suspects.append(job)
         else:
             yield job, row
     # A file that kills workers may have taken innocent ones along, so each has a last try alone.
-    for job, row in (pair for suspect in suspects for pair in _finishing([suspect], client)):
-        yield job, row | ({"status": "failed"} if row["status"] == "killed" else {})
+    for suspect in suspects:
+        for job, row in _finishing([suspect], client):
+            yield job, row or Row(status="failed", error="each worker that tried it died; it may need more memory")
 
 
-def _finishing(jobs: Sequence[Job], client: Any) -> Iterator[tuple[Job, Row]]:
+def _finishing(jobs: Sequence[Job], client: Any) -> Iterator[tuple[Job, Row | None]]:
+    """With None for a job whose workers all died."""
     futures = {client.submit(job, pure=False): job for job in jobs}
     for future in distributed.as_completed(futures, loop=client.loop):  # type: ignore[no-untyped-call]
         try:
             row = future.result()
         except distributed.KilledWorker:
-            row = {"status": "killed", "error": "each worker that tried it died; it may need more memory"}
+            row = None
         except Exception as error:
             raise RunError(
                 f"Dask failed ({one_line(error):.300}); its workers need this liveoct, and these files"

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from liveoct.cli.options import ForceOption, KeysOption
 from liveoct.ipc.host import DEFAULT_PORT
 from liveoct.ipc.keys import make_keys
+from liveoct.options import ForceOption, KeysOption
 
 
 def worker(

@@ -11,7 +11,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 from liveoct.cli import terminal
-from liveoct.cli.options import (
+from liveoct.cli.arguments import pipeline_from, report_saver
+from liveoct.cli.printing import summary_of, tell_uncorrected
+from liveoct.model.errors import InputError
+from liveoct.options import (
     ComputeOption,
     ForceOption,
     FramesOption,
@@ -25,17 +28,11 @@ from liveoct.cli.options import (
     SecondsOption,
     SetOption,
     SystemOption,
-    pipeline_from,
-    report_saver,
 )
-from liveoct.cli.printing import summary_of, tell_uncorrected
-from liveoct.model.errors import InputError
-from liveoct.sdk.packages import name_for
+from liveoct.sdk.packages import object_for
 from liveoct.sdk.settings import parse_assignments
 from liveoct.session import api
 from liveoct.session.run import Run
-
-_DEMO = {"source.scene": "surgery", "source.repeats": 2}
 
 
 def demo(
@@ -48,7 +45,7 @@ def demo(
 ) -> None:
     """Find a simulated brain tumour among blood and steel, live in the browser."""
     save = report_saver(context, report, force)
-    running = api.run(name_for("simulator"), "brain", settings=_DEMO, seconds=seconds, headless=headless, port=port)
+    running = api.run(**object_for("demo"), seconds=seconds, headless=headless, port=port)
     if running.address:
         threading.Thread(target=webbrowser.open, args=(running.address,), daemon=True).start()
     _attend(running, save, stay=not seconds)

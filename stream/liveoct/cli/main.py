@@ -5,13 +5,14 @@ import gc
 import logging
 import signal
 import sys
+from importlib.metadata import EntryPoint
 
 import typer
 
 from liveoct.cli import ctl, hosts, info, live, plugins, process, terminal
 from liveoct.model.errors import InputError, LiveOCTError, one_line
+from liveoct.options import HasCommandClass
 from liveoct.sdk import packages
-from liveoct.sdk.packages import is_trusted
 
 log = logging.getLogger("liveoct")
 app = typer.Typer(
@@ -33,22 +34,29 @@ app.add_typer(plugins.app, name="plugins")
 _OBJECTS_PER_COLLECTION = 10_000
 
 
-def _told(error: BaseException) -> str:
+def _message_for(error: BaseException) -> str:
     """One line, but for the traceback of a plugin."""
     return str(error) if isinstance(error, LiveOCTError) and "\nTraceback" in str(error) else one_line(error)
 
 
 def _add_other_commands(wanted: str) -> None:
     """Only the one that is asked for is imported, so a run starts quickly, and a broken package stops no other."""
+    is_listing = wanted in ("", "--help")
     for name, point in packages.installed("commands").items():
-        if name == wanted or (wanted in ("", "--help") and is_trusted(point.module)):
-            try:
-                command = point.load()
-                app.command(name, cls=getattr(command, "command_class", None))(command)
-            except Exception as error:
-                raise InputError(f"the command {name} can't be loaded: {one_line(error)}; reinstall it") from None
-        elif not is_trusted(point.module):
+        is_trusted = packages.is_trusted(point.module)
+        if name == wanted or (is_listing and is_trusted):
+            _load_command(name, point)
+        elif not is_trusted:
             app.command(name, help=f"From the package {point.dist and point.dist.name}.")(lambda: None)
+
+
+def _load_command(name: str, point: EntryPoint) -> None:
+    try:
+        command = point.load()
+        command_class = command.command_class if isinstance(command, HasCommandClass) else None
+        app.command(name, cls=command_class)(command)
+    except Exception as error:
+        raise InputError(f"the command {name} can't be loaded: {one_line(error)}; reinstall it") from None
 
 
 @terminal.attached()
@@ -61,8 +69,8 @@ def main() -> None:
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
-        _add_other_commands("".join(sys.argv[1:2]))
+        _add_other_commands(sys.argv[1] if len(sys.argv) > 1 else "")
         app(prog_name="liveoct")
     except (LiveOCTError, OSError) as error:
-        log.error("%s", _told(error))
+        log.error("%s", _message_for(error))
         sys.exit(1)

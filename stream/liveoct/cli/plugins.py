@@ -8,9 +8,10 @@ import typer
 
 from liveoct import testing
 from liveoct.cli import scaffold
-from liveoct.cli.options import JsonOption, TableArgument, table_of
+from liveoct.cli.arguments import TableArgument, table_of
 from liveoct.discovery import catalogue
 from liveoct.model.errors import InputError
+from liveoct.options import JsonOption
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -40,7 +41,11 @@ def list_(as_json: JsonOption = False) -> None:
 @app.command()
 def describe(name: Name) -> None:
     """What a plugin needs and gives, and its settings."""
-    print("\n\n".join("\n".join(catalogue.described(name, catalogue.facts_of(p))) for p in catalogue.named(name)))
+    paragraphs = []
+    for plugin in catalogue.named(name):
+        lines = catalogue.described(name, catalogue.facts_of(plugin))
+        paragraphs.append("\n".join(lines))
+    print("\n\n".join(paragraphs))
 
 
 @app.command()
@@ -60,7 +65,8 @@ def test(
     system: Annotated[Path | None, typer.Option(metavar="FILE", help="For a driver or a reader.")] = None,
 ) -> None:
     """Check a stage, a driver or a reader against the contract, and give its cost per frame."""
-    kinds, keys = {plugin.kind for plugin in catalogue.named(name)}, table_of(table)
+    kinds = {plugin.kind for plugin in catalogue.named(name)}
+    keys = table_of(table)
     try:
         if "stage" in kinds:
             passed = testing.check_stage(name, replaces, pipeline=pipeline, **keys)
@@ -71,6 +77,7 @@ def test(
     except AssertionError as error:
         print(f"FAILED: {error}")
         raise typer.Exit(1) from None
-    print("".join(f"ok  {check}\n" for check in passed.checks), end="")
+    for check in passed.checks:
+        print(f"ok  {check}")
     rate = f"{1000 * passed.lines / max(passed.cost_ms, 1e-4):,.0f} lines/s"
     print(f"{passed.cost_ms:.3g} ms for a frame of {passed.lines} lines by {passed.samples} samples, or {rate}")

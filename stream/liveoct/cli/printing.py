@@ -24,6 +24,9 @@ def summary_of(report: Report) -> str:
 
 
 def tell_uncorrected(*reports: Report) -> None:
-    if causes := dict.fromkeys(cause for report in reports for cause in report.get("uncorrected", ())):
+    causes: list[str] = []
+    for report in reports:
+        causes += [cause for cause in report.get("uncorrected", ()) if cause not in causes]
+    if causes:
         text = f"Values are {UNCORRECTED}{', '.join(causes)}. See liveoct calibrate --phantom."
         print(printable(text), flush=True)

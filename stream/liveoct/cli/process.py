@@ -5,15 +5,19 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from liveoct.archive.api import process_all
-from liveoct.archive.summary import Row
-from liveoct.cli.options import (
+from liveoct.archive.naming import table_for
+from liveoct.archive.recipe import ProcessOptions
+from liveoct.archive.table import Row
+from liveoct.cli.arguments import pipeline_from, report_saver
+from liveoct.cli.printing import printable, summary_of, tell_uncorrected
+from liveoct.options import (
     ComputeOption,
     ForceOption,
     FramesOption,
@@ -24,12 +28,7 @@ from liveoct.cli.options import (
     ReportOption,
     SetOption,
     SystemOption,
-    pipeline_from,
-    report_saver,
 )
-from liveoct.cli.printing import printable, summary_of, tell_uncorrected
-from liveoct.files.outputs import split_name
-from liveoct.pipeline.pipeline import Pipeline
 from liveoct.sdk.settings import parse_assignments
 from liveoct.session import api
 from liveoct.sources.selection import parse_ranges
@@ -67,57 +66,61 @@ def process(
 ) -> None:
     """Put every frame through a pipeline, as fast as possible. Of many sources, it resumes where it stopped."""
     save = report_saver(context, report, force)
-    options: dict[str, Any] = {
-        "system": system,
-        "settings": parse_assignments(assignments or ()),
-        "frames": frames,
-        "ranges": parse_ranges(ranges or ()),
-        "bookmarks": around if bookmarks or around else None,
-        "compute": compute,
-        "plugins": plugin or (),
-        "keys": keys,
-        "force": force,
-    }
+    settings = parse_assignments(assignments or ())
+    options = ProcessOptions(
+        frames=frames,
+        ranges=parse_ranges(ranges or ()),
+        bookmarks=around if bookmarks or around else None,
+        compute=compute,
+        plugins=plugin or (),
+        keys=keys,
+    )
     if len(sources) == 1 and not scheduler:
-        _process_one(sources[0], pipeline_from(pipeline, model), out, options, save)
-    else:
-        options |= {"model": model, "workers": workers, "scheduler": scheduler}
-        _process_many(sources, pipeline, out, options, save)
-
-
-def _process_one(
-    source: str, pipeline: Pipeline | str, out: Path, options: dict[str, Any], save: Callable[[Any], None]
-) -> None:
+        chain = pipeline_from(pipeline, model)
+        with _progress_bar() as show:
+            results = api.process(
+                sources[0], chain, out=out, system=system, settings=settings, force=force, progress=show, **options
+            )
+        save(results.report)
+        print(f"{out}: {summary_of(results.report)}")
+        tell_uncorrected(results.report)
+        return
     with _progress_bar() as show:
-        report = api.process(source, pipeline, out=out, progress=show, **options).report
-        save(report)
-        print(f"{out}: {summary_of(report)}")
-        tell_uncorrected(report)
+        rows = process_all(
+            sources,
+            pipeline,
+            out=out,
+            system=system,
+            model=model,
+            settings=settings,
+            workers=workers,
+            scheduler=scheduler,
+            force=force,
+            progress=_row_printer(out, len(sources), show),
+            **options,
+        )
+    reports = {row["source"]: row["report"] for row in rows if "report" in row}
+    save(reports)
+    tell_uncorrected(*reports.values())
+    print(f"{len(reports)} of {len(rows)} done; the table is {table_for(out)}")
+    if len(reports) < len(rows):
+        raise typer.Exit(1)
 
 
-def _process_many(
-    sources: list[str], pipeline: str, out: Path, options: dict[str, Any], save: Callable[[Any], None]
-) -> None:
+def _row_printer(out: Path, total: int, show: Callable[[int, int], None]) -> Callable[[Row], None]:
     numbers = itertools.count(1)
 
-    def tell(row: Row) -> None:
+    def print_row(row: Row) -> None:
         done = next(numbers)
-        show(done, len(sources))
-        count = f"[{done}/{len(sources)}]"
+        show(done, total)
+        count = f"[{done}/{total}]"
         if "report" in row:
             what = summary_of(row["report"]) if row["status"] == "done" else row["status"]
             print(f"{count} {out.with_name(row['output'])}: {what}", flush=True)
         else:
             log.error("%s", printable(f"{count} {row['source']}: {row['error']}"))
 
-    with _progress_bar() as show:
-        rows = process_all(sources, pipeline, out=out, progress=tell, **options)
-    reports = {row["source"]: row["report"] for row in rows if "report" in row}
-    save(reports)
-    tell_uncorrected(*reports.values())
-    print(f"{len(reports)} of {len(rows)} done; the table is {out.with_name(split_name(out)[0])}.summary.csv")
-    if len(reports) < len(rows):
-        raise typer.Exit(1)
+    return print_row
 
 
 @contextmanager

@@ -1,30 +1,54 @@
 """What is installed, and what each plugin takes and gives."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NotRequired, TypedDict, final, get_args
 
 from liveoct.discovery import finding, loading
 from liveoct.model.errors import InputError, one_line, suggest
 from liveoct.sdk import packages
-from liveoct.sdk.plugin import Kind, Plugin
+from liveoct.sdk.plugin import Kind, Memory, Plugin
 from liveoct.sdk.threads import thread_budget
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _BOUNDS = {"exclusiveMinimum": "above", "minimum": "from", "exclusiveMaximum": "below", "maximum": "to"}
 
 
-def catalogue() -> list[dict[str, Any]]:
-    """One that can't be loaded has the reason under `broken`."""
+class PluginFacts(TypedDict):
+    kind: Kind
+    summary: str
+    settings: Mapping[str, Any]
+    """A JSON schema."""
+    needs: NotRequired[list[str]]
+    gives: NotRequired[list[str]]
+    memory: NotRequired[Memory]
+    """These three are a stage's."""
 
-    def entry(kind: Kind, name: str) -> dict[str, Any]:
-        point = loading.entry_point(name, kind)
-        known = {"name": name, "kind": kind, "package": point.dist and point.dist.name}
+
+@final
+class Entry(PluginFacts):
+    name: str
+    package: str | None
+
+
+@final
+class BrokenEntry(TypedDict):
+    name: str
+    kind: Kind
+    package: str | None
+    broken: str
+    """Why it can't be loaded."""
+
+
+def catalogue() -> list[Entry | BrokenEntry]:
+    def entry(kind: Kind, name: str) -> Entry | BrokenEntry:
+        distribution = loading.entry_point(name, kind).dist
+        package = distribution.name if distribution else None
         try:
-            return known | facts_of(finding.find(name, kind))
+            return {"name": name, "package": package, **facts_of(finding.find(name, kind))}
         except InputError as error:
-            return known | {"broken": one_line(error)}
+            return BrokenEntry(name=name, kind=kind, package=package, broken=one_line(error))
 
     with ThreadPoolExecutor(thread_budget()) as pool:
         entries = [pool.submit(entry, kind, name) for kind in KINDS for name in packages.installed(f"{kind}s")]
@@ -50,24 +74,25 @@ def named(reference: str) -> list[Plugin]:
     raise errors[0]
 
 
-def facts_of(plugin: Plugin) -> dict[str, Any]:
-    facts: dict[str, Any] = {"kind": plugin.kind, "summary": plugin.summary, "settings": plugin.schema}
+def facts_of(plugin: Plugin) -> PluginFacts:
+    facts = PluginFacts(kind=plugin.kind, summary=plugin.summary, settings=plugin.schema)
     if plugin.kind == "stage":
-        needs = [p.name + " (optional)" * p.optional for p in plugin.parameters if p.role == "array"]
-        facts |= {"needs": needs, "gives": list(plugin.gives), "memory": plugin.memory}
+        arrays = [parameter for parameter in plugin.parameters if parameter.role == "array"]
+        facts["needs"] = [f"{array.name} (optional)" if array.optional else array.name for array in arrays]
+        facts["gives"] = list(plugin.gives)
+        facts["memory"] = plugin.memory
     return facts
 
 
-def described(name: str, facts: dict[str, Any]) -> Iterator[str]:
+def described(name: str, facts: PluginFacts) -> Iterator[str]:
     yield f"{name} ({facts['kind']})"
     yield from (f"  {line}".rstrip() for line in facts["summary"].splitlines())
-    for key in ("needs", "gives"):
-        if key in facts:
-            yield f"  {key.capitalize()}: {', '.join(facts[key]) or 'nothing'}"
-    if "memory" in facts:
+    if facts["kind"] == "stage":
+        yield f"  Needs: {', '.join(facts['needs']) or 'nothing'}"
+        yield f"  Gives: {', '.join(facts['gives']) or 'nothing'}"
         yield f"  Memory: {facts['memory']}"
     schema = facts["settings"]
-    yield "  Settings:" + " none" * (not schema["properties"])
+    yield "  Settings:" if schema["properties"] else "  Settings: none"
     for key, setting in schema["properties"].items():
         default = "required" if key in schema.get("required", ()) else f"= {setting.get('default')}"
         allowed = " or ".join(_allowed(option) for option in setting.get("anyOf", [setting]))

@@ -1,5 +1,6 @@
 """Messages as bytes: a msgpack head, then one part per array. Links and recordings share this."""
 
+import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
@@ -73,6 +74,11 @@ def decode(parts: Sequence[Any]) -> tuple[Message, Arrays]:
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, msgpack.UnpackException) as error:
         raise MessageError(str(error)) from None
     return message, arrays
+
+
+def digest(message: Message, arrays: Mapping[str, Any] | None = None) -> str:
+    """SHA-256 of its parts."""
+    return hashlib.sha256(b"".join(map(bytes, encode(message, arrays)))).hexdigest()
 
 
 def _within_limits(parts: list[Any]) -> list[Any]:

@@ -28,6 +28,10 @@ class Axis(BaseModel, frozen=True):
         """The centre of each element, in `unit`."""
         return self.origin + self.step * np.arange(self.size)
 
+    def edges(self) -> tuple[float, float]:
+        """Where the first element begins, and the last ends."""
+        return self.origin - self.step / 2, self.origin + (self.size - 0.5) * self.step
+
 
 class ArraySpec(BaseModel):
     """What one named array holds.

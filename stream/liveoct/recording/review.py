@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeIn
 
 from liveoct.files.drafts import Draft
 from liveoct.model.errors import InputError
+from liveoct.recording.timeline import Timeline, TimelineEvent
 
 MAX_MARKS = 2000
 MAX_FILE_BYTES = 20_000_000
@@ -75,7 +76,7 @@ class _File(BaseModel):
 class Review:
     """A bookmark of the recording is a mark too. Once it is edited, the file's version of it holds."""
 
-    def __init__(self, timeline: Mapping[str, Any]) -> None:
+    def __init__(self, timeline: Timeline) -> None:
         self._timeline, self.source = timeline, Path(timeline["path"])
         self._path = review_path_of(self.source)
         self._file = self._read()
@@ -151,10 +152,15 @@ def review_path_of(source: Path) -> Path:
     return source.with_name(f"{source.name}.review.json")
 
 
-def _recorded(event: Mapping[str, Any]) -> Mark:
+def _recorded(event: TimelineEvent) -> Mark:
     texts = {key: str(event.get(key, ""))[:2000] for key in ("text", "site")}
-    known = {"id": f"{_RECORDED}{event['utc_ns']}", **dict.fromkeys(_RANGE[:2], max(event["seq"], 0)), **texts}
+    known: dict[str, Any] = {
+        "id": f"{_RECORDED}{event['utc_ns']}",
+        **dict.fromkeys(_RANGE[:2], max(event["seq"], 0)),
+        **texts,
+    }
     try:
-        return Mark(**known, **dict(zip(_RANGE[2:], event.get("lines", ()), strict=False)))
+        lines = dict(zip(_RANGE[2:], event.get("lines", ()), strict=False))
+        return Mark.model_validate(known | lines)
     except (ValidationError, TypeError):  # a recording is data, and its lines may be anything
         return Mark(**known)

@@ -1,13 +1,15 @@
-"""What installed packages declare in their entry points. Reading these imports nothing."""
+"""What installed packages declare in their entry points. Listing these imports nothing."""
 
 from functools import cache
 from importlib import metadata
-from typing import Literal
+from typing import Any, Literal
 
 from liveoct.model.errors import InputError
 
 Role = Literal["recorder", "console", "navigation", "simulator", "headerless"]
-"""What a run needs a plugin for without naming one: `--record`, the picture, `--igtl`, the demo, and bare samples."""
+"""What a run needs a plugin for without naming one: `--record`, the picture, `--igtl`, checks, and bare samples."""
+ObjectRole = Literal["drawing", "demo"]
+"""Likewise for what is no plugin: the function that draws a frame in a notebook, and the arguments of the demo."""
 
 
 @cache
@@ -27,9 +29,18 @@ def is_trusted(module: str) -> bool:
 
 def name_for(role: Role) -> str:
     """The name of the plugin that `liveoct.roles` gives this job."""
+    return _filling(role).value
+
+
+def object_for(role: ObjectRole) -> Any:
+    """What `liveoct.roles` names for this job, as `module:name`."""
+    return _filling(role).load()
+
+
+def _filling(role: str) -> metadata.EntryPoint:
     if role not in installed("roles"):
         raise InputError(f"no plugin is installed as the {role}; install liveoct again")
-    return installed("roles")[role].value
+    return installed("roles")[role]
 
 
 def _is_from_another_package(point: metadata.EntryPoint) -> bool:

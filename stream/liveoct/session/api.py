@@ -1,15 +1,11 @@
-"""The jobs of the command line, as functions."""
+"""The three ways to run a pipeline: live, into a file or memory, and into a loop."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
-import numpy as np
-
 from liveoct.engine.acquisition import Pace
 from liveoct.files.file_use import tracks_files
 from liveoct.model.description import Description
-from liveoct.model.errors import InputError
-from liveoct.model.frame import Frame, Gap
 from liveoct.pipeline.pipeline import Pipeline
 from liveoct.sdk.plugin import Compute
 from liveoct.session.launch import (
@@ -26,11 +22,9 @@ from liveoct.session.own_sinks import OUTPUT, STREAM
 from liveoct.session.results import Collect, Results
 from liveoct.session.run import Run
 from liveoct.session.streaming import Handover, Stream
-from liveoct.sources.opening import open_source
 from liveoct.sources.selection import Span
 
 _PROGRESS_PERIOD_S = 0.1
-_MAX_LISTED_VALUES = 8
 
 
 @tracks_files
@@ -109,63 +103,20 @@ def stream(
     source: Any,
     pipeline: PathLike | Pipeline = "structure",
     *,
-    out: PathLike | None = None,
+    frames: int | None = None,
+    ranges: Sequence[Span] = (),
+    bookmarks: int | None = None,
     system: SystemLike = None,
     settings: Mapping[str, Any] | None = None,
     compute: Compute = "cpu",
     plugins: Sequence[PathLike] = (),
     keys: PathLike | None = None,
-    frames: int | None = None,
-    ranges: Sequence[Span] = (),
-    bookmarks: int | None = None,
-    force: bool = False,
-    progress: Callable[[int, int | None], object] | None = None,
-    also: Callable[..., Any] | None = None,
 ) -> Stream:
     """Put every frame through the pipeline, and yield the results frame by frame, in constant memory.
 
-    The arguments are those of `process`. The file `out` is written besides, if the stream is read to its end.
+    The arguments mean what they do in `process`.
     """
     work = Work(source, pipeline, system, settings, compute, plugins, keys)
     handover = Handover()
-    sinks = offline_sinks(work, out, force, also) | {STREAM: handover.sink_table()}
-    running, total = start_offline(work, FrameChoice(frames, ranges, bookmarks), sinks)
-    return Stream(running, handover, progress, total)
-
-
-def info(path: PathLike, system: SystemLike = None, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """What a file or folder holds. Every frame is read, so that damage shows."""
-    with open_source(path, system, settings) as feed:
-        description, frames, gaps = feed.description, 0, []
-        if feed.plugin.kind != "reader":
-            raise InputError(f"{path} is a driver; give a file or a folder")
-        for event in feed.events():
-            if isinstance(event, Frame):
-                frames += 1
-            elif isinstance(event, Gap):
-                gaps.append(event._asdict())
-        events = feed.noted_events()
-    carried = description.system.model_dump(exclude={"version", "source"})
-    return {
-        "frames": frames,
-        "lines": description.lines,
-        "samples": description.samples,
-        "dtype": description.dtype,
-        "gaps": gaps,
-        "complete": feed.complete,
-        "simulated": description.simulated,
-        "frame_period_s": description.frame_period_s,
-        "depth_pitch_um": description.depth_pitch_mm and description.depth_pitch_mm * 1000,
-        "reference_lines": 0 if description.reference_lines is None else len(description.reference_lines),
-        "system": {key: _brief(value) for key, value in carried.items() if value is not None},
-        "pipeline": description.pipeline,
-        "events": [{"kind": event.kind, "seq": event.seq, "utc_ns": event.utc_ns, **event.data} for event in events],
-    }
-
-
-def _brief(value: Any) -> Any:
-    if not isinstance(value, np.ndarray):
-        return value
-    if value.size <= _MAX_LISTED_VALUES:
-        return value.tolist()
-    return f"table of {' by '.join(map(str, value.shape))}"
+    running, total = start_offline(work, FrameChoice(frames, ranges, bookmarks), {STREAM: handover.sink_table()})
+    return Stream(running, handover, total)

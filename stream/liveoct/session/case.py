@@ -1,12 +1,12 @@
 """A case: one folder of numbered recordings, which a run can go on with after a crash."""
 
-import hashlib
 from pathlib import Path
 
 from liveoct.files.drafts import whole_files
 from liveoct.ipc import wire
 from liveoct.model.description import Description
 from liveoct.model.errors import InputError
+from liveoct.session.own_sinks import recording_suffix
 
 
 class Case:
@@ -21,7 +21,7 @@ class Case:
 
     def next_recording(self) -> Path:
         numbers = [int(path.stem) for path in self.folder.iterdir() if path.stem.isdecimal()]
-        return self.folder / f"{max(numbers, default=0) + 1:04d}.mcap"
+        return self.folder / f"{max(numbers, default=0) + 1:04d}{recording_suffix()}"
 
     def lock_as(self, fingerprint: str | None) -> None:
         """The lock outlasts the run."""
@@ -37,5 +37,4 @@ class Case:
     @staticmethod
     def fingerprint(description: Description) -> str:
         """Of the stages, their code and settings, and the calibration."""
-        parts = wire.encode({"pipeline": description.pipeline, "system": description.system.model_dump()})
-        return hashlib.sha256(b"".join(map(bytes, parts))).hexdigest()
+        return wire.digest({"pipeline": description.pipeline, "system": description.system.model_dump()})

@@ -19,7 +19,7 @@ from liveoct.pipeline.recorded import recorded_pipeline
 from liveoct.session.background import mean_spectrum
 from liveoct.session.case import Case
 from liveoct.session.configurator import Configurator
-from liveoct.session.own_sinks import CONSOLE, KEPT_BY_NEW_PIPELINES, RECORDER
+from liveoct.session.own_sinks import CONSOLE, RECORDER, outlasts_pipelines
 from liveoct.session.replies import Change
 from liveoct.sources.describing import FIXED_KEYS, recalibrated
 from liveoct.sources.opening import split_settings, system_overrides
@@ -40,6 +40,8 @@ class Changes:
         self._changing = threading.Lock()
         self._followed = self._feed.description.pipeline
         """The record of a replayed pipeline that is in force."""
+        self._added: set[str] = set()
+        """The names that `add` has given."""
 
     @property
     def _pipeline(self) -> Pipeline:
@@ -72,7 +74,9 @@ class Changes:
             if name == RECORDER:
                 raise InputError(f"the name '{name}' belongs to record start; use that, or give another name")
             pipeline = self._pipeline.with_table(kind_of(use, folder), name, {"use": use, **table}, "ctl add", folder)
-            return self._change(pipeline, f"add {name}")
+            change = self._change(pipeline, f"add {name}")
+            self._added.add(name)
+            return change
 
     def replace(self, name: str, use: Use, table: Mapping[str, Any], folder: Path) -> Change:
         with self._unlocked():
@@ -215,10 +219,13 @@ class Changes:
         return step
 
     def _with_running_sinks(self, pipeline: Pipeline) -> Pipeline:
-        """Those of the run itself stay, and so do those that the new pipeline has too."""
+        """Those of the run itself stay, as do added recorders, and those that the new pipeline has too."""
         steps = dict(pipeline.steps)
         for name, old in self._pipeline.steps.items():
-            if old.plugin.kind == "sink" and (name in KEPT_BY_NEW_PIPELINES or _is_same_sink(old, steps.get(name))):
+            if old.plugin.kind != "sink":
+                continue
+            is_added_recorder = old.records and name in self._added
+            if outlasts_pipelines(name) or is_added_recorder or _is_same_sink(old, steps.get(name)):
                 steps[name] = old
         return dataclasses.replace(pipeline, steps=steps)
 

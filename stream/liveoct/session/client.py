@@ -8,12 +8,14 @@ import zmq
 
 from liveoct.files.typed_values import Typed
 from liveoct.ipc import wire
+from liveoct.ipc.messages import pack
 from liveoct.ipc.sockets import MessageSocket
 from liveoct.model.errors import InputError, RunError
 from liveoct.model.system import System
 from liveoct.pipeline.pipeline import Pipeline
 from liveoct.session.controls import Controls
-from liveoct.session.registry import Registration, Request, registered_runs
+from liveoct.session.protocol import ANSWERS, Answer, Done, Refused, Request
+from liveoct.session.registry import Registration, registered_runs
 
 _CHECK_MS = 100
 
@@ -26,34 +28,38 @@ class Remote(Controls):
         self.id = registration.id
 
     def execute(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        packed = Typed.packed(dict(arguments))
-        request = Request(token=self._registration.token, command=name, arguments=packed, folder=str(self._folder))
+        request = Request(self._registration.token, name, Typed.packed(dict(arguments)), str(self._folder))
         _check_can_be_sent(request)
         answer = self._ask(request)
-        if "error" in answer:
-            raise InputError(answer["error"]) if answer["refused"] else RunError(answer["error"])
-        return answer["reply"]
+        if isinstance(answer, Done):
+            return answer.reply
+        if isinstance(answer, Refused):
+            raise InputError(answer.text)
+        raise RunError(answer.text)
 
-    def _ask(self, request: Request) -> wire.Message:
+    def _ask(self, request: Request) -> Answer:
         with zmq.Context() as context, closing(MessageSocket(context, zmq.DEALER)) as connection:
             connection.socket.connect(self._registration.endpoint)
-            connection.send(dict(request))
+            connection.post(request)
             while True:
-                for _, answer, _ in connection.receive():
+                for _, answer, _ in connection.letters(ANSWERS):
+                    assert isinstance(answer, Answer)
                     return answer
-                if not connection.socket.poll(_CHECK_MS) and self._registration not in registered_runs():
+                has_come = connection.socket.poll(_CHECK_MS)
+                if not has_come and self._registration not in registered_runs():
                     raise RunError("the run has ended")
 
 
 def _check_can_be_sent(request: Request) -> None:
+    refusal = "this command can't go to another process ({}); name a file instead"
+    if any(callable(value) or isinstance(value, Pipeline | System) for value in request.arguments.values()):
+        raise InputError(refusal.format("it holds an object"))
     try:
-        has_object = any(
-            callable(value) or isinstance(value, Pipeline | System) for value in request.arguments.values()
-        )
-        if has_object or len(wire.encode(dict(request))) > 1:
-            raise ValueError("it holds an object or an array")
+        _head, *arrays = wire.encode(pack(request))
     except ValueError as error:
-        raise InputError(f"this command can't go to another process ({error}); name a file instead") from None
+        raise InputError(refusal.format(error)) from None
+    if arrays:
+        raise InputError(refusal.format("it holds an array"))
 
 
 def connect(run: str | int | None = None) -> Remote:

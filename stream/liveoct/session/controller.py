@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from liveoct.discovery import finding
-from liveoct.discovery.catalogue import facts_of
+from liveoct.discovery.catalogue import PluginFacts, facts_of
 from liveoct.engine.hub import Hub
 from liveoct.engine.link import Link
 from liveoct.files.file_use import FileUse
@@ -63,7 +63,7 @@ class Controller:
             with FileUse(self._files):
                 self.changes.follow(event.data, self._options.follows)
 
-    def describe(self, use: str, folder: Path) -> dict[str, Any]:
+    def describe(self, use: str, folder: Path) -> PluginFacts:
         """Of the code that runs, if a stage has it."""
         config = self._hub.config
         for name, record in config.record.items():

@@ -8,9 +8,11 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, InstanceOf
 
+from liveoct.discovery.catalogue import PluginFacts
 from liveoct.engine.recent_frames import MAX_SECONDS
 from liveoct.model.system import System
 from liveoct.pipeline.pipeline import Pipeline
+from liveoct.recording.timeline import Timeline
 from liveoct.session.command import CommandTable, Help
 from liveoct.session.controller import Controller
 from liveoct.session.replies import Bookmark, Change, Position, RecordingChange, RunStatus
@@ -139,7 +141,7 @@ class Controls(ABC):
         return self._controller.changes.take_background(self._controller.replay.is_paused)
 
     @command()
-    def describe(self, use: Annotated[str, Help("An installed plugin, or FILE.py:NAME.")]) -> dict[str, Any]:
+    def describe(self, use: Annotated[str, Help("An installed plugin, or FILE.py:NAME.")]) -> PluginFacts:
         """A stage's summary, the arrays that it needs and gives, and its settings as a JSON schema."""
         return self._controller.describe(use, self._folder)
 
@@ -164,7 +166,7 @@ class Controls(ABC):
         return self._controller.replay.step(frames)
 
     @command(for_pages=True)
-    def timeline(self) -> dict[str, Any]:
+    def timeline(self) -> Timeline:
         """The numbers of a replay's first and last frame, and its events: bookmarks, gaps, changes and faults."""
         return self._controller.replay.timeline()
 

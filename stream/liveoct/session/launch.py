@@ -20,7 +20,7 @@ from liveoct.sdk.packages import name_for
 from liveoct.sdk.plugin import Compute
 from liveoct.session.case import Case
 from liveoct.session.configurator import Options
-from liveoct.session.own_sinks import ALSO, CONSOLE, NAVIGATION, OUTPUT, RECORDER, writer_for
+from liveoct.session.own_sinks import ALSO, CONSOLE, OUTPUT, RECORDER, navigation_name, writer_for
 from liveoct.session.run import Run
 from liveoct.sources.feed import Feed
 from liveoct.sources.opening import is_recording, open_source, split_settings
@@ -34,6 +34,12 @@ SystemLike = PathLike | System | Mapping[str, Any] | None
 """A system file, or its keys."""
 SinkTables = dict[str, dict[str, Any]]
 """By name, the `[sinks.NAME]` tables of the sinks to add."""
+
+
+def replay_mode_of(pipeline: PathLike | Pipeline) -> str | None:
+    """`RECORDED` or `SHOWN`, if it is one of those."""
+    mode = str(pipeline).lower()
+    return mode if mode in (RECORDED, SHOWN) else None
 
 
 @dataclass(frozen=True)
@@ -50,9 +56,7 @@ class Work:
 
     @property
     def replay_mode(self) -> str | None:
-        """`RECORDED` or `SHOWN`, if the pipeline is one of those."""
-        mode = str(self.pipeline).lower()
-        return mode if mode in (RECORDED, SHOWN) else None
+        return replay_mode_of(self.pipeline)
 
     @property
     def plugin_files(self) -> tuple[Path, ...] | None:
@@ -139,7 +143,7 @@ def start_live(work: Work, outputs: LiveOutputs, pace: Pace, watch: bool) -> Run
     if outputs.console_port is not None:
         sinks[CONSOLE] = {"use": name_for("console"), "settings": {"port": outputs.console_port}}
     if outputs.navigation_port is not None:
-        sinks[NAVIGATION] = {"use": name_for("navigation"), "settings": {"port": outputs.navigation_port}}
+        sinks[navigation_name()] = {"use": navigation_name(), "settings": {"port": outputs.navigation_port}}
     if outputs.record:
         file = {"path": work.checked_output(outputs.record, outputs.force), "overwrite": outputs.force}
         sinks[RECORDER] = {"use": name_for("recorder"), "settings": file}
@@ -171,10 +175,11 @@ def start_offline(work: Work, choice: FrameChoice, sinks: SinkTables) -> tuple[R
     with work.opened() as (feed, pipeline):
         spans = list(choice.ranges)
         if choice.bookmarks is not None:
-            spans += _marked(feed, choice.bookmarks)
+            spans += _marked_spans(feed, choice.bookmarks)
         selected = feed.select(spans) if spans else None
         pipeline = work.completed(pipeline, sinks)
-        pipeline = pipeline.with_settings({f"{n}.live": False for n, step in pipeline.steps.items() if step.records})
+        recorders = [name for name, step in pipeline.steps.items() if step.records]
+        pipeline = pipeline.with_settings({f"{name}.live": False for name in recorders})
     loops = feed.plugin.endless and choice.frames is not None and not selected
     limits = [choice.frames] if loops else [choice.frames, selected, feed.description.frames]
     total = min((limit for limit in limits if limit), default=None)
@@ -187,7 +192,7 @@ def _check_positive(**values: float | None) -> None:
             raise InputError(f"{name.replace('_', ' ')} is {value!r}; give a number above zero")
 
 
-def _marked(feed: Feed, around: int) -> list[Span]:
+def _marked_spans(feed: Feed, around: int) -> list[Span]:
     """The recording's bookmarks, and the marks of its review, as the console shows them."""
     if feed.can_seek:
         path = Path(feed.name).resolve()

@@ -8,12 +8,25 @@ from liveoct.model.errors import InputError, suggest
 from liveoct.sdk import packages
 
 CONSOLE = "console"
-NAVIGATION = "igtl"
 RECORDER = "recorder"
 OUTPUT = "output"
 ALSO = "summary"
 STREAM = "stream"
-KEPT_BY_NEW_PIPELINES = (CONSOLE, NAVIGATION, OUTPUT, ALSO, STREAM)
+
+
+def navigation_name() -> str:
+    """This sink has its plugin's name."""
+    return packages.name_for("navigation")
+
+
+def outlasts_pipelines(sink_name: str) -> bool:
+    """Whether it stays when another pipeline is loaded."""
+    return sink_name in (CONSOLE, navigation_name(), OUTPUT, ALSO, STREAM)
+
+
+def recording_suffix() -> str:
+    """Like any sink that writes a file, the recorder is named after it."""
+    return f".{packages.name_for('recorder')}"
 
 
 def writer_for(out: str | Path) -> str:

@@ -12,7 +12,7 @@ from liveoct.model.errors import InputError
 from liveoct.pipeline.pipeline import Pipeline
 from liveoct.sdk.packages import name_for
 from liveoct.session.configurator import Configurator
-from liveoct.session.own_sinks import RECORDER
+from liveoct.session.own_sinks import RECORDER, recording_suffix
 from liveoct.session.replies import Bookmark, RecordingChange
 
 MAX_BOOKMARK_CHARACTERS = 2000
@@ -32,7 +32,7 @@ class RecordControl:
             elif case := self._configurator.options.case:
                 path = case.next_recording()
             else:
-                path = unused_path(folder, ".mcap")
+                path = unused_path(folder, recording_suffix())
             settings = {"path": path, "overwrite": force}
             recorder = Pipeline().with_sink(name_for("recorder"), RECORDER, settings=settings).steps[RECORDER]
             change = self._configurator.set_recorder(recorder, f"record to {path}", seconds_before)

@@ -5,23 +5,13 @@ import shutil
 import socket
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import platformdirs
 import psutil
-from pydantic import BaseModel
 
-REGISTRATION_FILE = "run.json"
-
-
-class Request(BaseModel):
-    """What is sent to a run's socket."""
-
-    token: str
-    command: str
-    arguments: dict[str, Any]
-    folder: str
-    """The caller's working folder."""
+_REGISTRATION_FILE = "run.json"
+_CLOCK_SLACK_S = 600  # a process's start is told by the wall clock, which may have been set since
 
 
 class Registration(NamedTuple):
@@ -36,8 +26,15 @@ class Registration(NamedTuple):
     def is_alive(self) -> bool:
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            return process.status() != psutil.STATUS_ZOMBIE and abs(process.create_time() - self.started_at_s) < 600
+            is_the_same = abs(process.create_time() - self.started_at_s) < _CLOCK_SLACK_S  # numbers are used again
+            return is_the_same and process.status() != psutil.STATUS_ZOMBIE
         return False
+
+    def save_in(self, folder: Path) -> None:
+        """No reader sees a part of it."""
+        draft = folder / "new"
+        draft.write_text(json.dumps(self._asdict()), encoding="utf-8")
+        draft.replace(folder / _REGISTRATION_FILE)
 
 
 def registry_folder() -> Path:
@@ -50,7 +47,7 @@ def registry_folder() -> Path:
 def registered_runs() -> list[Registration]:
     """Those that killed runs have left are cleared away."""
     alive = []
-    for path in sorted(registry_folder().glob(f"*/{REGISTRATION_FILE}")):
+    for path in sorted(registry_folder().glob(f"*/{_REGISTRATION_FILE}")):
         with suppress(OSError, ValueError, TypeError):
             registration = Registration(**json.loads(path.read_bytes()))
             if registration.is_alive:

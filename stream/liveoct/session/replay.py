@@ -6,10 +6,10 @@ from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from liveoct.engine.hub import SIGNAL_CHECK_S, Hub
 from liveoct.model.errors import InputError, RunError
+from liveoct.recording.timeline import Timeline
 from liveoct.session.replies import Position
 from liveoct.sources.feed import Feed
 from liveoct.sources.playback import Playback
@@ -43,7 +43,7 @@ class ReplayControl:
             with suppress(InputError, RunError):  # the change stands, although the file has ended meanwhile
                 self._order(Playback.redraw)
 
-    def timeline(self) -> dict[str, Any]:
+    def timeline(self) -> Timeline:
         self._check_is_file()
         assert self._path
         return timeline_of(self._feed, self._path)
@@ -57,11 +57,13 @@ class ReplayControl:
         hub = self._hub
         if rewinds and (stores := hub.config.stores):
             raise InputError(f"'{stores[0]}' stores the frames, and needs them in order; replay without it to seek")
-        if playback := hub.acquisition.playback:
-            done = playback.order(partial(action, playback))
-            while hub.acquisition.playback and not done.done():
-                wait([done], SIGNAL_CHECK_S)
-        if not (playback and done.done()):
+        playback = hub.acquisition.playback
+        if playback is None:
+            raise hub.monitor.end_error("the source has ended")
+        done = playback.order(partial(action, playback))
+        while hub.acquisition.playback and not done.done():
+            wait([done], SIGNAL_CHECK_S)
+        if not done.done():
             raise hub.monitor.end_error("the source has ended")
         done.result()
         hub.call(lambda: hub.wind_down.notice_hold(time.monotonic_ns()))

@@ -35,21 +35,21 @@ class Run(LocalControls):
         self._hub = Hub(acquisition, options.strict, options.keys)
         super().__init__(Controller(self._hub, feed, options))
         acquisition.on_event = self._controller.follow
-        self._extras = ExitStack()
-        self._extras.callback(outbox.drain, _LAST_WORDS_S)
-        self._extras.enter_context(outbox.diverted(is_live=not options.strict))
+        self._resources = ExitStack()
+        self._resources.callback(outbox.drain, _LAST_WORDS_S)
+        self._resources.enter_context(outbox.diverted(is_live=not options.strict))
         self._hub.thread.start()  # from here on, the source's thread closes the feed
         try:
-            self._extras.enter_context(tuning.single_threaded_libraries())
-            self._extras.enter_context(tuning.frozen_collector.held())
+            self._resources.enter_context(tuning.single_threaded_libraries())
+            self._resources.enter_context(tuning.frozen_collector.held())
             self._controller.start(pipeline)
-            self._extras.enter_context(tuning.short_switch_interval.held())
+            self._resources.enter_context(tuning.short_switch_interval.held())
             if not options.strict:
                 tuning.frozen_collector.freeze_more()  # what the stages have imported
-                self.id = self._extras.enter_context(ControlServer(self._controller, feed.name)).id
+                self.id = self._resources.enter_context(ControlServer(self._controller, feed.name)).id
                 self._hub.monitor.run_id = self.id
             if options.watch:
-                self._extras.enter_context(Watcher(self._controller))
+                self._resources.enter_context(Watcher(self._controller))
         except BaseException:
             self.abandon()
             raise
@@ -74,13 +74,14 @@ class Run(LocalControls):
         """Stop acquiring, and finish all files. Raises `RunError` if the source failed or data were lost."""
         self.abandon()
         monitor = self._hub.monitor
-        if problems := list(monitor.faults.values()) if self._strict else monitor.losses():
+        problems = list(monitor.faults.values()) if self._strict else monitor.losses()
+        if problems:
             raise RunError(problems[0])
 
     def abandon(self) -> None:
         """As `close`, but it raises nothing."""
         self._hub.stop()
-        with self._extras:
+        with self._resources:
             _wait_for(self._hub.ended, None)
 
     @property
@@ -100,7 +101,9 @@ class Run(LocalControls):
 
 def _wait_for(event: threading.Event, timeout_s: float | None) -> bool:
     deadline_s = float("inf") if timeout_s is None else time.monotonic() + timeout_s
-    while not event.wait(max(min(SIGNAL_CHECK_S, deadline_s - time.monotonic()), 0)):
-        if time.monotonic() >= deadline_s:
+    while True:
+        left_s = max(deadline_s - time.monotonic(), 0)
+        if event.wait(min(left_s, SIGNAL_CHECK_S)):
+            return True
+        if left_s <= SIGNAL_CHECK_S:
             return False
-    return True

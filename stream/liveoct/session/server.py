@@ -1,27 +1,26 @@
 """The control socket. It can load code, so it lies in a private folder, and each request must bring a secret."""
 
-import json
 import logging
-import os
 import secrets
 import tempfile
 import threading
 from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import psutil
 import zmq
 
 from liveoct.files.typed_values import Typed
 from liveoct.ipc import outbox, wire
+from liveoct.ipc.messages import pack
 from liveoct.ipc.sockets import MessageSocket
 from liveoct.model.errors import InputError, LiveOCTError, one_line
-from liveoct.sdk.settings import validate
 from liveoct.session.controller import Controller
 from liveoct.session.controls import LocalControls
-from liveoct.session.registry import REGISTRATION_FILE, Registration, Request, registry_folder
+from liveoct.session.protocol import Answer, Done, Failed, Refused, Request
+from liveoct.session.registry import Registration, registry_folder
 
 log = logging.getLogger("liveoct")
 
@@ -35,7 +34,7 @@ class ControlServer:
     def __init__(self, controller: Controller, source: str) -> None:
         self._controller, self._source = controller, source
         self._token, self._stop = secrets.token_hex(32), threading.Event()
-        self._pending: list[tuple[bytes, Future[wire.Message]]] = []
+        self._pending: list[tuple[bytes, Future[Answer]]] = []
         self.id: str | None = None
 
     def __enter__(self) -> Self:
@@ -44,57 +43,63 @@ class ControlServer:
                 folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="", dir=registry_folder())))
             except OSError as error:
                 log.warning("liveoct ctl can't reach this run: %s", one_line(error))
-                self._resources = undo.pop_all()
-                return self
-            self._socket = MessageSocket(undo.enter_context(zmq.Context()), zmq.ROUTER, wire.MAX_HEAD_BYTES)
-            undo.callback(self._socket.close)
-            self.id, endpoint = folder.name, self._socket.bind_privately(folder)
-            registration = Registration(
-                self.id, self._source, endpoint, self._token, os.getpid(), psutil.Process().create_time()
-            )
-            (folder / "new").write_text(json.dumps(registration._asdict()), encoding="utf-8")
-            (folder / "new").replace(folder / REGISTRATION_FILE)
-            thread = threading.Thread(target=self._serve, name="control", daemon=True)
-            thread.start()
-            undo.callback(thread.join)
-            undo.callback(self._stop.set)
+            else:
+                self._listen_in(folder, undo)
             self._resources = undo.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
+    def _listen_in(self, folder: Path, undo: ExitStack) -> None:
+        context = undo.enter_context(zmq.Context())
+        self._socket = MessageSocket(context, zmq.ROUTER, wire.MAX_HEAD_BYTES)
+        undo.callback(self._socket.close)
+        endpoint = self._socket.bind_privately(folder)
+        self.id = folder.name
+        process = psutil.Process()
+        Registration(self.id, self._source, endpoint, self._token, process.pid, process.create_time()).save_in(folder)
+        thread = threading.Thread(target=self._serve, name="control", daemon=True)
+        thread.start()
+        undo.callback(thread.join)
+        undo.callback(self._stop.set)
+
     def _serve(self) -> None:
-        socket, monitor = self._socket, self._controller.monitor
         while not self._stop.is_set():
-            socket.socket.poll(_BUSY_MS if self._pending else _IDLE_MS)
-            for client, request, _ in socket.receive():
-                token = request.get("token")
-                if isinstance(token, str) and secrets.compare_digest(token.encode(), self._token.encode()):
+            self._socket.socket.poll(_BUSY_MS if self._pending else _IDLE_MS)
+            for client, request, _ in self._socket.letters([Request]):
+                assert isinstance(request, Request)
+                if secrets.compare_digest(request.token.encode(), self._token.encode()):
                     self._accept(client, request)
                 else:
-                    socket.drop()
-            monitor.dropped_requests = socket.dropped
-            for client, answer in [pending for pending in self._pending if pending[1].done()]:
-                self._pending.remove((client, answer))
-                socket.send(answer.result(), to=client)
+                    self._socket.drop()
+            self._controller.monitor.dropped_requests = self._socket.dropped
+            self._send_finished_answers()
 
-    def _accept(self, client: bytes, request: wire.Message) -> None:
-        answer: Future[wire.Message] = Future()
+    def _send_finished_answers(self) -> None:
+        for client, answer in list(self._pending):
+            if answer.done():
+                self._pending.remove((client, answer))
+                self._socket.post(answer.result(), to=client)
+
+    def _accept(self, client: bytes, request: Request) -> None:
+        answer: Future[Answer] = Future()
         self._pending.append((client, answer))
         if len(self._pending) > MAX_PENDING:
-            answer.set_result({"error": f"{MAX_PENDING} commands are under way; try again", "refused": False})
+            answer.set_result(Failed(f"{MAX_PENDING} commands are under way; try again"))
         else:
             threading.Thread(target=lambda: answer.set_result(self._answer(request)), daemon=True).start()
 
-    def _answer(self, request: wire.Message) -> dict[str, Any]:
+    def _answer(self, request: Request) -> Answer:
         outbox.never_wait()
         try:
-            asked = validate(Request, request, "the request")
-            controls = LocalControls(self._controller, Path(asked.folder))
-            reply = controls.execute(asked.command, Typed.unpacked(asked.arguments))
-            wire.encode(reply)
+            controls = LocalControls(self._controller, Path(request.folder))
+            done = Done(controls.execute(request.command, Typed.unpacked(request.arguments)))
+            wire.encode(pack(done))  # here, a reply that is too large fails only its own command
+        except InputError as error:
+            return Refused(str(error))
+        except LiveOCTError as error:
+            return Failed(str(error))
         except Exception as error:
-            text = str(error) if isinstance(error, LiveOCTError) else one_line(error)
-            return {"error": text, "refused": isinstance(error, InputError)}
-        return {"reply": reply}
+            return Failed(one_line(error))
+        return done

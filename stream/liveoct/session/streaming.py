@@ -4,7 +4,7 @@ import math
 import queue
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Self
 
@@ -74,11 +74,9 @@ class Stream(Iterator[DescribedFrame]):
     as when a loop over `liveoct.stream(...)` is left. A failure raises `RunError`, after the frames before it.
     """
 
-    def __init__(
-        self, run: Run, handover: Handover, progress: Callable[[int, int | None], object] | None, total: int | None
-    ) -> None:
-        self._run, self._handover, self._progress = run, handover, progress
-        self._frames_done = 0
+    def __init__(self, run: Run, handover: Handover, total: int | None) -> None:
+        self._run, self._handover = run, handover
+        self._has_given_a_frame = False
         self._end = weakref.finalize(self, _abandon, run, handover)
         self.description = handover.description
         """Of the latest frame or, before any, of the first."""
@@ -93,11 +91,9 @@ class Stream(Iterator[DescribedFrame]):
             if frame is None:
                 self._finish()
                 raise StopIteration
-            self._frames_done += 1
+            self._has_given_a_frame = True
             self.description = frame.description
             outbox.drain(_PRINTING_PATIENCE_S)  # what stages have printed of a frame comes before what the loop does
-            if self._progress:
-                self._progress(self._frames_done, self.total)
         except BaseException:
             self.close()
             raise
@@ -138,7 +134,7 @@ class Stream(Iterator[DescribedFrame]):
         self._handover.refuse_more()
         self._run.wait()  # other sinks may still be writing
         self._run.close()
-        if not self._frames_done:
+        if not self._has_given_a_frame:
             raise RunError("no frame came; check the ranges")
 
 

@@ -21,6 +21,8 @@ class Watcher:
     def __init__(self, controller: Controller) -> None:
         self._controller, self._stop = controller, threading.Event()
         self._thread = threading.Thread(target=self._watch, name="watch", daemon=True)
+        self._complaint = ""
+        """What the page was last told of a failed reload."""
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -31,21 +33,29 @@ class Watcher:
 
     def _watch(self) -> None:
         outbox.never_wait()
-        monitor, complaint = self._controller.monitor, ""
-        last: dict[str, str] = {}
-        tried: object = None
+        monitor = self._controller.monitor
+        edited_before: dict[str, str] = {}
+        tried = None
         while not self._stop.wait(PERIOD_S) and not monitor.source_ended:
             with suppress(OSError):  # caught in the middle of a save
-                # Only what has stood still for a period: a half-written file would fail for nothing.
                 edited = self._controller.changes.edited()
-                settled, last = edited == last, edited
-                if settled and (edited, monitor.locked) != tried:
-                    tried = (edited, monitor.locked)
-                    if monitor.notice == complaint:
-                        monitor.notice = ""
-                    try:
-                        if edited:
-                            log.info("%s", LocalControls(self._controller).reload()["text"])
-                    except LiveOCTError as error:
-                        log.error("not reloaded, and the old version goes on: %s", error)
-                        monitor.notice = complaint = f"Not reloaded: {str(error).splitlines()[0]}"
+                has_settled = edited == edited_before  # a half-written file would fail for nothing
+                edited_before = edited
+                attempt = (edited, monitor.locked)  # what a lock has refused is tried again without it
+                if has_settled and attempt != tried:
+                    tried = attempt
+                    self._withdraw_complaint()
+                    if edited:
+                        self._reload()
+
+    def _reload(self) -> None:
+        try:
+            log.info("%s", LocalControls(self._controller).reload()["text"])
+        except LiveOCTError as error:
+            log.error("not reloaded, and the old version goes on: %s", error)
+            self._complaint = f"Not reloaded: {str(error).splitlines()[0]}"
+            self._controller.monitor.notice = self._complaint
+
+    def _withdraw_complaint(self) -> None:
+        if self._controller.monitor.notice == self._complaint:
+            self._controller.monitor.notice = ""

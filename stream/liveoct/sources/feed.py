@@ -9,8 +9,10 @@ from weakref import WeakSet
 
 import numpy as np
 
+from liveoct.model.description import Description
 from liveoct.model.frame import Event, Frame, Gap
 from liveoct.model.system import System
+from liveoct.sdk.drawing import DescribedFrame
 from liveoct.sdk.plugin import Plugin
 from liveoct.sdk.sources import Closable, HasSpan, Seekable, Source, SourceItem
 from liveoct.sources import abilities
@@ -59,13 +61,16 @@ class Feed:
                     break
         self._sequencer.first_lines = None
 
-    def __iter__(self) -> Iterator[Frame]:
+    def __iter__(self) -> Iterator[DescribedFrame]:
+        description = self.description
         gaps: list[Gap] = []
         for event in self.events():
             if isinstance(event, Gap):
                 gaps.append(event)
+            elif isinstance(event, Description):
+                description = event
             elif isinstance(event, Frame):
-                yield Frame(event.header._replace(gaps=tuple(gaps)), event.arrays)
+                yield DescribedFrame(event.header._replace(gaps=tuple(gaps)), event.arrays, description)
                 gaps.clear()
 
     def __getitem__(self, index: Any) -> Any:

@@ -1,28 +1,29 @@
 """What a file holds besides its frames, in the order of their numbers: gaps, bookmarks and other events."""
 
+import math
 import zlib
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
-from liveoct.model.frame import Frame
+from liveoct.model.frame import Event, Frame
+from liveoct.recording.timeline import Timeline, TimelineEvent
 from liveoct.sources.feed import Feed
 
 MAX_EVENTS_OF_A_KIND = 1000
 _MAX_TEXT_CHARACTERS = 120  # but for bookmarks, which are whole
 
 
-def timeline_of(feed: Feed, path: Path) -> dict[str, Any]:
+def timeline_of(feed: Feed, path: Path) -> Timeline:
     """Of a feed that can be sought in. `path` is its file, resolved."""
-    kinds: dict[str, list[dict[str, Any]]] = {}
+    by_kind: dict[str, list[TimelineEvent]] = defaultdict(list)
     for gap in feed.noted_gaps():
-        event = {"kind": "gap", "seq": gap.first_seq, "frames": gap.frames, "text": gap.cause}
-        kinds.setdefault("gap", []).append(event)
-    for kind, data, seq, utc_ns in feed.noted_events():
-        text = str(data.get("text", ""))[: None if kind == "bookmark" else _MAX_TEXT_CHARACTERS]
-        details = {key: data[key] for key in ("site", "lines") if key in data}
-        kinds.setdefault(kind, []).append({"kind": kind, "seq": seq, "utc_ns": utc_ns, "text": text, **details})
-    steps = {kind: 1 if kind == "bookmark" else -(-len(alike) // MAX_EVENTS_OF_A_KIND) for kind, alike in kinds.items()}
-    events = [event for kind, alike in kinds.items() for event in alike[:: steps[kind]]]
+        by_kind["gap"].append(TimelineEvent(kind="gap", seq=gap.first_seq, frames=gap.frames, text=gap.cause))
+    for event in feed.noted_events():
+        by_kind[event.kind].append(_in_brief(event))
+    events = []
+    for kind, alike in by_kind.items():
+        step = 1 if kind == "bookmark" else math.ceil(len(alike) / MAX_EVENTS_OF_A_KIND)
+        events += alike[::step]
     first, last = feed.span
     return {
         "path": str(path),
@@ -31,6 +32,18 @@ def timeline_of(feed: Feed, path: Path) -> dict[str, Any]:
         "identity": feed.identity or _checksums(feed),
         "events": events,
     }
+
+
+def _in_brief(event: Event) -> TimelineEvent:
+    text = str(event.data.get("text", ""))
+    if event.kind != "bookmark":
+        text = text[:_MAX_TEXT_CHARACTERS]
+    brief = TimelineEvent(kind=event.kind, seq=event.seq, utc_ns=event.utc_ns, text=text)
+    if "site" in event.data:
+        brief["site"] = event.data["site"]
+    if "lines" in event.data:
+        brief["lines"] = event.data["lines"]
+    return brief
 
 
 def _checksums(feed: Feed) -> list[str]:
