@@ -63,6 +63,7 @@ nav:
       - At the scanner:
           - guides/connect-a-scanner.md
           - guides/calibrate.md
+          - guides/multiple-scattering.md
           - guides/record-and-replay.md
           - guides/change-a-run.md
           - guides/navigation.md
