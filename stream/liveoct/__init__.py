@@ -30,10 +30,12 @@ from liveoct.sdk.hooks import (
     HearsEvents,
     HearsGaps,
     HearsStatus,
+    ImpliesFiles,
     Prepares,
     Serves,
     ShowsLateResults,
     Subscribes,
+    WritesSideFiles,
 )
 from liveoct.sdk.packages import installed
 from liveoct.sdk.plugin import Sink, reader, sink, source, stage
@@ -94,6 +96,7 @@ __all__ = [
     "HearsEvents",
     "HearsGaps",
     "HearsStatus",
+    "ImpliesFiles",
     "InputError",
     "Layer",
     "LineFlag",
@@ -123,6 +126,7 @@ __all__ = [
     "System",
     "WarmsUp",
     "Wishes",
+    "WritesSideFiles",
     "as_cell",
     "beside",
     "check_output",

@@ -9,7 +9,7 @@ import numpy as np
 
 import liveoct
 from liveoct.model.description import STANDARD_ARRAYS
-from liveoct.pipeline.pipeline import default_name
+from liveoct.pipeline.step import default_name
 from liveoct.sdk.packages import name_for
 from liveoct.sources.sequencer import FeedItem
 from liveoct.sources.side_arrays import BadFrameError

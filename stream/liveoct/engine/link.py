@@ -12,6 +12,7 @@ from liveoct.ipc.messages import FrameState, Specs
 from liveoct.ipc.wire import Arrays
 from liveoct.model.description import Description
 from liveoct.model.frame import Gap, Header
+from liveoct.pipeline.wiring import giver_of
 from liveoct.sdk.subscription import Wishes
 
 
@@ -37,7 +38,7 @@ class Route:
             return self.needs, set(self.parents)
         if not self._subscribed or self._subscribed[0] is not display.subscription:
             needs = display.needs(self.worker.steps[0])
-            givers = {key.partition("/")[0] for key in needs}
+            givers = {giver_of(key) for key in needs}
             parents = {link for link in self.parents if givers.intersection(link.names)}
             self._subscribed = (display.subscription, needs, parents)
         _, needs, parents = self._subscribed
@@ -154,7 +155,8 @@ class Link:
     def remove(self, entry: Entry) -> None:
         del self.queue[entry.header.seq]
         self.nbytes -= entry.nbytes
-        self.pinned -= entry.pinned
+        if entry.pinned:
+            self.pinned -= 1
         if self.display and not entry.awaited:
             frame = HeldFrame(entry.header, entry.description, entry.arrays)
             self.display.passed(frame, entry.route.worker.steps[0])

@@ -13,7 +13,7 @@ from liveoct.engine.schedule import Schedule
 from liveoct.engine.status import Report, Status, StepReport
 from liveoct.model.description import ArraySpec, uncorrected_in
 from liveoct.model.errors import RunError
-from liveoct.pipeline.pipeline import Step
+from liveoct.pipeline.step import Step
 from liveoct.pipeline.wiring import SOURCE
 from liveoct.sources.playback import PlaybackState
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from liveoct.model.errors import InputError
-from liveoct.pipeline.pipeline import Step
-from liveoct.pipeline.wiring import SOURCE, Wired
+from liveoct.pipeline.step import Step
+from liveoct.pipeline.wiring import SOURCE, Wired, giver_of
 from liveoct.sdk.hooks import ShowsLateResults
 from liveoct.sdk.plugin import Compute, Link, RunIn
 
@@ -94,34 +94,47 @@ def plan_workers(steps: list[Wired], cores: int, frame_samples: int = 1) -> list
         if worker.steps[0].step.is_display:
             continue
         for key in worker.needs:
-            if giver := home.get(key.partition("/")[0]):
+            if giver := home.get(giver_of(key)):
                 giver.returns.add(key)
     return workers
 
 
 def _placed(step: Step, cores: int, frame_samples: int) -> WorkerPlan:
-    plugin = step.plugin
-    is_object = not isinstance(step.use, str)
-    declared = None if is_object and plugin.kind == "stage" else plugin.run_in
-    run_in = step.run_in or declared or ("thread" if plugin.trusted or is_object else "process")
-    if step.host and (step.run_in == "thread" or plugin.kind == "sink"):
-        raise InputError(f"{step.where}: only a stage in a process can run on a host; remove host")
-    run_in = "process" if step.host else run_in
-    if run_in == "process" and is_object:
-        raise InputError(f"{step.where}: a Python object runs in a thread; for a process, name it as 'file.py:name'")
-    if step.max_memory_mb and run_in == "thread":
-        raise InputError(f"{step.where}: max_memory_mb can't be held in a thread; add run_in = 'process'")
+    """A worker for this step alone, with no step in it yet."""
+    plugin, run_in = step.plugin, _where_it_runs(step)
     if step.takes and plugin.kind == "stage":
         raise InputError(f"{step.where}: takes is for sinks; a stage's arrays are renamed with inputs")
     divisible = plugin.memory in ("none", "repeat")
     if (step.copies or 1) > 1 and not divisible:
         raise InputError(f"{step.where}: it remembers the whole {plugin.memory}, so it can't have copies; remove them")
-    batch = 1
+    usual_copies, batch = cores, 1
     if step.compute == "cuda":
-        cores, batch = CUDA_COPIES, min(max(CUDA_BATCH_SAMPLES // frame_samples, 1), CUDA_BATCH_FRAMES)
-    copies = step.copies or (cores if plugin.trusted and divisible and not step.host else 1)
-    link = step.link or plugin.link or "fresh"
+        usual_copies = CUDA_COPIES
+        batch = min(max(CUDA_BATCH_SAMPLES // frame_samples, 1), CUDA_BATCH_FRAMES)
+    if step.host or not (plugin.trusted and divisible):
+        usual_copies = 1
+    copies, link = step.copies or usual_copies, step.link or plugin.link or "fresh"
     return WorkerPlan(run_in, copies, link, step.compute, batch, step.host, step.timeout_s, step.max_memory_mb)
+
+
+def _where_it_runs(step: Step) -> RunIn:
+    plugin, is_object = step.plugin, not isinstance(step.use, str)
+    if step.host and (step.run_in == "thread" or plugin.kind == "sink"):
+        raise InputError(f"{step.where}: only a stage in a process can run on a host; remove host")
+    run_in: RunIn
+    if step.host:
+        run_in = "process"
+    elif step.run_in:
+        run_in = step.run_in
+    elif is_object and plugin.kind == "stage":
+        run_in = "thread"
+    else:
+        run_in = plugin.run_in or ("thread" if plugin.trusted or is_object else "process")
+    if run_in == "process" and is_object:
+        raise InputError(f"{step.where}: a Python object runs in a thread; for a process, name it as 'file.py:name'")
+    if step.max_memory_mb and run_in == "thread":
+        raise InputError(f"{step.where}: max_memory_mb can't be held in a thread; add run_in = 'process'")
+    return run_in
 
 
 def _are_twins(one: Step, other: Step) -> bool:

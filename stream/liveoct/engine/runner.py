@@ -13,7 +13,7 @@ from liveoct.model.buffers import copy_of
 from liveoct.model.description import STANDARD_ARRAYS, ArraySpec, Description
 from liveoct.model.errors import RunError
 from liveoct.model.frame import Event, Frame, Gap, Header, read_only
-from liveoct.pipeline.wiring import SOURCE, Wired, key_of
+from liveoct.pipeline.wiring import SOURCE, Wired, array_of, key_of
 from liveoct.sdk import hooks
 from liveoct.sdk.deferred import Deferred
 
@@ -183,10 +183,10 @@ class Runner:
 
     def _declared_spec(self, name: str, specs: Specs) -> ArraySpec:
         """What the stage declares, on top of what it filters, or else of the standard array of that name."""
-        array = self.wired.writes[name].partition("/")[2]
+        array = array_of(self.wired.writes[name])
         base = STANDARD_ARRAYS.get(array) or STANDARD_ARRAYS.get(name) or ArraySpec()
         for key in self.wired.reads.values():
-            if key.partition("/")[2] == array:
+            if array_of(key) == array:
                 base = specs[key].model_copy(update={"dtype": base.dtype})
         declared = self.plugin.gives[name]
         return base.model_copy(update={key: getattr(declared, key) for key in declared.model_fields_set})
@@ -195,7 +195,7 @@ class Runner:
         if value is None and self._specs[name].per != "frame":
             return WITHHELD
         if value is None:
-            raise RunError(f"it gave None for '{name}'; return an array of numbers, or declare per='group' or 'volume'")
+            raise RunError(f"it gave NoneType for '{name}'; return an array of numbers, or declare per='group'")
         array = value if isinstance(value, Deferred) else np.asarray(value)
         if array.dtype.kind not in "biufc":
             raise RunError(f"it gave {type(value).__name__} for '{name}'; return an array of numbers")

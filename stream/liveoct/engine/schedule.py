@@ -168,7 +168,8 @@ class Schedule:
         link, acquired_ns = entry.route.link, entry.header.monotonic_ns
         for name, (outcome, at_ns, cost_ns) in zip(link.names, outcomes, strict=True):
             self.counters[name].count(outcome, (at_ns - acquired_ns) / 1e6, cost_ns / 1e6)
-        link.missed += outcomes[0][0] != "processed"
+        if outcomes[0].state != "processed":
+            link.missed += 1
         for child in entry.route.children:
             self._deliver(child, entry.header.seq, arrays, link, now_ns)
 
@@ -266,5 +267,6 @@ class Schedule:
                 self._deliver(child, seq, {}, link, now_ns)
             else:
                 self._skip(child, seq, cause, now_ns)
-        for partner in () if link.slow else entry.route.partners:
-            self._skip(partner, seq, cause, now_ns)
+        if not link.slow:
+            for partner in entry.route.partners:
+                self._skip(partner, seq, cause, now_ns)

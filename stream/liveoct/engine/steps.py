@@ -7,7 +7,7 @@ from liveoct.discovery.finding import Foreign
 from liveoct.engine.runner import Runner
 from liveoct.ipc.messages import StepOrder, as_array
 from liveoct.model.errors import InputError, one_line
-from liveoct.pipeline.pipeline import Step
+from liveoct.pipeline.step import Step
 from liveoct.pipeline.wiring import Wired
 
 

@@ -285,7 +285,10 @@ class Supervisor:
             elif isinstance(message, messages.Loaded):
                 assert link.route
                 waiting = next(iter(link.queue.values()), None)  # it may be from before a new calibration
-                self.brief(peer, *((waiting.route, waiting.description) if waiting else (link.route, self.description)))
+                if waiting:
+                    self.brief(peer, waiting.route, waiting.description)
+                else:
+                    self.brief(peer, link.route, self.description)
             else:
                 self.admit(peer)
 
@@ -320,12 +323,15 @@ class Supervisor:
             return
         if peer.state == "running" and peer.worked_s - peer.since_s >= HEALTHY_S:
             peer.strikes = 0
-        heals = cut and not self._schedule.lossless
-        again = peer.state != "ending" and self._can_restart(link) and (heals or peer.strikes < len(RESTART_WAITS_S))
-        if again:
-            peer.since_s = now_s + (RECONNECT_WAIT_S if heals else RESTART_WAITS_S[peer.strikes])
-            peer.strikes += not heals
-        elif peer.strikes >= len(RESTART_WAITS_S):
+        may_heal = cut and not self._schedule.lossless  # a cut link is tried for ever, and costs no strike
+        has_restarts_left = peer.strikes < len(RESTART_WAITS_S)
+        again = peer.state != "ending" and self._can_restart(link) and (may_heal or has_restarts_left)
+        if again and may_heal:
+            peer.since_s = now_s + RECONNECT_WAIT_S
+        elif again:
+            peer.since_s = now_s + RESTART_WAITS_S[peer.strikes]
+            peer.strikes += 1
+        elif not has_restarts_left:
             text += f"; given up on after {peer.strikes} restarts"
         self._part_with(peer, "failed", for_now=again)
         if not link.retired:

@@ -59,7 +59,8 @@ class Pattern:
         """(line, 2): x and y of the sweep's lines, in the order in which they are taken."""
         scan, bscan = self.scan, self.place(sweep).bscan
         step = -1 if self.both_ways and sweep % 2 else 1
-        along = self._along[::step] * (scan.width_mm or 0) * (scan.pattern != "none")
+        width_mm = 0 if scan.pattern == "none" else scan.width_mm or 0
+        along = self._along[::step] * width_mm
         if scan.pattern == "radial":
             angle = np.pi * bscan / scan.frames_per_volume
             return np.outer(along, (np.cos(angle), np.sin(angle)))

@@ -1,22 +1,21 @@
 """Pipelines: named stages and sinks with their settings, from a preset, a file or Python."""
 
-import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Protocol, runtime_checkable
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
-from pydantic_core import to_jsonable_python
 
 from liveoct.discovery import finding
-from liveoct.files.digests import digest_of, parts_of
 from liveoct.files.outputs import is_zarr
 from liveoct.files.text import beside, read_toml
 from liveoct.model.errors import InputError, one_line, suggest
+from liveoct.pipeline.step import Step, default_name
 from liveoct.sdk import packages
-from liveoct.sdk.plugin import Compute, Link, Plugin, RunIn, Takes
+from liveoct.sdk.hooks import WritesSideFiles
+from liveoct.sdk.plugin import Compute, Link, RunIn, Takes
 from liveoct.sdk.settings import validate
 
 MAX_STEPS = 256
@@ -24,22 +23,6 @@ MAX_EXTENDS = 16
 
 Name = Annotated[str, Field(pattern=r"^[\w-]+$")]
 StepKind = Literal["stage", "sink"]
-
-
-@runtime_checkable
-class ImpliesFiles(Protocol):
-    """A stage's class that finds a file by itself, where a setting doesn't name it."""
-
-    def implied_files(self, settings: Mapping[str, Any]) -> dict[str, Path]:
-        """By the setting that they stand in for. A static method."""
-
-
-@runtime_checkable
-class WritesSideFiles(Protocol):
-    """A sink's class that writes more than the file at its `path`."""
-
-    def side_files(self, path: Path, arrays: Collection[str]) -> list[Path]:
-        """All that it may write, in a pipeline with these arrays. A static method."""
 
 
 class _Entry(BaseModel):
@@ -64,86 +47,6 @@ class _File(BaseModel):
     extends: str | None = None
     stages: dict[Name, dict[str, Any]] = Field(default={}, max_length=MAX_STEPS)
     sinks: dict[Name, dict[str, Any]] = Field(default={}, max_length=MAX_STEPS)
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """One stage or sink as a pipeline uses it."""
-
-    name: str
-    use: str | Callable[..., Any]
-    plugin: Plugin
-    where: str
-    """The file and table that it came from, for error messages."""
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    inputs: Mapping[str, str] = field(default_factory=dict)
-    outputs: Mapping[str, str] = field(default_factory=dict)
-    takes: Takes | None = None
-    run_in: RunIn | None = None
-    copies: int | None = None
-    link: Link | None = None
-    host: str | None = None
-    timeout_s: float | None = None
-    max_memory_mb: float | None = None
-    compute: Compute = "cpu"
-    digests: Mapping[str, str] = field(default_factory=dict)
-    """SHA-256 of each file that a stage's setting names, such as a model."""
-    fit: Mapping[str, Any] | None = None
-    """What the stage fitted in an earlier life, to go on with."""
-
-    @property
-    def needs(self) -> dict[str, str]:
-        """Of a stage, from its own names for arrays to the pipeline's."""
-        return {p.name: self.inputs.get(p.name, p.name) for p in self.plugin.parameters if p.role == "array"}
-
-    @property
-    def gives(self) -> dict[str, str]:
-        return {name: self.outputs.get(name, name) for name in self.plugin.gives}
-
-    @property
-    def records(self) -> bool:
-        return self.plugin.records
-
-    @property
-    def is_display(self) -> bool:
-        return self.plugin.kind == "sink" and (self.link or self.plugin.link) == "newest"
-
-    @property
-    def output(self) -> Path | None:
-        """The file that a sink writes."""
-        path = self.settings.get("path") if self.plugin.kind == "sink" else None
-        return Path(path) if path and isinstance(path, str | Path) else None
-
-    def files_read(self) -> list[Path]:
-        """Its code, and what a stage's settings name. Someone else's stage may take a path as plain text."""
-        settings = {**self.settings, **self._implied_files(self.settings)}
-        values = settings.values() if self.plugin.kind == "stage" else ()
-        named = filter(os.path.isfile, [value for value in values if isinstance(value, str | Path)])
-        return [*self.plugin.code_files, *(part for name in named for part in parts_of(Path(name)))]
-
-    def reloaded(self) -> "Step":
-        """With the code that is on disk now, and the same settings."""
-        step = replace(self, plugin=finding.find(self.use, self.plugin.kind), settings={})
-        return step.with_settings(self.settings, self.where)
-
-    def checked_settings(self) -> BaseModel:
-        return validate(self.plugin.settings, self.settings, self.where)
-
-    def with_settings(self, values: Mapping[str, Any], where: str, folder: Path = Path()) -> "Step":
-        """Check the values now, while their file is known. A required one may still come later."""
-        checked = validate(self.plugin.some_settings, values, where)
-        given = {key: getattr(checked, key) for key in checked.model_fields_set}
-        paths = {key: beside(folder, value) for key, value in given.items() if isinstance(value, Path)}
-        digests = {key: digest for key, digest in self.digests.items() if key not in given}
-        settings = {**self.settings, **given, **paths}
-        if self.plugin.kind == "stage":
-            files = paths | self._implied_files(settings)
-            digests |= {key: digest_of(path) for key, path in files.items() if path.is_file()}
-        return replace(self, settings=settings, digests=digests, fit=None)
-
-    def _implied_files(self, settings: Mapping[str, Any]) -> dict[str, Path]:
-        target = self.plugin.target
-        return target.implied_files(settings) if isinstance(target, ImpliesFiles) else {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,29 +108,17 @@ class Pipeline:
 
     def on(self, compute: Compute) -> "Pipeline":
         """With each stage that has an implementation for that processor set to use it."""
-        changed = {
-            n: replace(s, compute=compute) for n, s in self.steps.items() if s.plugin.cuda and s.compute != compute
-        }
-        steps = {**self.steps, **changed}
+        steps = dict(self.steps)
+        for name, step in self.steps.items():
+            if step.plugin.cuda and step.compute != compute:
+                steps[name] = replace(step, compute=compute)
         if compute != "cpu" and all(step.compute != compute for step in steps.values()):
             raise InputError(f"--compute {compute}: no stage of {self.name} can run there; leave the option out")
         return replace(self, steps=steps)
 
     def record(self) -> dict[str, Any]:
         """The stages with all their settings, defaults included, as plain data."""
-        return {
-            name: {
-                "use": step.use if isinstance(step.use, str) else f"object:{default_name(step.use)}",
-                "code": step.plugin.code,
-                "settings": to_jsonable_python(dict(step.checked_settings()), fallback=_plain),
-                "inputs": dict(step.inputs),
-                "outputs": dict(step.outputs),
-                "compute": step.compute,
-                **({"digests": dict(step.digests)} if step.digests else {}),
-            }
-            for name, step in self.steps.items()
-            if step.plugin.kind == "stage"
-        }
+        return {name: step.record() for name, step in self.steps.items() if step.plugin.kind == "stage"}
 
     def files_read(self) -> list[Path]:
         """Its own files, and those of its stages and sinks."""
@@ -273,23 +164,17 @@ class Pipeline:
                 raise InputError(f"{where}: {error}") from error
         if not re.fullmatch(r"[\w-]+", name):
             raise InputError(f"{where}: a name has only letters, digits, _ and -; choose another")
-        needs = [p.name for p in step.plugin.parameters if p.role == "array"] if kind == "stage" else []
-        for title, renamed, own in (("input", entry.inputs, needs), ("output", entry.outputs, step.plugin.gives)):
-            for key in renamed.keys() - set(own):
-                raise InputError(f"{where}: it has no {title} '{key}'; {suggest(key, own)}")
+        _check_renamed("input", entry.inputs, step.needs if kind == "stage" else (), where)
+        _check_renamed("output", entry.outputs, step.plugin.gives, where)
         changes = {key: getattr(entry, key) for key in entry.model_fields_set - {"use", "enabled", "settings"}}
         step = replace(step, **changes).with_settings(entry.settings, where, folder)
         return replace(self, steps={**self.steps, name: step})
 
 
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else repr(value)
-
-
-def default_name(use: str | Callable[..., Any]) -> str:
-    return (
-        use.rpartition(":")[2] if isinstance(use, str) else re.sub(r"\W", "", getattr(use, "__name__", "stage").lower())
-    )
+def _check_renamed(what: str, renamed: Iterable[str], own: Collection[str], where: str) -> None:
+    for name in renamed:
+        if name not in own:
+            raise InputError(f"{where}: it has no {what} '{name}'; {suggest(name, own)}")
 
 
 def _load(reference: str, folder: Path, children: tuple[Path, ...]) -> Pipeline:

@@ -9,7 +9,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from liveoct.model.description import RAW_SPECTRA
 from liveoct.model.errors import InputError, suggest
-from liveoct.pipeline.pipeline import Pipeline, Step
+from liveoct.pipeline.pipeline import Pipeline
+from liveoct.pipeline.step import Step
 
 SOURCE = "source"
 
@@ -26,52 +27,74 @@ class Wired:
 
     @property
     def givers(self) -> set[str]:
-        return {key.partition("/")[0] for key in (*self.reads.values(), *self.spares.values())}
+        return {giver_of(key) for key in (*self.reads.values(), *self.spares.values())}
 
 
 def key_of(giver: str, array: str) -> str:
     return f"{giver}/{array}"
 
 
+def giver_of(key: str) -> str:
+    return key.partition("/")[0]
+
+
+def array_of(key: str) -> str:
+    return key.partition("/")[2]
+
+
 def wire(pipeline: Pipeline, source_arrays: Iterable[str]) -> list[Wired]:
     """The stages, each after those that it reads from, then the sinks. Refuses what can't work."""
     raw = {name: key_of(SOURCE, name) for name in source_arrays}
-    stages = [s for s in pipeline.steps.values() if s.plugin.kind == "stage" and not _done_elsewhere(s, raw)]
-    latest = dict(raw)
+    steps = pipeline.steps.values()
+    stages = [step for step in steps if step.plugin.kind == "stage" and not _done_elsewhere(step, raw)]
+    unfiltered = _first_versions(stages, raw)
+
+    # Filters of one array follow each other in the file's order. All others read the last one's result.
+    latest = dict(unfiltered)
+    before_filter: dict[str, dict[str, str]] = {step.name: {} for step in stages}
+    for step in stages:
+        for array in step.gives.values():
+            if array in step.needs.values() and array in latest:
+                before_filter[step.name][array] = latest[array]
+                latest[array] = key_of(step.name, array)
+
+    wired = {step.name: _wire_stage(step, latest | before_filter[step.name]) for step in stages}
+    sinks = [_wire_sink(step, raw, unfiltered, latest) for step in steps if step.plugin.kind == "sink"]
+    return _in_order(wired, pipeline.name) + sinks
+
+
+def _first_versions(stages: list[Step], raw: Mapping[str, str]) -> dict[str, str]:
+    """The key of each array as it is before any filter."""
+    keys = dict(raw)
     for step in stages:
         for array in step.gives.values():
             if array in step.needs.values():
                 continue
-            if array in latest:
+            if array in keys:
                 raise InputError(
-                    f"{step.where}: it gives '{array}', and so does '{latest[array].partition('/')[0]}'; "
+                    f"{step.where}: it gives '{array}', and so does '{giver_of(keys[array])}'; "
                     "rename one with an outputs table, or reuse that stage's name to replace it"
                 )
-            latest[array] = key_of(step.name, array)
+            keys[array] = key_of(step.name, array)
+    return keys
 
-    unfiltered = dict(latest)
-    filtered: dict[str, dict[str, str]] = {step.name: {} for step in stages}
-    for step in stages:
-        for array in step.gives.values():
-            if array in step.needs.values() and array in latest:
-                filtered[step.name][array] = latest[array]
-                latest[array] = key_of(step.name, array)
 
-    wired = {step.name: _wire_stage(step, latest | filtered[step.name]) for step in stages}
+def _wire_sink(step: Step, raw: dict[str, str], unfiltered: dict[str, str], latest: dict[str, str]) -> Wired:
     results = {name: key for name, key in latest.items() if key != key_of(SOURCE, RAW_SPECTRA)}
-    choices: dict[object, dict[str, str]] = {"raw": raw, "results": results, "all": results | raw}
-    sinks = []
-    for step in pipeline.steps.values():
-        if step.plugin.kind == "sink":
-            takes = step.takes or step.plugin.takes
-            named = {name: latest[name] for name in takes if name in latest}
+    match step.takes or step.plugin.takes:
+        case "raw":
+            reads = raw
+        case "results":
+            reads = results
+        case "all":
             # An image source's own array has the name of its filtered one. A display wants the latter.
-            reads = raw | results if step.is_display and takes == "all" else choices.get(takes, named)
-            image, spares = step.plugin.image, {}
-            if step.is_display and image in reads and reads[image] != unfiltered[image]:
-                spares[image] = unfiltered[image]
-            sinks.append(Wired(step, reads, {}, spares))
-    return _in_order(wired, pipeline.name) + sinks
+            reads = raw | results if step.is_display else results | raw
+        case names:
+            reads = {name: latest[name] for name in names if name in latest}
+    image, spares = step.plugin.image, {}
+    if step.is_display and image in reads and reads[image] != unfiltered[image]:
+        spares[image] = unfiltered[image]
+    return Wired(step, reads, {}, spares)
 
 
 def _done_elsewhere(step: Step, raw: Mapping[str, str]) -> bool:

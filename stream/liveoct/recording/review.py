@@ -56,7 +56,8 @@ class Mark(BaseModel):
         first, last = self.first_frame, self.last_frame
         frames = f"Frame {first}" if first == last else f"Frames {first} to {last}"
         lines = "" if self.first_line is None else f", lines {self.first_line} to {self.last_line}"
-        return f"{self.site} · " * bool(self.site) + frames + lines
+        site = f"{self.site} · " if self.site else ""
+        return site + frames + lines
 
     def overlaps(self, other: "Mark") -> bool:
         lines = [(m.first_line or 0, float("inf") if m.last_line is None else m.last_line) for m in (self, other)]
@@ -122,7 +123,8 @@ class Review:
         """What is wrong with a mark, or with any other request of a page, in one line."""
         fault = error.errors()[0]
         key = next((part for part in reversed(fault["loc"]) if isinstance(part, str) and part != "mark"), "")
-        return f"{key.replace('_', ' ')}: " * bool(key) + fault["msg"].removeprefix("Value error, ")
+        text = fault["msg"].removeprefix("Value error, ")
+        return f"{key.replace('_', ' ')}: {text}" if key else text
 
     def _read(self) -> _File:
         if not self._path.is_file():

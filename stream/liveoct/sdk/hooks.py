@@ -1,6 +1,7 @@
 """The optional methods of stages and sinks. A class has an ability by having its method, and inherits nothing."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from liveoct.model.description import ArraySpec, Description
@@ -77,3 +78,19 @@ class Serves(Protocol):
     """A sink that others connect to. After a restart, its address is set again before `prepare`."""
 
     address: str | None
+
+
+@runtime_checkable
+class ImpliesFiles(Protocol):
+    """A stage's class that finds a file by itself, where a setting doesn't name it."""
+
+    def implied_files(self, settings: Mapping[str, Any]) -> dict[str, Path]:
+        """By the setting that they stand in for. A static method."""
+
+
+@runtime_checkable
+class WritesSideFiles(Protocol):
+    """A sink's class that writes more than the file at its `path`."""
+
+    def side_files(self, path: Path, arrays: Collection[str]) -> list[Path]:
+        """All that it may write, in a pipeline with these arrays. A static method."""

@@ -14,8 +14,9 @@ from liveoct.files.file_use import is_same_file, note_input
 from liveoct.files.text import beside
 from liveoct.model.errors import InputError
 from liveoct.model.system import System
-from liveoct.pipeline.pipeline import Pipeline, Step, StepKind, default_name
+from liveoct.pipeline.pipeline import Pipeline, StepKind
 from liveoct.pipeline.recorded import recorded_pipeline
+from liveoct.pipeline.step import Step, default_name
 from liveoct.session.background import mean_spectrum
 from liveoct.session.case import Case
 from liveoct.session.configurator import Configurator

@@ -14,7 +14,8 @@ from liveoct.files.outputs import check_not_being_written, check_replaceable
 from liveoct.ipc.keys import key_file
 from liveoct.model.errors import InputError, RunError
 from liveoct.model.system import System
-from liveoct.pipeline.pipeline import Pipeline, Step
+from liveoct.pipeline.pipeline import Pipeline
+from liveoct.pipeline.step import Step
 from liveoct.sdk.plugin import Compute
 from liveoct.session.case import Case
 from liveoct.session.own_sinks import RECORDER
