@@ -57,7 +57,7 @@ def encode(message: Message, arrays: Mapping[str, Any] | None = None) -> list[An
 
 
 def decode(parts: Sequence[Any]) -> tuple[Message, Arrays]:
-    """The inverse of `encode`, giving read-only arrays. It raises nothing but `MessageError`."""
+    """Turn a message's parts into its map and its read-only arrays. It raises nothing but `MessageError`."""
     try:
         head, *rest = _within_limits(list(parts))
         # msgpack allocates for the length that a list declares, so first see that its items are really there.

@@ -53,6 +53,7 @@ class Mark(BaseModel):
 
     @property
     def title(self) -> str:
+        """Such as "A · Frames 3 to 9, lines 10 to 80"."""
         first, last = self.first_frame, self.last_frame
         frames = f"Frame {first}" if first == last else f"Frames {first} to {last}"
         lines = "" if self.first_line is None else f", lines {self.first_line} to {self.last_line}"
@@ -60,6 +61,7 @@ class Mark(BaseModel):
         return site + frames + lines
 
     def overlaps(self, other: "Mark") -> bool:
+        """Whether the two share a line of some frame."""
         lines = [(m.first_line or 0, float("inf") if m.last_line is None else m.last_line) for m in (self, other)]
         frames = [(mark.first_frame, mark.last_frame) for mark in (self, other)]
         return all(one[0] <= two[1] and two[0] <= one[1] for one, two in (frames, lines))
@@ -75,7 +77,10 @@ class _File(BaseModel):
 
 
 class Review:
-    """A bookmark of the recording is a mark too. Once it is edited, the file's version of it holds."""
+    """The marks and the subject of a replayed file, which are kept in a file beside it.
+
+    A bookmark of the recording is a mark too. Once it is edited, the file's version of it holds.
+    """
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline, self.source = timeline, Path(timeline["path"])
@@ -91,12 +96,14 @@ class Review:
 
     @property
     def marks(self) -> list[Mark]:
+        """All marks and bookmarks, in the order of their frames."""
         bookmarks = [event for event in self._timeline["events"] if event["kind"] == "bookmark"]
         edited = {mark.id for mark in self._file.marks}
         unedited = [mark for mark in map(_recorded, bookmarks) if mark.id not in edited]
         return sorted([*unedited, *self._file.marks], key=lambda mark: (mark.first_frame, mark.first_line or 0))
 
     def facts(self) -> dict[str, Any]:
+        """The timeline with its marks and subject, as plain data for a page."""
         marks = [m.model_dump() | {"title": m.title, "recorded": m.id.startswith(_RECORDED)} for m in self.marks]
         events = [event for event in self._timeline["events"] if event["kind"] != "bookmark"]
         return {**self._timeline, "events": events, "subject": self.subject, "marks": marks}
@@ -111,10 +118,12 @@ class Review:
             file.marks = [*(other for other in file.marks if other.id != mark.id), mark]
 
     def delete(self, mark_id: str) -> None:
+        """Remove a mark from the review's file."""
         with self._editing() as file:
             file.marks = [mark for mark in file.marks if mark.id != mark_id]
 
     def set_subject(self, subject: str) -> None:
+        """Say whose tissue this is, for the labels."""
         with self._editing() as file:
             file.subject = subject
 

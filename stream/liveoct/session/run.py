@@ -24,7 +24,10 @@ _LAST_WORDS_S = 0.5
 
 
 class Run(LocalControls):
-    """Acquiring from the moment that it is made. As a context manager, it closes on the way out."""
+    """A run in this process, as `liveoct.run` returns it.
+
+    It acquires from the moment that it is made. As a context manager, it closes on the way out.
+    """
 
     def __init__(self, feed: Feed, pipeline: Pipeline, pace: Pace, options: Options) -> None:
         self._strict = options.strict

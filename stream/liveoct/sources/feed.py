@@ -89,10 +89,12 @@ class Feed:
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """(frames, lines, samples)."""
         return len(self), self.description.lines, self.description.samples
 
     @property
     def can_seek(self) -> bool:
+        """Whether reading can start at any frame."""
         return self.has_index and self._spans is None
 
     def select(self, spans: Iterable[Span]) -> int:
@@ -140,6 +142,7 @@ class Feed:
         return abilities.gaps_of(self.source)
 
     def warm_up(self, frame_period_s: float | None) -> None:
+        """Let the source do its slow work, before it must keep this pace."""
         abilities.warm_up(self.source, frame_period_s)
 
     def close(self) -> None:
