@@ -15,6 +15,7 @@ from liveoct.model.description import UNCORRECTED, ArraySpec, Axis, Description
 from liveoct.model.errors import FrameError, InputError, LiveOCTError, RunError
 from liveoct.model.frame import SEEK, Event, Frame, Gap, Header, LineFlag, Place, read_only
 from liveoct.model.scan_pattern import Pattern
+from liveoct.model.staleness import STALE_FRAME_PERIODS, STALE_MS, stale_after_ms
 from liveoct.model.system import Scan, System
 from liveoct.pipeline.pipeline import Pipeline
 from liveoct.recording.reader import Recording
@@ -71,6 +72,8 @@ from liveoct.sources.system_file import load_system, make_system
 __all__ = [
     "ASSUMED_RANGE_DB",
     "SEEK",
+    "STALE_FRAME_PERIODS",
+    "STALE_MS",
     "SYNC",
     "UNCORRECTED",
     "ArraySpec",
@@ -158,6 +161,7 @@ __all__ = [
     "source",
     "split_settings",
     "stage",
+    "stale_after_ms",
     "stream",
     "thread_budget",
     "tracks_files",

@@ -15,6 +15,7 @@ from aiohttp.typedefs import Handler
 from liveoct import InputError, LiveOCTError
 from liveoct_plugins.console.actions import Actions
 from liveoct_plugins.console.audience import Audience
+from liveoct_plugins.console.constants import constants_js
 
 HOST = "127.0.0.1"
 MAX_BODY_BYTES = 100_000_000
@@ -82,9 +83,13 @@ class Server:
 
     async def _file(self, request: web.Request) -> web.Response:
         path = _STATIC / (request.match_info["name"] or "index.html")
-        if path.suffix not in _TYPES or not path.is_file():
+        if path.name == "constants.js":
+            body = constants_js().encode()
+        elif path.suffix in _TYPES and path.is_file():
+            body = path.read_bytes()
+        else:
             raise web.HTTPNotFound
-        return web.Response(body=path.read_bytes(), content_type=_TYPES[path.suffix], charset="utf-8", headers=_HEADERS)
+        return web.Response(body=body, content_type=_TYPES[path.suffix], charset="utf-8", headers=_HEADERS)
 
     async def _do(self, request: web.Request) -> web.Response:
         """Each in a thread of its own, so that a slow change holds up neither a picture nor a bookmark."""

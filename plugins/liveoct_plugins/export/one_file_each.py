@@ -1,11 +1,11 @@
 """Sinks for formats of volumes that hold one array in a file."""
 
 import logging
-from collections.abc import Collection
-from functools import cached_property
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from liveoct import Frame
+import numpy as np
+
 from liveoct_plugins.export.complex_parts import Part, parts_of
 from liveoct_plugins.export.volumes import Volumes
 
@@ -22,19 +22,25 @@ class OneFileEach(Volumes):
         parts = [part for array in arrays for part in (Part(array), *parts_of(array, complex))]
         return [_side_file(path, part.name) for part in parts]
 
-    def write(self, frame: Frame) -> None:
-        super().write(frame)
-        if self._spools.keys() >= set(self._names):
-            _ = self._draft_of  # at once, so that no work is done for a file that can't be written
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._draft_of: dict[Part, Path] = {}
 
-    @cached_property
-    def _draft_of(self) -> dict[Part, Path]:
+    def _spool(self, rows: Mapping[str, np.ndarray]) -> None:
+        super()._spool(rows)
+        # As soon as the parts are known, so that no work is done for a file that can't be written.
+        if not self._draft_of and self._spools.keys() >= set(self._names):
+            self._claim_side_files()
+
+    def _claim_side_files(self) -> None:
         first, *others = self._parts
         if self.path.exists():
             for name in set(_USUAL) - {part.name for part in others}:
-                if (earlier := _side_file(self.path, name)).exists():
+                earlier = _side_file(self.path, name)
+                if earlier.exists():
                     log.warning("%s is of an earlier export, and stays as it is", earlier)
-        return {first: self._draft} | {part: self._claim(_side_file(self.path, part.name)) for part in others}
+        side_drafts = {part: self._claim(_side_file(self.path, part.name)) for part in others}
+        self._draft_of = {first: self._draft, **side_drafts}
 
 
 def _side_file(path: Path, name: str) -> Path:

@@ -1,151 +1,163 @@
 """The `png` sink."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from pydantic import Field
 
-from liveoct import ArraySpec, Axis, Description, Draft, Event, Frame, InputError, RunError, disk_errors, sink
+from liveoct import Axis, Description, Frame, InputError, RunError, sink
+from liveoct_plugins.export.file_sink import FileSink
 from liveoct_plugins.imaging.line_states import is_unchecked
 from liveoct_plugins.render import guidance, picture
 from liveoct_plugins.render.blending import painted
+from liveoct_plugins.render.planes import Plane
+from liveoct_plugins.render.scales import RGB, Scale
 from liveoct_plugins.render.stream import Stream
 from liveoct_plugins.render.view import View
 
-_COLOURS = LinearSegmentedColormap.from_list("liveoct", picture.COLOURS)
 _AXIS_NAMES = {"line": "position", "depth": "depth in air", "bscan": "B-scan"}
 _PANE_INCHES = 7.0
 _NAMED_SHARE = 0.04
 _MAPS, _STAINS = ("en_face", "en_face_class"), ("spectral_cluster", "spectral_rgb", "spectral_metric")
+_TAKEN = ("intensity", "surface", "line_state", "tissue_class", "attenuation_std", *picture.OVERLAYS, *_MAPS, *_STAINS)
 
 
-@sink(takes=("intensity", "surface", "line_state", "tissue_class", *picture.OVERLAYS, *_MAPS, *_STAINS))
-class Png:
+@sink(takes=_TAKEN)
+@dataclass(kw_only=True)
+class Png(FileSink):
     """One frame, by default the middle one, and the map of its volume, with axes and colour bars."""
 
-    def __init__(
-        self, *, path: Path, overwrite: bool = False, frame: Annotated[int, Field(ge=0)] | None = None
-    ) -> None:
-        self._path, self._draft, self._asked = path, Draft(path, overwrite), frame
+    frame: Annotated[int, Field(ge=0)] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._chosen: tuple[Description, Frame] | None = None
         self._last: Frame | None = None
         """Of the chosen frame's volume, for its maps."""
 
     def prepare(self, description: Description) -> None:
         if "intensity" not in description.arrays:
-            raise InputError(f"{self._path} needs 'intensity', which nobody gives; add the reconstruct stage")
+            raise InputError(f"{self.path} needs 'intensity', which nobody gives; add the reconstruct stage")
         self._description = description
 
     def write(self, frame: Frame) -> None:
-        wanted = (self._description.frames or 0) // 2 if self._asked is None else self._asked
-        # A first repeat has no overlay, so the next takes its place, unless that very frame was asked for.
-        is_wanting = not self._chosen or (
-            self._asked is None and is_unchecked(self._chosen[0], self._chosen[1].header.place)
-        )
-        if "intensity" in frame and (frame.header.seq <= wanted or is_wanting):
+        self._has_frames = True
+        if "intensity" in frame and self._is_better(frame):
             self._chosen = (self._description, frame)
-        if self._chosen and self._chosen[0] is self._description:
-            in_same_volume = frame.header.place.volume == self._chosen[1].header.place.volume
-            self._last = frame if in_same_volume else self._last
+        if self._chosen:
+            description, chosen = self._chosen
+            if description is self._description and frame.header.place.volume == chosen.header.place.volume:
+                self._last = frame
 
-    def on_event(self, event: Event) -> None:
-        if event.is_failure_of_the_source:
-            self._draft.spare_older_file()
+    def _is_better(self, frame: Frame) -> bool:
+        """Than the frame chosen so far."""
+        if not self._chosen:
+            return True
+        if self.frame is not None:
+            return frame.header.seq <= self.frame
+        description, chosen = self._chosen
+        middle = (self._description.frames or 0) // 2
+        # A first repeat has no overlay, so the next takes its place.
+        return frame.header.seq <= middle or is_unchecked(description, chosen.header.place)
 
-    def close(self, complete: bool) -> None:
-        with self._draft, disk_errors(self._path):
-            if complete:
-                self._draw()
-                self._draft.commit()
-
-    def _draw(self) -> None:
-        if not self._chosen or self._asked not in (None, self._chosen[1].header.seq):
-            raise RunError(
-                f"{self._path}: there is no frame {self._asked or 0} to draw; choose one that the source has"
-            )
+    def _finish(self) -> None:
+        if not self._chosen or self.frame not in (None, self._chosen[1].header.seq):
+            raise RunError(f"{self.path}: there is no frame {self.frame or 0} to draw; choose one that the source has")
         description, frame = self._chosen
-        figure = _figure(description, _magnitudes(frame), _magnitudes(self._last or frame))
-        figure.savefig(self._draft.path, format="png", dpi=130)
-
-
-def _magnitudes(frame: Frame) -> Frame:
-    return Frame(frame.header, {name: picture.as_real(array) for name, array in frame.arrays.items()})
+        figure = _figure(description, frame, self._last or frame)
+        figure.savefig(self._draft, format="png", dpi=130)
 
 
 def _figure(description: Description, frame: Frame, last: Frame) -> Figure:
-    specs, overlay = description.arrays, picture.overlay_name(frame)
-    is_checked = not is_unchecked(description, frame.header.place)
-    overlays = [name for name in (overlay, *_STAINS) if name and name in frame and is_checked]
-    maps = [name for name in _MAPS if name in last and len(last[name]) > 1]
-    aspects = [picture.aspect(specs["intensity"][0], specs["intensity"][1])] * (1 + len(overlays))
-    aspects += [picture.aspect(specs[name][1], specs[name][0]) for name in maps]
-    shapes = np.clip(aspects, 0.4, 8)
-    if shapes[0] > 1.5:
-        figure = Figure((_PANE_INCHES * 1.5, sum(_PANE_INCHES * 1.25 / shapes + 0.9) + 0.6), layout="compressed")
-        panes = figure.subplots(len(shapes), 1, squeeze=False, height_ratios=list(1 / shapes)).ravel()
-    else:
-        figure = Figure((sum(_PANE_INCHES * 0.6 * shapes + 1.7), _PANE_INCHES * 0.6 + 1.6), layout="compressed")
-        panes = figure.subplots(1, len(shapes), squeeze=False, width_ratios=list(shapes)).ravel()
-
-    grey_db = specs["intensity"].range or picture.grey_range_db(frame["intensity"]) or (0, 1)
+    """Its colours are the console's. `last` has the maps."""
+    stream, specs = Stream(description), description.arrays
     line, depth = specs["intensity"][0], specs["intensity"][1]
-    _draw(panes[0], "B-scan", frame["intensity"].T, specs["intensity"], (line, depth), grey_db)
-    if "surface" in frame:
-        panes[0].plot(line.values(), depth.origin + depth.step * frame["surface"], color=picture.SURFACE_COLOUR, lw=0.8)
-    for pane, name in zip(panes[1:], overlays, strict=False):
-        spec, label = specs[name], specs[name].label or name
-        _draw(pane, None, frame["intensity"].T, specs["intensity"], (line, depth), grey_db)
-        if spec.tints:
-            _stain(pane, label[:1].upper() + label[1:], frame, name, description, grey_db)
-        else:
-            _draw(pane, label.capitalize(), frame[name].T, spec, (line, depth), grey_db)
-    _mark_blanks(panes[0], guidance.blanks_of(frame, description), line)
-    if "tissue_class" in frame and specs["tissue_class"].class_names and is_checked:
-        _ribbon(panes[0], frame["tissue_class"], specs["tissue_class"])
-    for pane, name in zip(panes[1 + len(overlays) :], maps, strict=True):
-        spec = specs[name]
-        _draw(pane, f"En face: {spec.label}", last[name], spec, (spec[1], spec[0]), grey_db)
+    is_checked = not is_unchecked(description, frame.header.place)
+    overlays = [name for name in (picture.overlay_name(frame), *_STAINS) if name and name in frame and is_checked]
+    maps = [stream.maps[name] for name in _MAPS if name in last and name in stream.maps]
+    aspects = [picture.aspect(line, depth)] * (1 + len(overlays))
+    aspects += [picture.aspect(plane.spec[1], plane.spec[0]) for plane in maps]
+    figure, (bscan_pane, *panes) = _laid_out(aspects)
 
-    simulated = "SIMULATED: " * description.simulated
-    figure.suptitle(f"{simulated}{Path(description.source).name}, frame {frame.header.seq}", parse_math=False)
+    _show(bscan_pane, "B-scan", painted(stream, frame, View(overlay="")), line, depth)
+    _colour_bar(bscan_pane, stream.grey(frame, View()))
+    if "surface" in frame:
+        surface = depth.origin + depth.step * picture.as_real(frame["surface"])
+        bscan_pane.plot(line.values(), surface, color=picture.SURFACE_COLOUR, lw=0.8)
+    _mark_blanks(bscan_pane, guidance.blanks_of(frame, description), line)
+    if "tissue_class" in frame and specs["tissue_class"].class_names and is_checked:
+        _ribbon(bscan_pane, stream, frame)
+    for pane, name in zip(panes, overlays, strict=False):
+        _draw_overlay(pane, stream, frame, stream.planes[name])
+    for pane, plane in zip(panes[len(overlays) :], maps, strict=True):
+        _draw_map(pane, stream, last, plane)
+
+    title = f"{Path(description.source).name}, frame {frame.header.seq}"
+    figure.suptitle(f"SIMULATED: {title}" if description.simulated else title, parse_math=False)
     notes = picture.notes_of(description, (name for name in (*overlays, "tissue_class") if name in specs))
     notes.append(picture.DISCLAIMER)
     figure.supxlabel(" · ".join(dict.fromkeys(notes)), fontsize=8, color="0.35", parse_math=False, wrap=True)
     return figure
 
 
-def _draw(
-    pane: Axes,
-    title: str | None,
-    values: np.ndarray,
-    spec: ArraySpec,
-    axes: tuple[Axis, Axis],
-    grey_db: tuple[float, float],
-) -> None:
-    """With no title, it is the backdrop of an overlay, and gets no colour bar."""
-    (left, right), (top, bottom) = ((a.origin - a.step / 2, a.origin + (a.size - 0.5) * a.step) for a in axes)
-    style: dict[str, Any] = {"cmap": _COLOURS, "interpolation": "nearest"}
-    unit = spec.unit
-    if unit == "counts^2":
-        unit, values, style = "dB", picture.decibels(values), {"cmap": "gray", "clim": grey_db}
-    elif spec.class_names:
-        values, style = np.ma.masked_less(values, 0), _class_style(spec)
-    elif unit == "1/mm":
-        style["clim"] = picture.ATTENUATION_RANGE_PER_MM
-    image = pane.imshow(values, extent=(left, right, bottom, top), aspect="auto", **style)
-    pane.set_box_aspect(1 / picture.aspect(*axes))
-    pane.set_facecolor("#1b212c")
-    if title:
-        _name(pane, title, axes)
-    if title and not spec.class_names:
-        pane.figure.colorbar(image, ax=pane, aspect=25, pad=0.02).set_label(unit, parse_math=False)
+def _laid_out(aspects: list[float]) -> tuple[Figure, list[Axes]]:
+    """A pane for each width over height. Wide B-scans stand above each other, and others side by side."""
+    shapes = np.clip(aspects, 0.4, 8)
+    if shapes[0] > 1.5:
+        figure = Figure((_PANE_INCHES * 1.5, sum(_PANE_INCHES * 1.25 / shapes + 0.9) + 0.6), layout="compressed")
+        panes = figure.subplots(len(shapes), 1, squeeze=False, height_ratios=list(1 / shapes))
+    else:
+        figure = Figure((sum(_PANE_INCHES * 0.6 * shapes + 1.7), _PANE_INCHES * 0.6 + 1.6), layout="compressed")
+        panes = figure.subplots(1, len(shapes), squeeze=False, width_ratios=list(shapes))
+    return figure, list(panes.ravel())
+
+
+def _draw_overlay(pane: Axes, stream: Stream, frame: Frame, plane: Plane) -> None:
+    assert stream.image
+    view, label = View(overlay=plane.key), plane.spec.label or plane.key
+    _show(pane, label[:1].upper() + label[1:], painted(stream, frame, view), stream.image[0], stream.image[1])
+    scale = stream.scale(plane, frame, view)
+    if scale.classes:
+        classes = frame[plane.array]
+        _key(pane, scale, np.unique(classes[classes >= 0]), loc="lower left")
+    elif scale.unit != RGB:
+        _colour_bar(pane, scale)
+
+
+def _draw_map(pane: Axes, stream: Stream, frame: Frame, plane: Plane) -> None:
+    scale = stream.scale(plane, frame, View())
+    pixels = scale.coloured(plane.values(frame))
+    # Between two classes, or two slices, lies no third.
+    _show(pane, f"En face: {plane.spec.label}", pixels, plane.spec[1], plane.spec[0], interpolation="nearest")
+    if not scale.classes:
+        _colour_bar(pane, scale)
+
+
+def _show(pane: Axes, title: str, pixels: np.ndarray, x: Axis, y: Axis, interpolation: str = "antialiased") -> None:
+    (left, right), (top, bottom) = _ends(x), _ends(y)
+    pane.imshow(pixels, extent=(left, right, bottom, top), aspect="auto", interpolation=interpolation)
+    pane.set_box_aspect(1 / picture.aspect(x, y))
+    pane.set_title(title, loc="left", fontsize=10, parse_math=False)
+    pane.set_xlabel(f"{_AXIS_NAMES.get(x.name, 'x')} ({x.unit})")
+    pane.set_ylabel(f"{_AXIS_NAMES.get(y.name, 'y')} ({y.unit})")
+
+
+def _ends(axis: Axis) -> tuple[float, float]:
+    """The outer edges of its first and its last pixel."""
+    return axis.origin - axis.step / 2, axis.origin + (axis.size - 0.5) * axis.step
+
+
+def _colour_bar(pane: Axes, scale: Scale) -> None:
+    colours = ScalarMappable(Normalize(scale.low, scale.high), ListedColormap(scale.colour_table()[1:] / 255))
+    pane.figure.colorbar(colours, ax=pane, aspect=25, pad=0.02).set_label(scale.unit, parse_math=False)
 
 
 def _mark_blanks(pane: Axes, blanks: list[guidance.Blank], line: Axis) -> None:
@@ -158,43 +170,18 @@ def _mark_blanks(pane: Axes, blanks: list[guidance.Blank], line: Axis) -> None:
             pane.text((left + right) / 2, 0.115, text.partition(":")[0], color="white", fontsize=8, **place)
 
 
-def _name(pane: Axes, title: str, axes: tuple[Axis, Axis]) -> None:
-    pane.set_title(title, loc="left", fontsize=10, parse_math=False)
-    pane.set_xlabel(f"{_AXIS_NAMES.get(axes[0].name, 'x')} ({axes[0].unit})")
-    pane.set_ylabel(f"{_AXIS_NAMES.get(axes[1].name, 'y')} ({axes[1].unit})")
-
-
-def _stain(
-    pane: Axes, title: str, frame: Frame, name: str, description: Description, grey_db: tuple[float, float]
-) -> None:
-    """In place of the grey image that the pane has."""
-    spec, image = description.arrays[name], description.arrays["intensity"]
-    pane.images[0].set_data(painted(Stream(description), frame, View(overlay=name, ranges={"intensity": grey_db})))
-    _name(pane, title, (image[0], image[1]))
-    if spec.class_names:
-        _key(pane, spec, np.unique(frame[name][frame[name] >= 0]), loc="lower left")
-    elif frame[name].ndim == 2:
-        scale = ScalarMappable(Normalize(*spec.range or (0, 1)), LinearSegmentedColormap.from_list("", picture.HUES))
-        pane.figure.colorbar(scale, ax=pane, aspect=25, pad=0.02).set_label(spec.unit, parse_math=False)
-
-
-def _key(pane: Axes, spec: ArraySpec, classes: Iterable[int], **options: Any) -> None:
-    colours = picture.class_colours(len(spec.class_names))
-    keys = {spec.class_names[index]: Patch(color=colours[index]) for index in classes}
+def _key(pane: Axes, scale: Scale, classes: Iterable[int], **options: Any) -> None:
+    keys = {scale.classes[index]: Patch(color=scale.colours[index]) for index in classes}
     if keys:
         legend = pane.legend(keys.values(), keys, fontsize=8, title_fontsize=8, **options)
         for text in (legend.get_title(), *legend.get_texts()):
             text.set_parse_math(False)
 
 
-def _ribbon(pane: Axes, classes: np.ndarray, spec: ArraySpec) -> None:
+def _ribbon(pane: Axes, stream: Stream, frame: Frame) -> None:
     """Each line's class along the bottom of the B-scan, with the key."""
-    strip, style = pane.inset_axes((0, 0, 1, 0.06), xticks=(), yticks=()), _class_style(spec)
-    strip.imshow(np.ma.masked_less(classes[None], 0), aspect="auto", **style)
-    strip.set_facecolor("#1b212c")
-    _key(pane, spec, range(len(spec.class_names)), title=spec.label, loc=(0.01, 0.08))
-
-
-def _class_style(spec: ArraySpec) -> dict[str, Any]:
-    colours = picture.class_colours(len(spec.class_names))
-    return {"cmap": ListedColormap(colours), "clim": (-0.5, len(colours) - 0.5), "interpolation": "nearest"}
+    plane = stream.planes["tissue_class"]
+    scale = stream.scale(plane, frame, View())
+    strip = pane.inset_axes((0, 0, 1, 0.06), xticks=(), yticks=())
+    strip.imshow(scale.coloured(plane.values(frame)[None]), aspect="auto", interpolation="nearest")
+    _key(pane, scale, range(len(scale.classes)), title=plane.spec.label, loc=(0.01, 0.08))

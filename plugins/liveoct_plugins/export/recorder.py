@@ -78,7 +78,8 @@ class Recorder:
         assert self._writer
         if status.get("recording") == "failed":
             self._has_failed = True
-        self._sizes.append((now_s := time.monotonic(), size := self._writer.size_bytes))
+        now_s, size = time.monotonic(), self._writer.size_bytes
+        self._sizes.append((now_s, size))
         then_s, then_size = self._sizes[0]
         with suppress(OSError):
             if size > then_size and now_s - then_s > 0.5:
@@ -87,7 +88,8 @@ class Recorder:
         return {}
 
     def close(self, complete: bool) -> None:
-        if not (writer := self._writer):
+        writer = self._writer
+        if not writer:
             return
         if not self._frames and (not complete or writer.is_beside_an_older_file):
             writer.discard()
@@ -96,9 +98,6 @@ class Recorder:
             writer.close(complete, replace=not (self._live and self._has_failed))
         except OSError as error:
             raise RunError(self._explained(error)) from error
-        finally:
-            if writer.is_beside_an_older_file and writer.path.exists():
-                log.warning("%s stays as it was, and this run's frames are in %s", self._path, writer.path.name)
 
     def _explained(self, error: OSError) -> str:
         return f"{self._path}: {error.strerror} after {self._frames} frames; {remedy_for(error)}"

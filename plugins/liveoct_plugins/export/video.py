@@ -3,27 +3,36 @@
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 from pydantic import Field
 
-from liveoct import Description, Frame, InputError, require_extra, sink
+from liveoct import Axis, Description, Frame, InputError, require_extra, sink
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.streaming import Streaming
 from liveoct_plugins.imaging.line_states import is_unchecked
 from liveoct_plugins.render import guidance, picture
-from liveoct_plugins.render.blending import colour_table, painted
+from liveoct_plugins.render.blending import painted
 from liveoct_plugins.render.scales import RGB, Scale
 from liveoct_plugins.render.stream import Stream
 from liveoct_plugins.render.view import View
 
 WIDTH, HEIGHT = 1280, 720
-_BOX = (20, 64, 1080, 656)
-"""Left, top, right and bottom of the room for the picture."""
 _INK, _DIM, _WARNING = "#f2f5f9", "#a3adba", "#ffc531"
+
+
+class _Box(NamedTuple):
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+_ROOM = _Box(20, 64, 1060, 592)
+"""For the picture."""
 
 
 @sink()
@@ -37,10 +46,11 @@ class Mp4(Streaming):
     def __post_init__(self) -> None:
         require_extra("video", "av", self.path)
         super().__post_init__()
+        self._stream: Stream | None = None
 
     def prepare(self, description: Description) -> None:
         super().prepare(description)
-        self._stream = Stream(description, getattr(self, "_stream", None))
+        self._stream = Stream(description, self._stream)
         if not self._stream.image:
             raise InputError(f"{self.path} needs 'intensity', which nobody gives; add the reconstruct stage")
         if self.overlay and self.overlay not in self._stream.overlays:
@@ -50,6 +60,7 @@ class Mp4(Streaming):
     def _open(self, draft: Path, first: Frame) -> None:
         import av
 
+        assert self._stream
         self._picture: np.ndarray | None = None
         self._font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 20)
         fps = self.fps or min(max(1 / (self._stream.description.frame_period_s or 1 / 30), 1), 60)
@@ -57,81 +68,86 @@ class Mp4(Streaming):
         self._file.metadata["comment"] = provenance(self._stacker, [])
         options = {"crf": "20", "preset": "veryfast"}
         self._video: Any = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1000), options=options)
-        self._video.width, self._video.height, self._video.pix_fmt, self._video.thread_count = (
-            WIDTH,
-            HEIGHT,
-            "yuv420p",
-            1,
-        )
+        self._video.width, self._video.height = WIDTH, HEIGHT
+        self._video.pix_fmt, self._video.thread_count = "yuv420p", 1
 
     def _add(self, frame: Frame) -> None:
         import av
 
+        assert self._stream
         if "intensity" not in frame:
             return
         # A first repeat has no overlay, which would flicker, so the picture before it stays, with its own number.
         if self._picture is None or not is_unchecked(self._stream.description, frame.header.place):
-            self._picture = np.asarray(self._drawn(frame))
+            self._picture = np.asarray(self._drawn(self._stream, frame))
         self._file.mux(self._video.encode(av.VideoFrame.from_ndarray(self._picture, "rgb24")))
 
     def _finish(self) -> None:
         self._file.mux(self._video.encode())
 
-    def _drawn(self, frame: Frame) -> Image.Image:
-        stream, (left, top, right, bottom) = self._stream, _BOX
+    def _drawn(self, stream: Stream, frame: Frame) -> Image.Image:
         assert stream.image
-        line, depth, plane = stream.image[0], stream.image[1], stream.overlay(self._view)
-        plane = plane if plane and plane.array in frame and stream.grid(plane, frame) else None
-        aspect = picture.aspect(line, depth)
-        width = min(right - left, round((bottom - top) * aspect))
-        height = max(round(width / aspect), 1)
-        left, top = (left + right - width) // 2, (top + bottom - height) // 2
+        description, line, depth = stream.description, stream.image[0], stream.image[1]
+        plane = stream.overlay(self._view)
+        if plane and not (plane.array in frame and stream.grid(plane, frame)):
+            plane = None
+        box = _centred(picture.aspect(line, depth))
         canvas = Image.new("RGB", (WIDTH, HEIGHT), "#11151b")
         image = Image.fromarray(painted(stream, frame, self._view))
-        canvas.paste(image.resize((max(width, 1), height), Image.Resampling.BILINEAR), (left, top))
+        canvas.paste(image.resize((box.width, box.height), Image.Resampling.BILINEAR), (box.left, box.top))
 
-        draw, label = ImageDraw.Draw(canvas), plane.label if plane else "B-scan"
+        draw = ImageDraw.Draw(canvas)
         draw.font = self._font
+        label = plane.label if plane else "B-scan"
         draw.text((20, 20), label[:1].upper() + label[1:70], _INK)
         draw.text((WIDTH - 20, 20), f"frame {frame.header.seq}", _DIM, anchor="ra")
-        draw.text((WIDTH - 200, 20), "SIMULATED" * stream.description.simulated, _WARNING, anchor="ra")
-        draw.text(
-            (20, HEIGHT - 30),
-            " · ".join([picture.DISCLAIMER, *picture.notes_of(stream.description, [plane.array] if plane else [])]),
-            _DIM,
-            self._font.font_variant(size=13),
-        )
-        blanks = guidance.blanks_of(frame, stream.description) if plane else []
-        for first, stop, _ in blanks:
-            ends = (left + width * first // line.size, left + width * stop // line.size)
-            for x in range(*ends, 6):
-                draw.rectangle((x, top + height - 10, min(x + 2, ends[1]), top + height), _INK)
-        draw.text((WIDTH // 2, 20), guidance.advice_of(blanks, line.size), _INK, anchor="la")
+        if description.simulated:
+            draw.text((WIDTH - 200, 20), "SIMULATED", _WARNING, anchor="ra")
+        notes = picture.notes_of(description, [plane.array] if plane else [])
+        draw.text((20, HEIGHT - 30), " · ".join([picture.DISCLAIMER, *notes]), _DIM, self._font.font_variant(size=13))
+        if plane:
+            _draw_blanks(draw, box, guidance.blanks_of(frame, description), line.size)
         if line.unit == "mm":
-            width_mm = line.size * line.step
-            bar_mm = max(
-                n * 10.0**power for n in (1, 2, 5) for power in range(-9, 9) if n * 10.0**power <= width_mm / 2
-            )
-            end = left + round(width * bar_mm / width_mm)
-            draw.rectangle((left, top + height + 12, end - 1, top + height + 17), _INK)
-            draw.text(
-                (end + 10, top + height + 14),
-                f"{bar_mm:g} mm" + "; depth in air" * (depth.unit == "mm"),
-                _INK,
-                anchor="lm",
-            )
+            _draw_scale_bar(draw, box, line, depth)
         scale = stream.scale(plane, frame, self._view) if plane else stream.grey(frame, self._view)
-        _draw_key(canvas, draw, scale, left + width + 20)
+        _draw_key(canvas, draw, scale, box.left + box.width + 20)
         return canvas
 
 
+def _centred(aspect: float) -> _Box:
+    """The largest box of that width over height that fits in `_ROOM`."""
+    width = max(min(_ROOM.width, round(_ROOM.height * aspect)), 1)
+    height = min(max(round(width / aspect), 1), _ROOM.height)
+    return _Box(_ROOM.left + (_ROOM.width - width) // 2, _ROOM.top + (_ROOM.height - height) // 2, width, height)
+
+
+def _draw_blanks(draw: ImageDraw.ImageDraw, box: _Box, blanks: list[guidance.Blank], lines: int) -> None:
+    """A hatched band under the lines that have no value, and the advice."""
+    bottom = box.top + box.height
+    for blank in blanks:
+        left, right = (box.left + box.width * line // lines for line in (blank.first, blank.stop))
+        for x in range(left, right, 6):
+            draw.rectangle((x, bottom - 10, min(x + 2, right), bottom), _INK)
+    draw.text((WIDTH // 2, 20), guidance.advice_of(blanks, lines), _INK, anchor="la")
+
+
+def _draw_scale_bar(draw: ImageDraw.ImageDraw, box: _Box, line: Axis, depth: Axis) -> None:
+    width_mm, bottom = line.size * line.step, box.top + box.height
+    round_lengths_mm = (digit * 10.0**power for digit in (1, 2, 5) for power in range(-9, 9))
+    bar_mm = max(length_mm for length_mm in round_lengths_mm if length_mm <= width_mm / 2)
+    end = box.left + round(box.width * bar_mm / width_mm)
+    draw.rectangle((box.left, bottom + 12, max(end - 1, box.left), bottom + 17), _INK)
+    text = f"{bar_mm:g} mm; depth in air" if depth.unit == "mm" else f"{bar_mm:g} mm"
+    draw.text((end + 10, bottom + 14), text, _INK, anchor="lm")
+
+
 def _draw_key(canvas: Image.Image, draw: ImageDraw.ImageDraw, scale: Scale, left: int) -> None:
-    top, bottom = _BOX[1], _BOX[1] + 300
+    top, bottom = _ROOM.top, _ROOM.top + 300
     for index, name in enumerate(scale.classes[:18]):
         draw.rectangle((left, top + 32 * index, left + 20, top + 32 * index + 20), scale.colours[index])
         draw.text((left + 28, top + 32 * index + 10), name, _INK, anchor="lm")
     if not scale.classes and scale.unit != RGB:
-        bar = np.rint(255 * colour_table(scale.facts())[:0:-1, None]).astype(np.uint8)
+        bar = scale.colour_table()[:0:-1, None]  # the highest at the top
         canvas.paste(Image.fromarray(bar).resize((20, bottom - top)), (left, top))
         draw.text((left + 28, top), f"{scale.high:.4g} {scale.unit.removeprefix('1')}", _INK, anchor="lt")
         draw.text((left + 28, bottom), f"{scale.low:.4g}", _INK, anchor="lb")

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from liveoct import Description, Frame, InputError, empty, sink
+from liveoct import Description, Frame, InputError, empty, sink, stale_after_ms
 from liveoct_plugins.imaging.geometry import DepthsIn, spacing_mm
 from liveoct_plugins.imaging.line_states import is_unchecked
 from liveoct_plugins.navigation.messages import MAX_SIZE, image_message
@@ -20,7 +20,6 @@ from liveoct_plugins.render.view import View
 
 log = logging.getLogger("liveoct")
 
-STALE_S, STALE_FRAME_PERIODS = 0.25, 3
 MAX_VOLUME_BYTES = 1_000_000_000
 Row = tuple[float, float, float, float]
 
@@ -101,9 +100,12 @@ class OpenIgtLink:
         here = self._to_world @ np.array([(1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, bscan), (0, 0, 0, 1)])
         for kind, plane in planes.items():
             self._offer(kind, plane[None], here, utc_ns)
-        if (chosen := stream.map(self._view)) and chosen.array in frame:
-            self._offer("map", chosen.values(frame)[:, None], self._to_world, utc_ns)
-        for kind in self._sent.keys() - {*planes, *["map"] * bool(chosen and chosen.array in frame)}:
+        current = set(planes)
+        chosen_map = stream.map(self._view)
+        if chosen_map and chosen_map.array in frame:
+            self._offer("map", chosen_map.values(frame)[:, None], self._to_world, utc_ns)
+            current.add("map")
+        for kind in self._sent.keys() - current:
             self._blank(kind)
         if self.volumes and self._shape[0] > 1:
             self._gather(frame, planes)
@@ -115,20 +117,20 @@ class OpenIgtLink:
         if self._unchecked and picture.has_stopped(status):
             self._serve(self._unchecked)
             self._unchecked = None
-        for kind in list(self._sent) if self._is_stale() else ():
-            self._blank(kind)
+        if self._is_stale():
+            self._blank_all()
         return {"igtl_port": self._server.port, "igtl_clients": len(self._server.clients)} if self._server else {}
 
     def close(self, complete: bool) -> None:
         if self._server:
-            for kind in () if self._is_replay else list(self._sent):
-                self._blank(kind)
+            if not self._is_replay:
+                self._blank_all()
             self._server.close()
 
     def _is_stale(self) -> bool:
         """A replay may be paused, and its name says what it is."""
-        limit_s = max(STALE_S, STALE_FRAME_PERIODS * (self._stream.description.frame_period_s or 0))
-        return not self._is_replay and time.monotonic_ns() - self._acquired_ns > 1e9 * limit_s
+        age_ms = (time.monotonic_ns() - self._acquired_ns) / 1e6
+        return not self._is_replay and age_ms > stale_after_ms(self._stream.description.frame_period_s)
 
     def _gather(self, frame: Frame, planes: dict[str, np.ndarray]) -> None:
         """Each volume starts empty, so that a B-scan which didn't come is NaN, and not the last sweep's."""
@@ -150,6 +152,10 @@ class OpenIgtLink:
     def _offer(self, kind: str, voxels: np.ndarray, to_world: np.ndarray, utc_ns: int) -> None:
         self._sent[kind] = (voxels.shape, to_world)
         self._send(kind, voxels, to_world, utc_ns)
+
+    def _blank_all(self) -> None:
+        for kind in list(self._sent):
+            self._blank(kind)
 
     def _blank(self, kind: str) -> None:
         shape, to_world = self._sent.pop(kind)

@@ -1,20 +1,19 @@
-"""A B-scan with its overlay as pixels. The console chooses the layers, and these are mixed as its page mixes them."""
-
-from typing import Any
+"""A B-scan with its overlay as pixels. The console's page mixes the same layers, by the same tables."""
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 
 from liveoct import Frame
 from liveoct_plugins.render.painter import Painting
-from liveoct_plugins.render.scales import RGB
+from liveoct_plugins.render.scales import Scale
 from liveoct_plugins.render.scene import Scene
 from liveoct_plugins.render.stream import Stream
 from liveoct_plugins.render.view import View
 
 OPACITY, CLASS_OPACITY = 0.85, 0.65
-LEAST_BRIGHTNESS = 0.25
-UNKNOWN = "#1d2530"
+FADE = np.append(0, 1 - np.linspace(0, 1, 255) ** 2).astype(np.float32)
+"""What is left of the opacity, by the uncertainty's code: nearly all while that is small, and none if it is unknown."""
+TINT_BRIGHTNESS = np.linspace(0.25, 1, 256, dtype=np.float32)
+"""Of a tint, by the grey level under it. It starts above black, or dim tissue would show no colour."""
 
 
 def painted(stream: Stream, frame: Frame, view: View) -> np.ndarray:
@@ -22,25 +21,20 @@ def painted(stream: Stream, frame: Frame, view: View) -> np.ndarray:
     painting = Painting(Scene.first(stream, frame), view, float)
     layers = painting.head["layers"]
     codes = dict(zip(layers, painting.pixels, strict=True))
-    pixels = colour_table(layers["image"]["scale"])[codes["image"]]
+    pixels = Scale(**layers["image"]["scale"]).colour_table()[codes["image"]]
     if overlay := layers.get("overlay"):
-        scale, rows = overlay["scale"], slice(overlay["top"], overlay["top"] + overlay["rows"])
-        under, over, known = pixels[rows], colour_table(scale)[codes["overlay"]], codes["overlay"][..., None] > 0
-        weight = known * np.float32(CLASS_OPACITY if scale["classes"] else OPACITY)
-        if "fade" in codes:
-            fade = codes["fade"][..., None].astype(np.float32)
-            weight *= (fade > 0) * (1 - ((fade - 1) / 254) ** 2)
-        elif scale["tints"]:
-            over, weight = over * (LEAST_BRIGHTNESS + (1 - LEAST_BRIGHTNESS) * under), known
-        under += weight * (over - under)
-    return np.asarray(np.rint(255 * pixels), np.uint8)
+        rows = slice(overlay["top"], overlay["top"] + overlay["rows"])
+        pixels[rows] = _mixed(pixels[rows], Scale(**overlay["scale"]), codes["overlay"], codes.get("fade"))
+    return np.asarray(pixels)
 
 
-def colour_table(scale: dict[str, Any]) -> np.ndarray:
-    """(code, 3), from 0 to 1."""
-    table = np.tile(to_rgba_array(UNKNOWN), (256, 1))
-    if scale["classes"] or scale["unit"] == RGB:
-        table[1 : len(scale["colours"]) + 1] = to_rgba_array(scale["colours"])
+def _mixed(under: np.ndarray, scale: Scale, codes: np.ndarray, fade_codes: np.ndarray | None) -> np.ndarray:
+    """`under` and the result are uint8 (depth, line, 3). Where the code is 0, it stays as it is."""
+    over = scale.colour_table().astype(np.float32)[codes]
+    if scale.tints and fade_codes is None:
+        mixed = over * TINT_BRIGHTNESS[under[..., :1]]
     else:
-        table[1:] = LinearSegmentedColormap.from_list("", scale["colours"], 255)(np.arange(255))
-    return table[:, :3].astype(np.float32)
+        opacity = np.float32(CLASS_OPACITY if scale.classes else OPACITY)
+        weight = opacity if fade_codes is None else opacity * FADE[fade_codes][..., None]
+        mixed = under + weight * (over - under)
+    return np.where(codes[..., None] > 0, np.rint(mixed).astype(np.uint8), under)

@@ -1,6 +1,6 @@
 """How arrays are shown, on screen and in files alike."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ CLASS_COLOURS = ("#56b4e9", "#e69f00", "#cc79a7", "#f0e442", "#009e73", "#0072b2
 HUES = ("#4f8cff", "#00e8e0", "#f4ff40", "#ff8a1e")
 """For a tint. All are bright, since brightness there is the image's."""
 OVERLAYS = ("attenuation_mean", "attenuation")
+UNKNOWN_COLOUR = "#1d2530"
 SURFACE_COLOUR = "#ff7a59"
 DISCLAIMER = "For research use, not a medical device"
 
@@ -42,14 +43,29 @@ def class_colours(classes: int) -> tuple[str, ...]:
     """Where there are too many to tell apart, they follow the scale for numbers."""
     if classes <= len(CLASS_COLOURS):
         return CLASS_COLOURS[:classes]
-    stops, places = [[*bytes.fromhex(colour[1:])] for colour in COLOURS], np.linspace(0, len(COLOURS) - 1, classes)
-    channels = [np.interp(places, range(len(COLOURS)), channel) for channel in zip(*stops, strict=True)]
-    return tuple(f"#{bytes(colour).hex()}" for colour in np.column_stack(channels).round().astype(np.uint8))
+    return as_hex(gradient(COLOURS, classes))
 
 
 def greys(count: int) -> tuple[str, ...]:
     """From dark to white, for classes that are no kinds of tissue."""
-    return tuple(f"#{bytes([level] * 3).hex()}" for level in np.linspace(70, 255, count).round().astype(int).tolist())
+    return as_hex(gradient(("#464646", "#ffffff"), count))
+
+
+def as_rgb(colours: Iterable[str]) -> np.ndarray:
+    """uint8 (colour, 3), from "#rrggbb"."""
+    return np.array([list(bytes.fromhex(colour.removeprefix("#"))) for colour in colours], np.uint8)
+
+
+def as_hex(rgb: np.ndarray) -> tuple[str, ...]:
+    """The reverse of `as_rgb`."""
+    return tuple(f"#{bytes(colour).hex()}" for colour in rgb)
+
+
+def gradient(colours: Sequence[str], count: int) -> np.ndarray:
+    """uint8 (count, 3): even steps from the first colour, through the others, to the last."""
+    places = np.linspace(0, len(colours) - 1, count)
+    channels = [np.interp(places, range(len(colours)), channel) for channel in as_rgb(colours).T]
+    return np.column_stack(channels).round().astype(np.uint8)
 
 
 def at_full_brightness(rgb: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ RGB = "rgb"
 _STEPS = 8
 _CUBE = np.indices((_STEPS + 1,) * 3).reshape(3, -1).T
 _IS_BRIGHT = _CUBE.max(axis=1) == _STEPS
-_PALETTE = tuple(f"#{bytes(colour).hex()}" for colour in np.rint(_CUBE[_IS_BRIGHT] * 255 / _STEPS).astype(np.uint8))
+_PALETTE = picture.as_hex(np.rint(_CUBE[_IS_BRIGHT] * 255 / _STEPS).astype(np.uint8))
 _PLACES = np.append(np.cumsum(_IS_BRIGHT) - 1, np.nan).astype(np.float32)
 
 
@@ -53,6 +53,19 @@ class Scale:
         scaled += np.float32(1.5)
         codes = np.fmax(np.clip(scaled, 1, 255, out=scaled), 0, out=scaled).astype(np.uint8)
         return Layer(codes, self.low, self.high, self.of_power, line_step)
+
+    def colour_table(self) -> np.ndarray:
+        """uint8 (code, 3)."""
+        table = np.tile(picture.as_rgb([picture.UNKNOWN_COLOUR]), (256, 1))
+        if self.classes or self.unit == RGB:
+            table[1 : len(self.colours) + 1] = picture.as_rgb(self.colours)
+        else:
+            table[1:] = picture.gradient(self.colours, 255)
+        return table
+
+    def coloured(self, values: np.ndarray) -> np.ndarray:
+        """uint8 (..., 3)."""
+        return np.asarray(self.colour_table()[self.layer(values).codes])
 
     def share(self, value: float) -> float:
         """How far up the scale it is, from 0 to 1."""

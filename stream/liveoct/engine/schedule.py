@@ -16,14 +16,16 @@ from liveoct.ipc.messages import FrameState, Outcome
 from liveoct.ipc.wire import Arrays
 from liveoct.model.description import Description
 from liveoct.model.frame import Gap, Header
+from liveoct.model.staleness import STALE_FRAME_PERIODS, STALE_MS
 
 FRESH_NS = 50_000_000
 MAX_LINK_BYTES = 512_000_000
 _BOOKKEEPING_BYTES = 2000
 
-# A worker is late after six tenths of the time in which a picture goes stale.
-LATE_NS = 150_000_000
-LATE_FRAME_PERIODS = 1.8
+LATE_SHARE = 0.6
+"""A worker is late after this share of the time in which a picture goes stale."""
+LATE_NS = LATE_SHARE * STALE_MS * 1e6
+LATE_FRAME_PERIODS = LATE_SHARE * STALE_FRAME_PERIODS
 LAGGING_NS = 60_000_000
 LAGGING_FRAMES = 6
 """So many more slow frames than quick ones make a worker lag, and the reverse ends it: no result hops about."""
@@ -38,7 +40,7 @@ class Schedule:
         self.links: list[Link] = []
         """Those of `routes`, after those of earlier configurations that still have frames."""
         self.counters: dict[str, Counters] = defaultdict(Counters)
-        self._late_ns, self._lagging_ns = float(LATE_NS), float(LAGGING_NS)
+        self._late_ns, self._lagging_ns = LATE_NS, float(LAGGING_NS)
 
     @property
     def backlog(self) -> int:

@@ -64,10 +64,13 @@ class Draft:
         self.path = made_at or self.path
         commit_all([self])
 
-    def spare_older_file(self) -> None:
-        """For a run that has failed: if the target exists, `commit` gives this another name."""
+    def spare_older_file(self, made_at: Path | None = None) -> None:
+        """For a run that has failed: if the target exists, `commit` gives this another name.
+
+        `made_at` is a file beside the target that has the frames, and so keeps its name and needs no `commit`.
+        """
         if self.place.exists() and not self.is_device:
-            self.place = unfinished_beside(self.place)
+            self.place = made_at or unfinished_beside(self.place)
             log.warning("%s stays as it was, and this run's frames are in %s", self.target, self.place.name)
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
 """Writing a recording, so that whatever has been written can be read after a crash."""
 
 from collections import deque
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -91,11 +91,13 @@ class RecordingWriter:
         """
         with self._draft:
             try:
-                self._end(complete)
+                with closing(self._file):
+                    self._end(complete)
+                if complete and replace and (self.is_beside_an_older_file or not self._live):
+                    self._draft.commit(self.path)
             finally:
-                self._file.close()
-            if complete and replace and (self.is_beside_an_older_file or not self._live):
-                self._draft.commit(self.path)
+                if self.is_beside_an_older_file and self.path.exists():
+                    self._draft.spare_older_file(self.path)
 
     def discard(self) -> None:
         """In place of `close`: leave no file."""

@@ -1,7 +1,8 @@
 // The key to a pane's colours, at the right of its box.
 
+import { UNKNOWN_COLOUR } from "./constants.js";
 import { INK, ticks } from "./pane.js";
-import { UNKNOWN, gradient, isColour } from "./pixels.js";
+import { gradient, isColour } from "./pixels.js";
 
 const MIN_HEIGHT_EMS = 7; // beside a flat picture it stands out above and below
 const MAX_NAME_EMS = 7;
@@ -15,7 +16,7 @@ export function drawLegend(pane, scale) {
   const height = Math.min(Math.max(pane.height, MIN_HEIGHT_EMS * em), pane.height + 2 * pane.top);
   const [left, top] = [pane.width + 0.8 * em, (pane.height - height) / 2];
   if (scale.classes.length) {
-    const rows = [...scale.classes.map((name, index) => [name, scale.colours[index]]), ["unknown", UNKNOWN]];
+    const rows = [...scale.classes.map((name, index) => [name, scale.colours[index]]), ["unknown", UNKNOWN_COLOUR]];
     const pitch = Math.min(1.8 * em, height / rows.length);
     rows.forEach(([name, colour], index) => {
       pane.fill(colour, left, top + index * pitch, 1.1 * em, 0.65 * pitch);

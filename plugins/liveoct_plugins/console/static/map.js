@@ -1,8 +1,9 @@
 // The en face map, flipped and turned as the microscope shows the tissue.
 
+import { UNKNOWN_COLOUR } from "./constants.js";
 import { drawLegend, legendEms } from "./legend.js";
 import { INK, Pane, SOFT, aspectOf } from "./pane.js";
-import { Bitmap, UNKNOWN } from "./pixels.js";
+import { Bitmap } from "./pixels.js";
 import { look } from "./state.js";
 
 export class MapPane extends Pane {
@@ -29,7 +30,7 @@ export class MapPane extends Pane {
       .scale(look.flipped ? -1 : 1, 1)
       .translate(-0.5, -0.5);
     this.inBox((context) => {
-      if (bare) this.fill(UNKNOWN, 0, 0, this.width, this.height);
+      if (bare) this.fill(UNKNOWN_COLOUR, 0, 0, this.width, this.height);
       else {
         context.save();
         context.setTransform(context.getTransform().multiply(this.#toBox));

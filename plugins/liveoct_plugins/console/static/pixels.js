@@ -1,7 +1,8 @@
 // From a layer's codes to pixels. Code 0 is unknown, and gets no colour.
 
-export const UNKNOWN = "#1d2530";
-const OPACITY = { numbers: 0.85, classes: 0.65 };
+import { CLASS_OPACITY, FADE, OPACITY, TINT_BRIGHTNESS, UNKNOWN_COLOUR } from "./constants.js"; // the server writes it
+
+const TINT_WEIGHTS = Uint16Array.from(TINT_BRIGHTNESS, (share) => 256 * share);
 const OPAQUE = 0xff000000;
 const tables = new Map();
 
@@ -19,7 +20,7 @@ function tableOf(scale) {
   if (!tables.has(key)) {
     const context = new OffscreenCanvas(256, 1).getContext("2d");
     const paint = (fillStyle, code, count) => Object.assign(context, { fillStyle }).fillRect(code, 0, count, 1);
-    paint(UNKNOWN, 0, 256);
+    paint(UNKNOWN_COLOUR, 0, 256);
     if (classes.length || isColour(scale)) colours.forEach((colour, index) => paint(colour, index + 1, 1));
     else paint(gradient(context, colours, 1.5, 0, 255.5, 0), 1, 255);
     tables.set(key, new Uint32Array(context.getImageData(0, 0, 256, 1).data.buffer));
@@ -42,7 +43,7 @@ export class Bitmap {
     const pixels = new Uint32Array(this.#image.data.buffer);
     colour(pixels, base.codes, tableOf(base.scale));
     if (overlay) {
-      const opacity = OPACITY[overlay.scale.classes.length ? "classes" : "numbers"];
+      const opacity = overlay.scale.classes.length ? CLASS_OPACITY : OPACITY;
       const covered = pixels.subarray(overlay.top * base.columns, (overlay.top + overlay.rows) * base.columns);
       if (overlay.scale.tints && !fade) tint(covered, overlay.codes, tableOf(overlay.scale));
       else blend(covered, overlay.codes, tableOf(overlay.scale), fade?.codes, weights(opacity, Boolean(fade)));
@@ -52,20 +53,19 @@ export class Bitmap {
   }
 }
 
-// Out of 256, by the uncertainty's code. A colour stays nearly whole while that is small, and goes if it is unknown.
-const weights = (opacity, fades) =>
-  Uint16Array.from({ length: 256 }, (_, code) => 256 * opacity * (fades ? code && 1 - ((code - 1) / 254) ** 2 : 1));
+// Out of 256, by the uncertainty's code.
+const weights = (opacity, fades) => Uint16Array.from(FADE, (share) => 256 * opacity * (fades ? share : 1));
 
 function colour(pixels, codes, table) {
   for (let index = 0; index < pixels.length; index++) pixels[index] = table[codes[index]];
 }
 
-// The grey becomes the colour's brightness. It starts above black, or dim tissue would show no colour.
+// The grey becomes the colour's brightness.
 function tint(pixels, codes, table) {
   for (let index = 0; index < pixels.length; index++) {
     if (!codes[index]) continue;
     const over = table[codes[index]];
-    const weight = 64 + (((pixels[index] & 0xff) * 3) >>> 2);
+    const weight = TINT_WEIGHTS[pixels[index] & 0xff];
     pixels[index] = OPAQUE | ((Math.imul(over & 0xff00ff, weight) >>> 8) & 0xff00ff) | ((((over & 0xff00) * weight) >>> 8) & 0xff00);
   }
 }

@@ -1,9 +1,8 @@
 // Whether a picture may pass for a current one. Age runs on the page's own clock, so this works when the server is dead.
 
+import { STALE_FRAME_PERIODS, STALE_MS } from "./constants.js"; // the server writes it
 import { heard, view } from "./state.js";
 
-const STALE_MS = 250;
-const STALE_PERIODS = 3;
 const SILENT_MS = 1000; // the server answers ten times a second
 const SEEK_MS = 500; // for the picture of a paused replay to catch up with its position
 
@@ -16,7 +15,7 @@ export function judge() {
   if (!picture) return { connected, stale: true, frozen: false };
   if (!replay?.paused || picture.frame === replay.position) caughtUpAt = now;
   const frozen = view.frozen || Boolean(replay?.paused && now - caughtUpAt < SEEK_MS);
-  const limitMs = Math.max(STALE_MS, (STALE_PERIODS * picture.frame_period_ms) / (replay?.speed ?? 1));
+  const limitMs = Math.max(STALE_MS, (STALE_FRAME_PERIODS * picture.frame_period_ms) / (replay?.speed ?? 1));
   const ageMs = now - picture.acquired_at_ms;
   if (!view.frozen) isStuck = Boolean(status.stuck); // nobody knows the age of such a frame, so freezing is no cure
   const stale = isStuck || (!frozen && ageMs > limitMs);
@@ -24,7 +23,7 @@ export function judge() {
   // A slow result is due again after its own delay. A frozen one is as old as it was beside its picture.
   const isStale = (part) => {
     const partAgeMs = (frozen ? picture.acquired_at_ms : now) - part?.acquired_at_ms;
-    return stale || partAgeMs > Math.max(limitMs, STALE_PERIODS * part?.delay_ms);
+    return stale || partAgeMs > Math.max(limitMs, STALE_FRAME_PERIODS * part?.delay_ms);
   };
   const sideIsOld = now - picture.side?.acquired_at_ms > limitMs;
   return { connected, ageMs, frozen, stale, sideIsOld, sideStale: isStale(picture.side), mapStale: isStale(picture.map) };
