@@ -13,7 +13,7 @@ from scipy.special import expit
 import liveoct
 from liveoct import InputError, Pipeline
 from liveoct.pipeline.recorded import recorded_pipeline
-from liveoct_plugins.classification.session import Session
+from liveoct_plugins.classification.onnx_session import Session
 from support import cli, system, write
 
 PUBLISHED = """

@@ -12,7 +12,7 @@ from scipy.stats import beta
 
 import liveoct
 from liveoct import InputError, Pipeline
-from liveoct_plugins.classification.session import Session
+from liveoct_plugins.classification.onnx_session import Session
 from liveoct_plugins.models.model import Model
 from liveoct_plugins.training import samples
 from liveoct_plugins.training.api import score, train

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import liveoct
-from liveoct_plugins.readiness import checks
+from liveoct_plugins.readiness import checks, trial_run
 from support import blocks, cli, source_settings, system, write
 
 
 @pytest.fixture(autouse=True)
 def _briefly(monkeypatch):
-    monkeypatch.setattr(checks, "RUN_S", 0.5)
+    monkeypatch.setattr(trial_run, "RUN_S", 0.5)
 
 
 def failures(source="simulator", pipeline="structure", **options):

@@ -24,13 +24,21 @@ class _ListsCommand(TyperCommand):
             if word.startswith("--"):
                 option = word if word in _LISTS else ""
             elif option and spelt[-1] != option:
-                is_number = re.fullmatch(r"[-+\d.,;]+", word)
-                takes: object = has_mirrors or option == "--focus"
-                if option in ("--depths-mm", "--sides", "--phantom"):
-                    takes = "=" in word if option == "--phantom" else is_number
-                spelt, option = ([*spelt, option], option) if takes else (spelt, "")
+                if _is_another_value(word, option, has_mirrors):
+                    spelt.append(option)
+                else:
+                    option = ""
             spelt.append(word)
         return super().parse_args(ctx, spelt)
+
+
+def _is_another_value(word: str, option: str, has_mirrors: bool) -> bool:
+    """Of the option before it. Otherwise it is a mirror."""
+    if option == "--phantom":
+        return "=" in word
+    if option in ("--depths-mm", "--sides"):
+        return bool(re.fullmatch(r"[-+\d.,;]+", word))
+    return has_mirrors or option == "--focus"
 
 
 @tracks_files
@@ -60,7 +68,7 @@ def calibrate(
     force: ForceOption = False,
 ) -> None:
     """Make a system file from mirrors and phantoms: k table, dispersion, pitch, roll-off, focus, scattering, noise."""
-    from liveoct_plugins.calibration import api, output  # they import Numba, which --help can do without
+    from liveoct_plugins.calibration import api, report  # they import Numba, which --help can do without
     from liveoct_plugins.calibration.live import measure
 
     given: dict[str, Any] = {"mirrors": mirrors, "reference": reference, "sample": sample, "dark": dark, "focus": focus}
@@ -70,7 +78,7 @@ def calibrate(
         raise InputError("--live takes its own measurements; leave out the files and the depths")
     phantoms = [_phantom(word) for word in phantom or ()]
     start = load_system(system) if system else System()
-    _, report = api.outputs_of(out, force)
+    _, report_path = api.outputs_of(out, force)
     result = api.calibrate(
         out=out,
         system=start,
@@ -79,17 +87,15 @@ def calibrate(
         force=force,
         **measure(live, start, out) if live else given,
     )
-    for row in output.mirror_rows(result):
+    for row in report.mirror_rows(result):
         print("{:<24}{:>8}{:>14}{:>13}{:>7}".format(*row))
-    for row in output.phantom_rows(result):
+    for row in report.phantom_rows(result):
         print("{:<24}{:>7}{:>7}{:>8}{:>8}{:>17}".format(*row))
-    print(
-        "".join(f"{name:<13}{text}\n" for name, text in output.summary(result)),
-        *(f"{note}\n" for note in result.notes),
-        sep="",
-        end="",
-    )
-    print(f"Wrote {out} and {report}")
+    for name, text in report.summary(result):
+        print(f"{name:<13}{text}")
+    for note in result.notes:
+        print(note)
+    print(f"Wrote {out} and {report_path}")
 
 
 calibrate.command_class = _ListsCommand  # type: ignore[attr-defined]
@@ -97,7 +103,8 @@ calibrate.command_class = _ListsCommand  # type: ignore[attr-defined]
 
 def _phantom(word: str) -> tuple[Path, float]:
     path, _, value = word.rpartition("=")
-    if not (path and re.fullmatch(r"\d*[.,]?\d+", value := value.strip().removesuffix("/mm"))):
+    value = value.strip().removesuffix("/mm")
+    if not (path and re.fullmatch(r"\d*[.,]?\d+", value)):
         raise InputError(f"--phantom is '{word}'; give a file and its attenuation per mm, as in phantom.npy=4.5")
     return Path(path), float(value.replace(",", "."))
 
@@ -106,7 +113,8 @@ def _numbers(words: list[str] | None, option: str) -> list[float]:
     """A sign by itself is 1 or -1."""
     text = " ".join(words or ())
     # With spaces or semicolons between the numbers, a comma inside one is its decimal mark.
-    text = re.sub(r"(?<=\d),(?=\d)", ".", text) if "." not in text and re.search(r"[; ]", text) else text
+    if "." not in text and re.search(r"[; ]", text):
+        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     try:
         return [float(f"{word}1" if word in "+-" else word) for word in re.findall(r"[^,;\s]+", text)]
     except ValueError:

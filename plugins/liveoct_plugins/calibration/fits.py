@@ -1,5 +1,7 @@
 """The pixel pitch, the roll-off and the focus from mirrors' peaks, and the dispersion from tissue."""
 
+import math
+
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.optimize import least_squares, minimize
@@ -45,7 +47,8 @@ def fit_focus(depths_mm: np.ndarray, db: np.ndarray) -> tuple[float, float, floa
             f"the focus series has {len(db)} usable depths, from {depths_mm.min():.2f} to {depths_mm.max():.2f} mm, "
             f"within {np.ptp(db):.1f} dB; give {MIN_FOCUS_DEPTHS} or more, on both sides of the focus"
         )
-    if (scatter_db := float(np.sqrt(np.mean(fit.fun**2)))) > 1:
+    scatter_db = float(np.sqrt(np.mean(fit.fun**2)))
+    if scatter_db > 1:
         raise InputError(f"the focus series is {scatter_db:.1f} dB off any focus; check that the mirror stays square")
     return float(top_db), float(focus_mm), abs(float(rayleigh_mm))
 
@@ -53,8 +56,9 @@ def fit_focus(depths_mm: np.ndarray, db: np.ndarray) -> tuple[float, float, floa
 def sharpest_dispersion(fringes: np.ndarray, system: System) -> tuple[np.ndarray, float]:
     """The phase along the line at which the image is sharpest, and by what factor it then is."""
     samples = fringes.shape[1]
-    resampling, x = Resampling.lagrange(system.sample_places(samples), samples, 6), np.linspace(-1, 1, samples)
-    lines = fringes[:: -(-len(fringes) // TISSUE_LINES)]
+    resampling = Resampling.lagrange(system.sample_places(samples), samples, 6)
+    x = np.linspace(-1, 1, samples)
+    lines = fringes[:: math.ceil(len(fringes) / TISSUE_LINES)]
     even = ((lines[:, resampling.indices] * resampling.weights).sum(axis=2) * np.hanning(samples)).astype(np.float32)
     known = system.dispersion_phase_rad(samples)
 

@@ -26,15 +26,14 @@ def measure(source: str, system: System, out: Path) -> dict[str, Any]:
     def fault_of(mirror: Measurement) -> str:
         if mirror.is_saturated:
             return "It is saturated. Lower the light"
-        return (
-            ""
-            if Fringe.of(fringes_of(mirror, reference.lines.mean(axis=0), None, None), 0)
-            else "It has no clear reflection"
-        )
+        fringes = fringes_of(mirror, reference.lines.mean(axis=0), None, None)
+        return "" if Fringe.of(fringes, 0) else "It has no clear reflection"
 
     _ask("Block the sample arm, and press Enter")
-    while (reference := take("reference")).is_saturated:
+    reference = take("reference")
+    while reference.is_saturated:
         _ask("It is saturated. Lower the reference arm's light, and press Enter")
+        reference = take("reference")
     print("Put a mirror in the focus. Move the REFERENCE arm to each of several depths over the whole range.")
     depths = _series(
         "Depth from zero delay in mm, or nothing to go on", lambda text: take(f"mirror{_mm(text):+g}"), fault_of
@@ -68,7 +67,8 @@ def _series(
 
 
 def _mm(text: str) -> float:
-    if not 0 < abs(depth_mm := float(text.replace(",", ".").lower().removesuffix("mm"))) < 1000:
+    depth_mm = float(text.replace(",", ".").lower().removesuffix("mm"))
+    if not 0 < abs(depth_mm) < 1000:
         raise ValueError(text)
     return depth_mm
 

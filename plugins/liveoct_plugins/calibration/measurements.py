@@ -69,6 +69,5 @@ def fringes_of(
     fringes = mirror.lines - sum(arms) + (len(arms) - 1) * (0 if dark is None else dark)
     # Whatever was not measured is smooth, and a fringe is not.
     x = np.linspace(-1, 1, fringes.shape[1])
-    return np.asarray(
-        fringes - np.polynomial.chebyshev.chebval(x, np.polynomial.chebyshev.chebfit(x, fringes.mean(axis=0), 4))
-    )
+    smooth = np.polynomial.chebyshev.chebfit(x, fringes.mean(axis=0), 4)
+    return np.asarray(fringes - np.polynomial.chebyshev.chebval(x, smooth))

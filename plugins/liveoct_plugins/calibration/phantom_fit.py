@@ -13,6 +13,7 @@ from scipy.optimize import least_squares
 
 from liveoct import InputError, System
 from liveoct_plugins.calibration.phantoms import Phantom, Profile
+from liveoct_plugins.imaging.columns import DB_PER_LN
 from liveoct_plugins.imaging.optics import defocus, focus_loss, optics_of
 
 KNOTS = np.array([0, 1, 2, 3, 4.5, 6, 8, 10, 13, 16, 20])
@@ -28,7 +29,6 @@ MIN_CONTRAST = 1.25
 MIN_SPREAD_MM = 0.2
 MAX_ERROR, DOUBTFUL_ERROR = 0.15, 0.08
 """Of a phantom's mean reading: the first, in the fit itself, is refused, and the second, left out, is noted."""
-_DB = 10 / np.log(10)
 
 
 class Reading(NamedTuple):
@@ -90,13 +90,14 @@ def _fit(system: System, profiles: dict[Phantom, list[Profile]]) -> System:
     description = next(iter(profiles)).description
     depths, tissue_pitch_mm = description.depths, description.tissue_pitch_mm()
     pitch_mm = tissue_pitch_mm * system.refractive_index
-    range_mm, all_profiles = depths * pitch_mm, [(p.per_mm, own) for p, owns in profiles.items() for own in owns]
+    range_mm = depths * pitch_mm
+    all_profiles = [(phantom.per_mm, own) for phantom, owns in profiles.items() for own in owns]
     deepest = max(2 * per_mm * own.below_px[-1] * tissue_pitch_mm for per_mm, own in all_profiles)
     knots = KNOTS[: max(np.count_nonzero(deepest > KNOTS), 2)]
 
     def keys_of(values: np.ndarray) -> dict[str, Any]:
         """`values` are the focus, the inverse of its Rayleigh length, the dB of roll-off, and the curve's slopes."""
-        gains_db = _DB * np.append(0, np.cumsum(values[3:] * np.diff(knots)))
+        gains_db = DB_PER_LN * np.append(0, np.cumsum(values[3:] * np.diff(knots)))
         keys: dict[str, Any] = {"multiple_scattering": np.column_stack([knots, gains_db])}
         if not system.has_focus:
             keys |= {"focus_mm": float(values[0]), "rayleigh_mm": float(1 / values[1])}
@@ -126,5 +127,5 @@ def _fit(system: System, profiles: dict[Phantom, list[Profile]]) -> System:
     best = min(
         (least_squares(misfit, np.clip(start, *bounds), bounds=bounds) for start in starts), key=lambda fit: fit.cost
     )
-    keys = {key: np.round(value, 4) + 0 for key, value in keys_of(best.x).items()}
+    keys = {key: np.round(value, 4) + 0 for key, value in keys_of(best.x).items()}  # + 0 turns -0.0 to 0.0
     return system.overridden_by(System(**keys))

@@ -74,7 +74,8 @@ class Phantom:
 
     def distances(self) -> Iterator[np.ndarray]:
         """For each distance that enough lines have, which those are, as (frame, line) bool."""
-        step_px, left = DISTANCE_STEP_MM / (self.description.depth_pitch_mm or 1), np.isfinite(self.surface)
+        step_px = DISTANCE_STEP_MM / (self.description.depth_pitch_mm or 1)
+        left = np.isfinite(self.surface)
         while left.any():
             lines = left & (self.surface < self.surface[left].min() + step_px)
             left &= ~lines
@@ -86,7 +87,9 @@ class Phantom:
         pitch_mm, usable = description.tissue_pitch_mm(), usable_depths(description)
         floors = np.array([noise.of(read_only(frame)) for frame in self.intensity])
         floors[:, ignored_depths(description)] = np.nan
-        top_px, bin_px, profiles = round(TOP_MM / pitch_mm), max(round(BIN_MM / pitch_mm), 1), []
+        top_px = round(TOP_MM / pitch_mm)
+        bin_px = max(round(BIN_MM / pitch_mm), 1)
+        profiles = []
         for chosen in self.distances():
             frames, lines = np.nonzero(chosen)
             surface = self.surface[chosen].round().astype(int)
@@ -107,7 +110,8 @@ class Phantom:
 
     def readings(self, system: System) -> list[tuple[float, float]]:
         """At each distance in mm, the mean attenuation in the slab of `en_face`, under that calibration."""
-        description, attenuation, slab = self.description.changed(system=system), Attenuation(), EnFace()
+        description = self.description.changed(system=system)
+        attenuation, slab = Attenuation(), EnFace()
         attenuation.prepare(description)
         top_px, bottom_px = (round(um / 1000 / description.tissue_pitch_mm()) for um in (slab.top_um, slab.bottom_um))
         frames = zip(map(read_only, self.intensity), map(read_only, self.surface), strict=True)

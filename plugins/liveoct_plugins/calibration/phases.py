@@ -115,9 +115,7 @@ def _demodulated(fringe: Fringe, chirp: Chirp, depth_px: float) -> tuple[np.ndar
     cycles = np.abs(np.gradient(phase)) / (2 * np.pi)
     sigma = max(samples / 100, 0.5 / max(cycles.mean(), 1e-3))
     turned = fringe.line * np.exp(-1j * phase)
-    slow = gaussian_filter1d(turned.real, sigma, mode="constant") + 1j * gaussian_filter1d(
-        turned.imag, sigma, mode="constant"
-    )
+    slow = gaussian_filter1d(turned, sigma, mode="constant")
     is_apart = np.minimum(np.abs(cycles - 0.5), cycles) * sigma > 0.2
     offset = np.angle(slow.sum())
     return phase + np.angle(slow * np.exp(-1j * offset)), np.abs(slow) * (is_apart + 1e-3)
@@ -125,7 +123,8 @@ def _demodulated(fringe: Fringe, chirp: Chirp, depth_px: float) -> tuple[np.ndar
 
 def _solved(phases: np.ndarray, amplitudes: np.ndarray, most: int) -> Chirp | None:
     """By the lowest degree that fits about as well as the highest, since the dark ends are extrapolated."""
-    fits = [fit for degree in range(3, most + 1) if (fit := _polynomials(phases, amplitudes, degree))]
+    trials = [_polynomials(phases, amplitudes, degree) for degree in range(3, most + 1)]
+    fits = [fit for fit in trials if fit]
     least = min((error for error, _ in fits), default=0)
     return next((chirp for error, chirp in fits if error**2 <= least**2 + GOOD_ENOUGH_RAD**2), None)
 
@@ -135,7 +134,8 @@ def _polynomials(phases: np.ndarray, amplitudes: np.ndarray, degree: int) -> tup
     count, samples = phases.shape
     x, weights = np.linspace(-1, 1, samples), amplitudes / amplitudes.max(axis=1, keepdims=True)
     basis = np.polynomial.chebyshev.chebvander(x, degree)
-    k, dispersion, constants = x, np.zeros(samples), np.kron(np.eye(count), np.ones((samples, 1)))
+    k, dispersion = x, np.zeros(samples)
+    constants = np.kron(np.eye(count), np.ones((samples, 1)))
     for _ in range(4):
         slopes = np.array(
             [np.polyfit(k, phase - dispersion, 1, w=w)[0] for phase, w in zip(phases, weights, strict=True)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liveoct import ArraySpec, Description, InputError, stage
-from liveoct_plugins.classification.session import Provider, Session
+from liveoct_plugins.classification.onnx_session import Provider, Session
 from liveoct_plugins.models.decision import GIVES, decided, softmax
 from liveoct_plugins.models.model import ModelPath, model_for
 from liveoct_plugins.render import picture
@@ -27,7 +27,8 @@ def inputs_and_traits(method: str, arrays: Mapping[str, np.ndarray]) -> tuple[np
 def resized(patches: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """By the nearest pixel, which leaves speckle as it is. In micrometres, all of a model's patches are alike."""
     for axis, size in enumerate(shape, 1):
-        if size != (own := patches.shape[axis]):
+        own = patches.shape[axis]
+        if size != own:
             patches = patches.take(((np.arange(size) + 0.5) * own / size).astype(np.intp), axis)
     return patches
 
@@ -67,6 +68,7 @@ class Brain:
         inputs, traits = inputs_and_traits(self._model.method, {"patches": patches, **fits})
         # One more row, for the lines that have no patch.
         probability = np.full((len(inputs) + 1, len(self._model.classes)), np.nan, np.float32)
-        if (known := np.flatnonzero(self._limits.hold(traits))).size:
+        known = np.flatnonzero(self._limits.hold(traits))
+        if known.size:
             probability[known] = softmax(self._model.scale * self._session(inputs[known]))
         return tuple(array.take(patch_of_line, axis=0) for array in decided(probability))

@@ -10,6 +10,7 @@ from liveoct import InputError, read_toml, validate
 from liveoct_plugins.models.model import MAX_CLASSES
 
 _LETTERS = {"n": "batch", "b": "batch", "c": "channel", "h": "depth", "w": "line"}
+_SYNONYMS = {"lines": "line", "channels": "channel", "class": "channel"}
 
 
 def _axis_names(value: Any) -> Any:
@@ -17,8 +18,10 @@ def _axis_names(value: Any) -> Any:
     if isinstance(value, str):
         is_short = len(value) <= 4 and set(value.lower()) <= set(_LETTERS)
         value = [_LETTERS[letter] for letter in value.lower()] if is_short else re.findall(r"\w+", value)
-    names = (str(name).lower() for name in value) if isinstance(value, list | tuple) else None
-    return [{"lines": "line", "channels": "channel", "class": "channel"}.get(n, n) for n in names] if names else value
+    if not isinstance(value, list | tuple):
+        return value
+    names = [str(name).lower() for name in value]
+    return [_SYNONYMS.get(name, name) for name in names]
 
 
 Axes = Annotated[tuple[Literal["batch", "channel", "depth", "line"], ...], BeforeValidator(_axis_names)]

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from liveoct import ArraySpec, Description, InputError, stage
 from liveoct_plugins.classification.card import Card
-from liveoct_plugins.classification.session import Provider, Session
+from liveoct_plugins.classification.onnx_session import Provider, Session
 from liveoct_plugins.classification.tiling import Tiling
 from liveoct_plugins.imaging.line_states import tissue_surface
 from liveoct_plugins.models.decision import GIVES, decided, softmax, specs_for
@@ -60,7 +60,9 @@ class Onnx:
         by_line = np.full((len(surface), len(self._card.classes)), np.nan, np.float32)
         layers, rows = np.full(intensity.shape, -1, np.int16), tiling.rows(surface)[usable]
         if usable.any():
-            probabilities, patch = self._probabilities(patches), (np.cumsum(good) - 1)[tiling.patch_of_line[usable]]
+            probabilities = self._probabilities(patches)
+            place_among_good = np.cumsum(good) - 1
+            patch = place_among_good[tiling.patch_of_line[usable]]
             inside = (rows >= 0) & (np.arange(rows.shape[1]) >= np.rint(surface[usable, None]))
             inside &= np.isfinite(intensity[usable])
             if self._card.output == "patch":
@@ -142,7 +144,10 @@ class Onnx:
             raise InputError(
                 f"{where}: activation is '{activation}', but the network gives probabilities; leave it out"
             )
-        output = softmax(output) if activation == "softmax" else expit(output) if activation == "sigmoid" else output
+        if activation == "softmax":
+            output = softmax(output)
+        elif activation == "sigmoid":
+            output = expit(output)
         if is_single:
             output = np.concatenate([1 - output, output], axis=-1)
         elif activation in ("sigmoid", "sum"):

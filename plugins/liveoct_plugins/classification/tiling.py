@@ -30,7 +30,8 @@ class Tiling:
         rows, columns = card.size_px
         covered = (self._depths, lines) if card.whole_frame else card.size_px
         if card.size_um:
-            if not (line_pitch_um := description.system.line_pitch_um):
+            line_pitch_um = description.system.line_pitch_um
+            if not line_pitch_um:
                 raise InputError(f"{where}: size_um needs the spacing of lines; give line_pitch_um in a system file")
             covered = (card.size_um[0] / 1000 / description.tissue_pitch_mm(), card.size_um[1] / line_pitch_um)  # type: ignore[assignment]
         self._row_px, column_px = covered[0] / rows, covered[1] / columns
@@ -41,9 +42,7 @@ class Tiling:
                 f"{where}: {'size_um' if card.size_um else 'size_px'} makes a patch {self._bottom_px:.0f} pixels deep "
                 f"and {covered[1]:.0f} lines wide, but a frame has {self._depths} and {lines}; correct it"
             )
-        self._blur = [
-            (max(round(size), 1) - 1) // 2 * 2 + 1 for size in (column_px, self._row_px)
-        ]  # odd, to stay centred
+        self._blur = [_odd_width(column_px), _odd_width(self._row_px)]
         self._line_of_column = ((np.arange(strip) + 0.5) * lines / strip - 0.5).clip(0, lines - 1)
         self._depth_of_row = (card.top_px + np.arange(rows) + 0.5) * self._row_px - 0.5
         grid = PatchGrid(strip, columns, card.overlap_px)
@@ -64,7 +63,9 @@ class Tiling:
         usable &= known.any(axis=1) if card.whole_frame else known[:, int(card.top_px * self._row_px) :].all(axis=1)
         if not usable.any():
             return np.zeros((0, *card.size_px), np.float32), np.zeros(len(self._columns), bool), usable
-        flat = np.where(known, flat, 0) if card.whole_frame else np.where(known, flat, 0)[nearest_usable(usable)]
+        flat = np.where(known, flat, 0)
+        if not card.whole_frame:
+            flat = flat[nearest_usable(usable)]
         strip = self._resampled(ndimage.uniform_filter(flat, self._blur, mode="nearest"))
         if card.median_px > 1:
             strip = ndimage.median_filter(strip, card.median_px, mode="nearest")
@@ -105,3 +106,9 @@ class Tiling:
             centre, spread = (measure(patches, axis=(1, 2), keepdims=True) for measure in _MEASURES[card.normalise])
             patches = (patches - centre) / (1 if card.normalise == "zero-mean" else np.maximum(spread, 1e-30))
         return np.asarray(patches, np.float32)
+
+
+def _odd_width(size_px: float) -> int:
+    """Of a filter of about that size. An even one would shift the image."""
+    width = max(round(size_px), 1)
+    return width if width % 2 else width - 1

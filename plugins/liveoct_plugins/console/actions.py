@@ -116,7 +116,8 @@ class Actions:
 
     @property
     def _run(self) -> Remote:
-        if not (run_id := self._run_id()):
+        run_id = self._run_id()
+        if not run_id:
             raise InputError("this run takes no commands; the terminal says why")
         return liveoct.connect(run_id)
 
@@ -130,7 +131,8 @@ class Actions:
 
     def _edit(self, change: Callable[[Review], object]) -> Reply:
         with self._writing:
-            change(review := self._review())
+            review = self._review()
+            change(review)
             return review.facts()
 
     def _write(self, folder: Path, stem: str, suffix: str, content: bytes) -> Reply:

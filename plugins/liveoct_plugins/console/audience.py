@@ -54,22 +54,25 @@ class Audience:
     def show(self, stream: Stream, frame: Frame, late: Frame | None) -> None:
         """`late` is for a replay of pictures, in which each brings its slow result along."""
         scene = self._scene.followed_by(stream, frame) if self._scene else Scene.first(stream, frame)
-        self._scene = scene = replace(scene, late={}).with_aside(late) if late else scene
+        if late:
+            scene = replace(scene, late={}).with_late_result(late)
+        self._scene = scene
         for viewer, changed in self._viewers.items():
             viewer.offer(scene, frame)
             changed.set()
 
-    def show_aside(self, stream: Stream, frame: Frame) -> None:
+    def show_late_result(self, stream: Stream, frame: Frame) -> None:
         """It goes with the next frame or status, and must not use up the page's request for that."""
         if self._scene and self._scene.stream is stream:
-            self._scene = self._scene.with_aside(frame)
+            self._scene = self._scene.with_late_result(frame)
             for viewer in self._viewers:
                 viewer.offer(self._scene, frame)
 
     async def serve(self, request: web.Request) -> web.WebSocketResponse:
         if len(self._viewers) >= MAX_VIEWERS:
             raise web.HTTPServiceUnavailable(text=f"{MAX_VIEWERS} pages are open already; close one.")
-        page, viewer = web.WebSocketResponse(compress=False, max_msg_size=MAX_REQUEST_BYTES), Viewer()
+        page = web.WebSocketResponse(compress=False, max_msg_size=MAX_REQUEST_BYTES)
+        viewer = Viewer()
         await page.prepare(request)
         self._viewers[viewer] = changed = asyncio.Event()
         try:
@@ -95,7 +98,9 @@ class Audience:
                     async with asyncio.timeout(left_s if viewer.is_ready else None):
                         await changed.wait()
                 continue
-            viewer.is_ready, answered_s, painting = False, time.monotonic(), None
+            viewer.is_ready = False
+            answered_s = time.monotonic()
+            painting = None
             if self._scene and viewer.has_news(self._scene):
                 scene, painting = viewer.paint(self._scene)
                 if self.status.get("recording") and scene.frame.header.seq > self._recorded_seq:

@@ -3,14 +3,15 @@
 import json
 
 from liveoct import STALE_FRAME_PERIODS, STALE_MS
-from liveoct_plugins.render import blending, picture
+from liveoct_plugins.render import blending
+from liveoct_plugins.render.colours import UNKNOWN_COLOUR
 
 
 def constants_js() -> str:
     constants = {
         "STALE_MS": STALE_MS,
         "STALE_FRAME_PERIODS": STALE_FRAME_PERIODS,
-        "UNKNOWN_COLOUR": picture.UNKNOWN_COLOUR,
+        "UNKNOWN_COLOUR": UNKNOWN_COLOUR,
         "OPACITY": blending.OPACITY,
         "CLASS_OPACITY": blending.CLASS_OPACITY,
         "FADE": blending.FADE.tolist(),

@@ -11,7 +11,8 @@ _RANGE = ("first_frame", "last_frame", "first_line", "last_line")
 
 def labels_csv(review: Review) -> bytes:
     """With whole paths, which hold wherever the file is joined to others, and a byte order mark, for Excel."""
-    if not (labelled := [mark for mark in review.marks if mark.label]):
+    labelled = [mark for mark in review.marks if mark.label]
+    if not labelled:
         raise InputError("no mark has a class yet; give one to a site or a range")
     for one, other in combinations(labelled, 2):
         if one.overlaps(other):
@@ -20,5 +21,6 @@ def labels_csv(review: Review) -> bytes:
     table = csv.writer(text)
     table.writerow(("file", "subject", "label", *_RANGE))
     for mark in labelled:
-        table.writerow((review.source, review.subject, mark.label, *(getattr(mark, key) for key in _RANGE)))
+        ends = (mark.first_frame, mark.last_frame, mark.first_line, mark.last_line)
+        table.writerow((review.source, review.subject, mark.label, *ends))
     return text.getvalue().encode("utf-8-sig", errors="replace")

@@ -53,9 +53,12 @@ class Probe:
             values = np.broadcast_to(plane.values(frame).reshape(1, 1), (self._x.size, 1))
         if values is None:
             return None
-        scale, known = self._stream.scale(plane, frame, self._view), values[self._line]
+        scale = self._stream.scale(plane, frame, self._view)
+        along_line = values[self._line]
         std = self._on_image(plane.uncertainty, frame) if plane.uncertainty else None
-        known = _known(known if std is None else known[std[self._line] < scale.fading().high])  # where it has a colour
+        if std is not None:
+            along_line = along_line[std[self._line] < scale.fading().high]  # where it has a colour
+        known = _known(along_line)
         if not known.size:
             return {"text": UNKNOWN, "share": None, "late": bool(late)}
         value = np.bincount(known.astype(int)).argmax() if scale.classes else scale.converted(np.median(known))
@@ -64,21 +67,27 @@ class Probe:
     def _traces(self) -> dict[str, Any]:
         frame, line, system = self._frame, self._line, self._stream.description.system
         traces: dict[str, Any] = {"ascan_db": _trace(picture.decibels(frame["intensity"][line]))}
-        if "spectra" in frame and len(spectra := frame["spectra"]) == self._x.size:
+        spectra = frame.arrays.get("spectra")
+        if spectra is not None and len(spectra) == self._x.size:
             traces |= {"spectrum": _trace(spectra[line].astype(float)), "samples": spectra.shape[1]}
             if spectra.dtype.kind == "u":
                 traces["full_scale"] = system.highest_count(spectra.dtype)
-        return traces | ({"depth_spectrum": self._depth_spectrum(name)} if (name := self._stream.spectra) else {})
+        if self._stream.spectra:
+            traces["depth_spectrum"] = self._depth_spectrum(self._stream.spectra)
+        return traces
 
     def _depth_spectrum(self, name: str) -> dict[str, Any]:
         """Under the pointer. One that comes late says which frame it is of."""
-        spec, late = self._stream.description.arrays[name], None if name in self._frame else self._scene.late.get(name)
-        frame, values = late.frame if late else self._frame, np.zeros(0)
+        spec, point = self._stream.description.arrays[name], self._view.point
+        late = None if name in self._frame else self._scene.late.get(name)
+        frame = late.frame if late else self._frame
+        values = np.zeros(0)
         assert self._stream.image and spec.axes
         grid = grid_of(spec.model_copy(update={"axes": spec.axes[:2]}), spec.shape[:2], self._stream.image)
-        if (point := self._view.point) and name in frame and grid and grid.depths is not None:
+        if point and name in frame and grid and grid.depths is not None:
             cell = grid.lines[_pixel(point[0], self._x)], grid.depths[_pixel(point[1], self._y)]
-            values = picture.as_real(frame[name][cell]) if min(cell) >= 0 else values
+            if min(cell) >= 0:
+                values = picture.as_real(frame[name][cell])
         number = frame.header.seq if frame.header.position is None else frame.header.position
         return {"values": _trace(_known(values)), "axis": spec[2].model_dump(), "late_frame": late and number}
 
@@ -88,7 +97,8 @@ class Probe:
         states = self._frame.arrays.get("line_state", np.zeros(0))
         if states.shape == (self._x.size,):
             rows.append(("line state", NAMES[int(states[line])] if 0 <= states[line] < len(NAMES) else UNKNOWN))
-        if self._y.unit == "mm" and (below_px := down - 0.5 - self._surface_px(across)) >= 0:
+        below_px = down - 0.5 - self._surface_px(across)
+        if self._y.unit == "mm" and below_px >= 0:
             below_mm = below_px * self._y.step / self._stream.description.system.refractive_index
             rows.append(("below the surface", f"{below_mm:.3f} mm"))
         for label, scale, values, plane in self._all_values():
@@ -121,7 +131,8 @@ class Probe:
         rows = [("lines", f"{first} to {last}")]
         for label, scale, values, _ in self._all_values():
             inside = values[first : last + 1, top : bottom + 1]
-            if not (known := _known(inside)).size:
+            known = _known(inside)
+            if not known.size:
                 rows.append((label, UNKNOWN))
             elif scale.classes:
                 counts = [*np.bincount(known.astype(int), minlength=len(scale.classes)), inside.size - known.size]
@@ -131,7 +142,9 @@ class Probe:
                 mean = float(scale.converted(known.mean(dtype=np.float64)))
                 text = _text(scale, mean, math.nan if scale.of_power else float(known.std(dtype=np.float64)))
                 share = known.size / inside.size
-                rows.append((label, text + f"\nof {share:.0%} of the pixels" * (share < 0.995)))
+                if share < 0.995:
+                    text += f"\nof {share:.0%} of the pixels"
+                rows.append((label, text))
         return rows
 
     def _all_values(self) -> Iterator[tuple[str, Scale, np.ndarray, Plane | None]]:
@@ -141,12 +154,14 @@ class Probe:
         shown_with_another = {plane.uncertainty.key for plane in planes if plane.uncertainty} | {"attenuation_noise"}
         for plane in planes:
             has_number = plane.key not in shown_with_another and plane.spec.unit != RGB
-            if has_number and (values := self._on_image(plane, frame)) is not None:
+            values = self._on_image(plane, frame) if has_number else None
+            if values is not None:
                 yield plane.label, stream.scale(plane, frame, self._view), values, plane
 
     def _on_image(self, plane: Plane, frame: Frame) -> np.ndarray | None:
         """(line, depth), if the frame has it and it lies on the image."""
-        if plane.array not in frame or not (grid := self._stream.grid(plane, frame)):
+        grid = self._stream.grid(plane, frame) if plane.array in frame else None
+        if not grid:
             return None
         return np.broadcast_to(grid.spread(plane.values(frame), np.nan), (self._x.size, self._y.size))
 
@@ -172,8 +187,9 @@ def _text(scale: Scale, value: float, spread: float = math.nan) -> str:
         return scale.classes[int(value)]
     decimals = 2 - math.floor(math.log10(scale.high - scale.low) - 0.5)
     form = f".{max(decimals, 0)}f" if -3 <= decimals <= 6 else ".3g"
-    numbers = f"{value:{form}}" + (f" ± {spread:{form}}" if math.isfinite(spread) else "")
-    return f"{numbers} {scale.unit.replace('1/', '/', scale.unit.startswith('1/'))}".strip()
+    numbers = f"{value:{form}} ± {spread:{form}}" if math.isfinite(spread) else f"{value:{form}}"
+    unit = scale.unit.removeprefix("1") if scale.unit.startswith("1/") else scale.unit
+    return f"{numbers} {unit}".strip()
 
 
 def _trace(values: np.ndarray) -> list[float | None]:

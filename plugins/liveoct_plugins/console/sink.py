@@ -52,14 +52,15 @@ class Console:
         self._show(frame)
         # The next frame is asked for on return, so resting here spares its copy, and keeps it new.
         rest_s = 1 / (PICTURES_PER_S if audience.is_watching else UNWATCHED_PICTURES_PER_S)
-        if rest_s < 1.2 * (period_s := self._stream.description.frame_period_s or 0):
+        period_s = self._stream.description.frame_period_s or 0
+        if rest_s < 1.2 * period_s:
             rest_s = min(rest_s, 0.8 * period_s)  # to drop only a few frames would make the picture judder
         self._next_s = max(self._next_s, time.monotonic() - rest_s / 2) + rest_s
         time.sleep(max(self._next_s - time.monotonic(), 0))
 
     def write_aside(self, frame: Frame) -> None:
         if "intensity" not in frame or not is_unchecked(self._stream.description, frame.header.place):
-            self._server.soon(self._server.audience.show_aside, self._stream, frame)
+            self._server.soon(self._server.audience.show_late_result, self._stream, frame)
 
     def on_status(self, status: dict[str, Any]) -> None:
         if self._unchecked and has_stopped(status):

@@ -28,8 +28,10 @@ def as_html(review: Review, origin: str, figures: Mapping[str, Figure]) -> str:
     parts = [page.facts([("file", review.source.name), ("written", time.strftime("%Y-%m-%d %H:%M"))]), _VALUES]
     stages = None
     for mark in review.marks:
-        if (figure := figures.get(mark.id)) and figure.stages != stages:
-            parts.append(_method(stages := figure.stages))
+        figure = figures.get(mark.id)
+        if figure and figure.stages != stages:
+            stages = figure.stages
+            parts.append(_method(stages))
         parts.append(_section(mark, figure))
     return page.whole(f"Case summary: {review.subject}", origin, parts)
 
@@ -45,6 +47,7 @@ def _section(mark: Mark, figure: Figure | None) -> str:
     image = "<p>The file does not have this frame.</p>"
     rows = [(name, text) for name, text in (("class", mark.label), ("note", mark.text)) if text]
     if figure:
-        image, rows = f'<img alt="B-scan" src="data:image/jpeg;base64,{figure.jpeg}">', rows + figure.values
+        image = f'<img alt="B-scan" src="data:image/jpeg;base64,{figure.jpeg}">'
+        rows += figure.values
     notes = escape(" · ".join(figure.notes if figure else ()))
     return f"<section>{image}<div><h2>{escape(mark.title)}</h2>{page.facts(rows)}<small>{notes}</small></div></section>"

@@ -44,7 +44,8 @@ class Viewer:
         return latest is not None and (self._held or latest, self.view) != self._sent
 
     def paint(self, latest: Scene) -> tuple[Scene, Painting]:
-        scene, view = self._sent = (self._held or latest, self.view)
+        scene, view = self._held or latest, self.view
+        self._sent = (scene, view)
         self._held = scene if view.frozen else None
         # From the request, which the page has timed: no delay on the way can make a picture look newer.
         painting = Painting(scene, view, lambda monotonic_ns: self._at_ms + (monotonic_ns - self.asked_ns) / 1e6)
@@ -55,10 +56,5 @@ class Viewer:
 
 def as_message(painting: Painting | None, status: dict[str, Any] | None) -> bytes:
     head = json.dumps({"picture": painting and painting.head, "status": status}).encode()
-    return b"".join(
-        [
-            struct.pack("<I", len(head)),
-            head,
-            *(codes.reshape(-1).data for codes in (painting.pixels if painting else ())),
-        ]
-    )
+    layers = [codes.reshape(-1).data for codes in painting.pixels] if painting else []
+    return b"".join([struct.pack("<I", len(head)), head, *layers])

@@ -18,6 +18,7 @@ from liveoct_plugins.export.file_sink import FileSink
 from liveoct_plugins.imaging.line_states import is_unchecked
 from liveoct_plugins.render import guidance, picture
 from liveoct_plugins.render.blending import painted
+from liveoct_plugins.render.colours import SURFACE_COLOUR
 from liveoct_plugins.render.planes import Plane
 from liveoct_plugins.render.scales import RGB, Scale
 from liveoct_plugins.render.stream import Stream
@@ -91,7 +92,7 @@ def _figure(description: Description, frame: Frame, last: Frame) -> Figure:
     _colour_bar(bscan_pane, stream.grey(frame, View()))
     if "surface" in frame:
         surface = depth.origin + depth.step * picture.as_real(frame["surface"])
-        bscan_pane.plot(line.values(), surface, color=picture.SURFACE_COLOUR, lw=0.8)
+        bscan_pane.plot(line.values(), surface, color=SURFACE_COLOUR, lw=0.8)
     _mark_blanks(bscan_pane, guidance.blanks_of(frame, description), line)
     if "tissue_class" in frame and specs["tissue_class"].class_names and is_checked:
         _ribbon(bscan_pane, stream, frame)
@@ -156,8 +157,8 @@ def _ends(axis: Axis) -> tuple[float, float]:
 
 
 def _colour_bar(pane: Axes, scale: Scale) -> None:
-    colours = ScalarMappable(Normalize(scale.low, scale.high), ListedColormap(scale.colour_table()[1:] / 255))
-    pane.figure.colorbar(colours, ax=pane, aspect=25, pad=0.02).set_label(scale.unit, parse_math=False)
+    mappable = ScalarMappable(Normalize(scale.low, scale.high), ListedColormap(scale.colour_table()[1:] / 255))
+    pane.figure.colorbar(mappable, ax=pane, aspect=25, pad=0.02).set_label(scale.unit, parse_math=False)
 
 
 def _mark_blanks(pane: Axes, blanks: list[guidance.Blank], line: Axis) -> None:

@@ -58,8 +58,9 @@ class Model(Part):
         try:
             with zipfile.ZipFile(path) as archive:
                 members = {info.filename: info for info in archive.infolist() if info.filename in MAX_BYTES}
-                if large := next((name for name, info in members.items() if info.file_size > MAX_BYTES[name]), None):
-                    raise InputError(f"{path}: its {large} is over the limit of {MAX_BYTES[large] // 10**6} MB")
+                for name, info in members.items():
+                    if info.file_size > MAX_BYTES[name]:
+                        raise InputError(f"{path}: its {name} is over the limit of {MAX_BYTES[name] // 10**6} MB")
                 model = cls.model_validate_json(archive.read("model.json"))
                 network = archive.read("network.onnx") if model.limits else b""
         except ValidationError as error:
@@ -78,12 +79,16 @@ class Model(Part):
 
     def specs(self, description: Description, names: Collection[str], *more: str) -> dict[str, ArraySpec]:
         """Of a classifier's results, with what anyone who sees them must know."""
-        remarks = [
-            remark for remark, holds in (("demo model", self.is_demo), ("not validated", not self.scores)) if holds
-        ]
-        notes = ["a model of simulated tissue, which says nothing about patients"] * description.simulated
-        notes += ["trained on one subject, so its probabilities are not calibrated"] * (not self.scores)
-        specs = specs_for(self.classes, f" ({', '.join(remarks)})" * bool(remarks), [*notes, *more])
+        remarks, notes = [], []
+        if self.is_demo:
+            remarks.append("demo model")
+        if description.simulated:
+            notes.append("a model of simulated tissue, which says nothing about patients")
+        if not self.scores:
+            remarks.append("not validated")
+            notes.append("trained on one subject, so its probabilities are not calibrated")
+        remark = f" ({', '.join(remarks)})" if remarks else ""
+        specs = specs_for(self.classes, remark, [*notes, *more])
         return {name: specs[name] for name in names}
 
 
@@ -92,13 +97,15 @@ def explained(error: ValidationError, within: str = "") -> str:
     field = ".".join(map(str, filter(None, (within, *fault["loc"]))))
     if field == "format":
         return f"it has format {fault['input']!r:.20}, from a later liveoct; upgrade to use it"
-    return f"field {field}: " * bool(field) + fault["msg"].removeprefix("Value error, ") + "; copy or train it again"
+    text = fault["msg"].removeprefix("Value error, ") + "; copy or train it again"
+    return f"field {field}: {text}" if field else text
 
 
 def model_for(path: Path | None, preset: str, description: Description, array: str) -> tuple[Model, Path]:
     """The one at `path`, or else the demo model of a simulated instrument. Refused unless it belongs here."""
     demos = {file.stem: file for file in DEMO_FOLDER.glob("*.model")} if description.simulated else {}
-    if not (path := path or demos.get(f"{preset}-{description.system.name}")):
+    path = path or demos.get(f"{preset}-{description.system.name}")
+    if not path:
         method = "cnn" if preset == "brain" else "combined"
         raise InputError(
             f"{description.source} needs a model of its own instrument; label some scans, run 'liveoct train {method} "

@@ -26,7 +26,8 @@ class Svm(Part):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        (vectors, components), classes, bands = np.shape(self.vectors), len(self.offsets), len(self.pca.mean)
+        vectors, components = np.shape(self.vectors)
+        classes, bands = len(self.offsets), len(self.pca.mean)
         shapes = [np.shape(table) for table in (self.pca.components, self.weights, self.reach.means)]
         if shapes != [(components, bands), (vectors, classes), (classes, bands)]:
             raise ValueError("has tables whose sizes don't agree")
@@ -34,7 +35,8 @@ class Svm(Part):
 
     def scores(self, spectra: np.ndarray) -> np.ndarray:
         """(cell, class), and NaN for a spectrum unlike its best class."""
-        features, scores = self.scale * self.pca.scores(spectra), np.empty((len(spectra), len(self.offsets)))
+        features = self.scale * self.pca.scores(spectra)
+        scores = np.empty((len(spectra), len(self.offsets)))
         vectors, weights = np.transpose(self.vectors), np.array(self.weights)
         for first in range(0, len(spectra), _BLOCK_CELLS):
             products = 1 + features[first : first + _BLOCK_CELLS] @ vectors

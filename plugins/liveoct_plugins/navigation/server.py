@@ -13,7 +13,9 @@ STALLED_S = 5.0
 """A client that takes nothing for this long is cut off: the rest of its message would be old."""
 SEND_BUFFER_BYTES = 1 << 17
 """Small, since what waits in a socket can't be replaced by something newer."""
-_ACCEPT_CHECK_S, _LAST_WORDS_S = 0.05, 0.4
+_ACCEPT_CHECK_S = 0.05
+_FLUSH_S = 0.4
+"""For the messages that wait when the server closes."""
 
 Message = Callable[[], list[memoryview]]
 """Is called only if a client is ready for it, in that client's thread."""
@@ -21,7 +23,9 @@ Message = Callable[[], list[memoryview]]
 
 class _Client:
     def __init__(self, connection: socket.socket) -> None:
-        self.connection, self._waiting, self._changed = connection, dict[str, Message](), threading.Condition()
+        self.connection = connection
+        self._waiting: dict[str, Message] = {}
+        self._changed = threading.Condition()
         self._is_closing = False
         connection.settimeout(STALLED_S)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
@@ -79,7 +83,7 @@ class Server:
         self._closed.set()
         self._thread.join()
         self._socket.close()
-        deadline_s = time.monotonic() + _LAST_WORDS_S
+        deadline_s = time.monotonic() + _FLUSH_S
         for client in self._clients:
             client.close()
         for client in self._clients:
@@ -93,7 +97,8 @@ class Server:
                 connection = self._socket.accept()[0]
             except OSError:
                 continue
-            if len(clients := self.clients) < MAX_CLIENTS:
+            clients = self.clients
+            if len(clients) < MAX_CLIENTS:
                 self._clients = [*clients, _Client(connection)]
             else:
                 connection.close()

@@ -71,7 +71,7 @@ class OpenIgtLink:
         self._shape = (bscans, *self._stream.image.shape[::-1])
         if self.volumes and 8 * np.prod(self._shape) > MAX_VOLUME_BYTES:
             raise InputError(f"a volume of {self._shape} is too large to send; set volumes = false")
-        self._prefix = "SIM" if description.simulated else "OCT" if description.live else "REPLAY"
+        self._prefix = _prefix_of(description)
         self._to_world = self._pose @ np.diag([line_mm, depth_mm, bscan_mm or line_mm, 1])
         self._volume: dict[str, np.ndarray] = {}
         self._volume_of: Frame | None = None
@@ -91,7 +91,8 @@ class OpenIgtLink:
         self._acquired_ns = frame.header.monotonic_ns
         if not self._server.clients or "intensity" not in frame or self._is_stale():
             return
-        (_, bscan, repeat), stream, utc_ns = frame.header.place, self._stream, frame.header.utc_ns
+        _, bscan, repeat = frame.header.place
+        stream, utc_ns = self._stream, frame.header.utc_ns
         planes = {"bscan": picture.decibels(frame["intensity"].T, out=empty(self._shape[1:]))}
         if overlay := stream.overlay(self._view):
             grid = stream.grid(overlay, frame) if overlay.array in frame and frame is not self._unchecked else None
@@ -164,6 +165,13 @@ class OpenIgtLink:
     def _send(self, kind: str, voxels: np.ndarray, to_world: np.ndarray, utc_ns: int) -> None:
         assert self._server
         self._server.offer(kind, cache(partial(image_message, f"{self._prefix}_{kind}", voxels, to_world, utc_ns)))
+
+
+def _prefix_of(description: Description) -> str:
+    """Of the messages' names, so that nobody takes a replay or a simulation for the patient."""
+    if description.simulated:
+        return "SIM"
+    return "OCT" if description.live else "REPLAY"
 
 
 def _filled(shape: tuple[int, ...], values: Any) -> np.ndarray:

@@ -22,8 +22,9 @@ def check(
     line_rate: Annotated[float | None, typer.Option(min=1, metavar="HZ", help="For a file or the simulator.")] = None,
 ) -> None:
     """Can we start? Put the reference phantom under the probe first."""
-    chain, failed = Pipeline.load(pipeline).with_model(model), 0
+    chain = Pipeline.load(pipeline).with_model(model)
     settings = parse_assignments(assignments or ())
+    failed = 0
     for finding in checks.check(
         source,
         chain,
@@ -35,6 +36,7 @@ def check(
         line_rate=line_rate,
     ):
         print(f"{finding.verdict:<13}{finding.name + ':':<25}{finding.text}", flush=True)
-        failed += finding.verdict == "FAILED"
+        if finding.verdict == "FAILED":
+            failed += 1
     print(f"Not ready: {failed} failed." if failed else "Ready.")
-    raise typer.Exit(bool(failed))
+    raise typer.Exit(1 if failed else 0)

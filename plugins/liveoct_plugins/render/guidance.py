@@ -18,6 +18,8 @@ FAR_PX = 32
 """One this near the end of the usable range leaves too little to measure."""
 TOO_FAR, UNCHECKED = "Too far: lower the probe", "Not yet checked for blood"
 _TEXTS = np.array([*(ADVICE.get(name, "") for name in NAMES), TOO_FAR, UNCHECKED])
+_TOO_FAR, _UNCHECKED = len(NAMES), len(NAMES) + 1
+"""Their places in `_TEXTS`, after those of the line states."""
 
 
 class Blank(NamedTuple):
@@ -33,13 +35,14 @@ def far_px(description: Description) -> float:
 
 
 def blanks_of(frame: Frame, description: Description) -> list[Blank]:
-    if (states := _by_line(frame, "line_state", description)) is None:
+    states, surface = _by_line(frame, "line_state", description), _by_line(frame, "surface", description)
+    if states is None:
         return []
-    reasons = np.where((states >= 0) & (states < len(NAMES)), states, len(NAMES) + 1).astype(np.intp)
-    if (surface := _by_line(frame, "surface", description)) is not None:
-        reasons[(reasons == State.TISSUE) & (surface > far_px(description))] = len(NAMES)
+    reasons = np.where((states >= 0) & (states < len(NAMES)), states, _UNCHECKED).astype(np.intp)
+    if surface is not None:
+        reasons[(reasons == State.TISSUE) & (surface > far_px(description))] = _TOO_FAR
     if is_unchecked(description, frame.header.place):
-        reasons[reasons == State.TISSUE] = len(NAMES) + 1
+        reasons[reasons == State.TISSUE] = _UNCHECKED
     bounds = [0, *(np.flatnonzero(np.diff(reasons)) + 1).tolist(), len(reasons)]
     runs = (Blank(first, stop, str(_TEXTS[reasons[first]])) for first, stop in pairwise(bounds))
     return [run for run in runs if run.text]
@@ -56,18 +59,19 @@ def advice_of(blanks: list[Blank], lines: int) -> str:
 
 def gauge_of(frame: Frame, description: Description) -> dict[str, Any] | None:
     """The median distance from zero delay, and the range that is fit to measure, as shares of the image's depth."""
-    if (surface := _by_line(frame, "surface", description)) is None:
+    surface = _by_line(frame, "surface", description)
+    if surface is None:
         return None
     depth, states = description.axis("depth"), _by_line(frame, "line_state", description)
     if states is not None:  # an instrument is not what the probe should keep its distance from
         surface = np.where(states == State.FOLDED, 0, surface)[states != State.OBSTRUCTED]
     gauge = {"close": CLOSE_PX / depth.size, "far": far_px(description) / depth.size, "share": None, "text": ""}
-    if (known := surface[(surface >= 0) & (surface < depth.size)]).size:
-        px = float(np.median(known))
-        gauge |= {
-            "share": px / depth.size,
-            "text": f"{px * depth.step:.{2 if depth.unit == 'mm' else 0}f} {depth.unit}",
-        }
+    known = surface[(surface >= 0) & (surface < depth.size)]
+    if known.size:
+        median_px = float(np.median(known))
+        decimals = 2 if depth.unit == "mm" else 0
+        gauge["share"] = median_px / depth.size
+        gauge["text"] = f"{median_px * depth.step:.{decimals}f} {depth.unit}"
     return gauge
 
 

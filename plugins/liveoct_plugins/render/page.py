@@ -36,7 +36,8 @@ th, footer, small { color: #566273; }
 
 def whole(title: str, badge: str, parts: Iterable[str]) -> str:
     """`parts` are markup."""
-    heading = f"<title>{escape(title)}</title>\n<h1>{escape(title)} {f'<b>{escape(badge)}</b>' * bool(badge)}</h1>"
+    badge_html = f"<b>{escape(badge)}</b>" if badge else ""
+    heading = f"<title>{escape(title)}</title>\n<h1>{escape(title)} {badge_html}</h1>"
     return "\n".join([_HEAD + heading, *parts, f"<footer><p><b>{DISCLAIMER}.</b></p></footer>\n</html>\n"])
 
 
@@ -54,6 +55,8 @@ def warning(text: str) -> str:
 
 
 def figure(drawing: "Figure", alt: str) -> str:
-    drawing.savefig(file := io.BytesIO(), format="png", dpi=140)
-    data, width = base64.b64encode(file.getvalue()).decode(), round(100 * drawing.get_figwidth())
+    file = io.BytesIO()
+    drawing.savefig(file, format="png", dpi=140)
+    data = base64.b64encode(file.getvalue()).decode()
+    width = round(100 * drawing.get_figwidth())
     return f'<img alt="{escape(alt)}" width="{width}" src="data:image/png;base64,{data}">'

@@ -8,7 +8,8 @@ import numpy as np
 
 from liveoct import UNCORRECTED, Axis, Event, Frame, LineFlag
 from liveoct_plugins.imaging.line_states import State, is_unchecked
-from liveoct_plugins.render import guidance, picture, shown
+from liveoct_plugins.render import guidance, shown
+from liveoct_plugins.render.colours import SURFACE_COLOUR
 from liveoct_plugins.render.planes import OF_THE_IMAGE, Plane
 from liveoct_plugins.render.scales import Scale
 from liveoct_plugins.render.scene import Result, Scene
@@ -55,7 +56,7 @@ class Painting:
             },
             "overlay": overlay and overlay.key,
             "surface": self._bscan("", frame, painted),
-            "surface_colour": picture.SURFACE_COLOUR,
+            "surface_colour": SURFACE_COLOUR,
             "side": painted and "overlay" not in self._layers and self._side(painted),
             "map": chosen_map and self._map(chosen_map),
             "layers": self._layers,
@@ -88,7 +89,8 @@ class Painting:
         stream, image = self._stream, self._stream.image
         if not image or "intensity" not in frame:
             return []
-        step, axes = -(-image.shape[0] // MAX_LINES), (image[0], image[1])
+        step = math.ceil(image.shape[0] / MAX_LINES)
+        axes = (image[0], image[1])
         grey = stream.grey(frame, self._view)
         layer = grey.layer(frame["intensity"][::step], step)
         self._add(f"{prefix}image", layer.codes.T, axes, grey)
@@ -98,27 +100,37 @@ class Painting:
         surface = frame.arrays.get("surface", np.zeros(0))
         surface = surface if surface.shape == image.shape[:1] else np.full(image.shape[0], np.nan)
         surface = np.where((surface >= 0) & (surface < image.shape[1]), surface, -1)[::step]
-
-        if plane and plane.array in frame and (grid := stream.grid(plane, frame)):
-            scale = stream.scale(plane, frame, self._view)
-            parts = [("overlay", plane, scale)]
-            if (std := plane.uncertainty) and std.array in frame and frame[std.array].shape == frame[plane.array].shape:
-                parts.append(("fade", std, scale.fading()))
-            for role, part, own_scale in parts:
-                own_step = step if grid.is_the_image else 1
-                values = part.values(frame)
-                layer = own_scale.layer(values[::own_step], own_step)
-                codes = grid.spread(layer.codes, 0)[:: step // own_step]
-                codes = _band(codes, surface, image.shape[1]) if grid.depths is None else codes
-                # Most depths are air or noise, and have no value to send.
-                if role == "overlay":
-                    valued = np.flatnonzero(codes.max(axis=0))
-                    top, end = (int(valued[0]), int(valued[-1]) + 1) if valued.size else (0, 0)
-                self._add(prefix + role, codes[:, top:end].T, axes, own_scale, part, top)
-                own = {"axes": part.spec.axes or axes[: values.ndim], "class_names": own_scale.classes}
-                drawn[part.key] = (part.spec.model_copy(update=own), layer)
-        self._drawn |= {shown.LATE * bool(prefix) + name: item for name, item in drawn.items()}
+        if plane and plane.array in frame:
+            drawn |= self._overlay(prefix, frame, plane, surface, step)
+        in_recording = shown.LATE if prefix else ""
+        self._drawn |= {in_recording + name: item for name, item in drawn.items()}
         return np.round(surface, 1).tolist()  # type: ignore[no-any-return]
+
+    def _overlay(self, prefix: str, frame: Frame, plane: Plane, surface: np.ndarray, step: int) -> shown.Drawn:
+        """Adds the plane and the uncertainty that fades it, at every `step`th line, if it lies on the image."""
+        image, grid = self._stream.image, self._stream.grid(plane, frame)
+        if not (image and grid):
+            return {}
+        scale = self._stream.scale(plane, frame, self._view)
+        parts = [("overlay", plane, scale)]
+        std = plane.uncertainty
+        if std and std.array in frame and frame[std.array].shape == frame[plane.array].shape:
+            parts.append(("fade", std, scale.fading()))
+        axes = (image[0], image[1])
+        own_step = step if grid.is_the_image else 1
+        drawn: shown.Drawn = {}
+        for role, part, own_scale in parts:
+            values = part.values(frame)
+            layer = own_scale.layer(values[::own_step], own_step)
+            codes = grid.spread(layer.codes, 0)[:: step // own_step]
+            if grid.depths is None:
+                codes = _band(codes, surface, image.shape[1])
+            if role == "overlay":
+                top, end = _depths_with_values(codes)
+            self._add(prefix + role, codes[:, top:end].T, axes, own_scale, part, top)
+            own = {"axes": part.spec.axes or axes[: values.ndim], "class_names": own_scale.classes}
+            drawn[part.key] = (part.spec.model_copy(update=own), layer)
+        return drawn
 
     def _side(self, plane: Plane) -> dict[str, Any] | None:
         """A pane of its own: for a result that comes late, or that has no place on the B-scan."""
@@ -129,9 +141,10 @@ class Painting:
         frame, surface = result.frame, []
         if self._stream.grid(plane, frame):
             surface, self._late = self._bscan("side_", frame, plane), frame
-        elif (values := plane.values(frame)).size:
+        elif frame[plane.array].size:
+            values = plane.values(frame)
             table = values.reshape(len(values) if values.ndim else 1, -1)
-            steps = [-(-size // MAX_SIDE_PIXELS) for size in table.shape]
+            steps = [math.ceil(size / MAX_SIDE_PIXELS) for size in table.shape]
             scale = self._stream.scale(plane, frame, self._view)
             x, y = (Axis(name="index", size=size) for size in table.shape)
             self._add("side_overlay", scale.layer(table[:: steps[0], :: steps[1]]).codes.T, (x, y), scale, plane)
@@ -139,18 +152,19 @@ class Painting:
 
     def _map(self, plane: Plane) -> dict[str, Any]:
         """Rows that this sweep has yet to reach are the last one's. Those that it has missed stay empty."""
-        if not (states := self._scene.maps.get(plane.array)):
+        states = self._scene.maps.get(plane.array)
+        if not states:
             return {"key": plane.key}
         *earlier, (frame, delay_ms) = states
         values, place, spec = plane.values(frame), frame.header.place, plane.spec
+        has_previous = bool(earlier) and earlier[0].frame.header.place.volume == place.volume - 1
         ahead = (0, 0)
-        if has_previous := bool(earlier) and earlier[0].frame.header.place.volume == place.volume - 1:
-            # After a step back in a replay, this sweep has rows beyond the current one too.
-            reached = [place.bscan, *np.flatnonzero(np.isfinite(values).any(axis=1)).tolist()]
-            runs_back = max(reached) == len(values) - 1 and min(reached) == place.bscan
-            ahead, values = (0, place.bscan) if runs_back else (max(reached) + 1, len(values)), values.copy()
+        if has_previous:
+            ahead = _rows_ahead(values, place.bscan)
+            values = values.copy()
             values[slice(*ahead)] = plane.values(earlier[0].frame)[slice(*ahead)]
-        step, scale = -(-spec.shape[1] // MAX_LINES), self._stream.scale(plane, frame, self._view)
+        step = math.ceil(spec.shape[1] / MAX_LINES)
+        scale = self._stream.scale(plane, frame, self._view)
         layer = scale.layer(values[:, ::step], step)
         self._add("map", layer.codes, (spec[1], spec[0]), scale, plane)
         own = layer.codes.copy()
@@ -168,17 +182,32 @@ class Painting:
         top: int = 0,
     ) -> None:
         self.pixels.append(np.ascontiguousarray(codes))
-        self._layers[role] = {
-            **dict(zip(("rows", "columns"), codes.shape, strict=True)),
-            **{name: axis.model_dump() for name, axis in zip("xy", axes, strict=True)},
-            **({"label": plane.label, "notes": plane.spec.notes} if plane else {}),
-            "top": top,
-            "scale": scale.facts(),
-        }
+        rows, columns = codes.shape
+        x, y = axes
+        facts = {"rows": rows, "columns": columns, "x": x.model_dump(), "y": y.model_dump()}
+        if plane:
+            facts |= {"label": plane.label, "notes": plane.spec.notes}
+        self._layers[role] = facts | {"top": top, "scale": scale.facts()}
+
+
+def _depths_with_values(codes: np.ndarray) -> tuple[int, int]:
+    """The first, and the one after the last. Most depths are air or noise, and have no value to send."""
+    depths = np.flatnonzero(codes.max(axis=0))
+    return (int(depths[0]), int(depths[-1]) + 1) if depths.size else (0, 0)
+
+
+def _rows_ahead(values: np.ndarray, bscan: int) -> tuple[int, int]:
+    """The rows of a map that its sweep has yet to reach: the first, and the one after the last."""
+    # After a step back in a replay, this sweep has rows beyond the current one too.
+    reached = [bscan, *np.flatnonzero(np.isfinite(values).any(axis=1)).tolist()]
+    runs_back = max(reached) == len(values) - 1 and min(reached) == bscan
+    return (0, bscan) if runs_back else (max(reached) + 1, len(values))
 
 
 def _band(codes: np.ndarray, surface: np.ndarray, depths: int) -> np.ndarray:
-    top, height = np.maximum(surface, 0).astype(np.int32)[:, None], math.ceil(BAND_SHARE * depths)
+    """(line, depth), from (line, 1). A line with no surface gets a thinner band, at the top."""
+    top = np.maximum(surface, 0).astype(np.int32)[:, None]
+    height = math.ceil(BAND_SHARE * depths)
     bottom = top + np.where(surface < 0, height // 3 + 1, height).astype(np.int32)[:, None]
     depth = np.arange(depths, dtype=np.int32)
     return np.asarray(codes * ((depth >= top) & (depth < bottom)))
@@ -195,5 +224,5 @@ def _warnings(frame: Frame) -> dict[str, int]:
     return {
         "saturated": int(saturated),
         "no_signal": int(dark if np.isfinite(surface).any() else max(surface.size - saturated, dark)),
-        "zero_delay": int(touching * (touching >= ZERO_DELAY_SHARE * surface.size)),
+        "zero_delay": int(touching) if touching >= ZERO_DELAY_SHARE * surface.size else 0,
     }

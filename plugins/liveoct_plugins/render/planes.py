@@ -30,7 +30,9 @@ class Plane:
 
     def shape_in(self, frame: Frame) -> tuple[int, ...]:
         shape = frame[self.array].shape
-        return shape[:2] if self.spec.unit == RGB else shape if self.index is None else shape[:-1]
+        if self.spec.unit == RGB:
+            return shape[:2]
+        return shape if self.index is None else shape[:-1]
 
     def values(self, frame: Frame) -> np.ndarray:
         """As floats, with NaN for an unknown class."""
@@ -68,7 +70,8 @@ def planes_of(description: Description) -> dict[str, Plane]:
         stem = name.removesuffix("_mean")
         std = specs.get(f"{stem}_std") if name != stem or f"{stem}_mean" not in specs else None
         uncertainty = Plane(f"{stem}_std", f"{stem}_std", std, "") if std and std.axes == spec.axes else None
-        label += ", posterior mean" * (name == "attenuation_mean")
+        if name == "attenuation_mean":
+            label += ", posterior mean"
         planes[name] = Plane(name, name, spec, label, uncertainty=uncertainty)
     return planes
 
@@ -98,7 +101,8 @@ def grid_of(spec: ArraySpec, shape: tuple[int, ...], image: ArraySpec) -> Grid |
         own = [spec[index] for index in range(len(spec.axes))]
     if [axis.name for axis in own] not in (["line"], ["line", "depth"]):
         return None
-    lines, *depths = indices = [_indices(axis, image[number]) for number, axis in enumerate(own)]
+    indices = [_indices(axis, image[number]) for number, axis in enumerate(own)]
+    lines, *depths = indices
     if lines is None or any(one is None for one in indices):
         return None
     return Grid(lines, depths[0] if depths else None, tuple(own) == image.axes)

@@ -9,6 +9,18 @@ import numpy as np
 from liveoct import ArraySpec, Layer
 from liveoct_plugins.imaging.line_states import NAMES
 from liveoct_plugins.render import picture
+from liveoct_plugins.render.colours import (
+    COLOURS,
+    GREYS,
+    HUES,
+    UNKNOWN_COLOUR,
+    as_hex,
+    as_rgb,
+    at_full_brightness,
+    class_colours,
+    gradient,
+    greys,
+)
 
 POWER = "counts^2"
 MAP_RANGE_DB = 25
@@ -21,13 +33,13 @@ RGB = "rgb"
 _STEPS = 8
 _CUBE = np.indices((_STEPS + 1,) * 3).reshape(3, -1).T
 _IS_BRIGHT = _CUBE.max(axis=1) == _STEPS
-_PALETTE = picture.as_hex(np.rint(_CUBE[_IS_BRIGHT] * 255 / _STEPS).astype(np.uint8))
+_PALETTE = as_hex(np.rint(_CUBE[_IS_BRIGHT] * 255 / _STEPS).astype(np.uint8))
 _PLACES = np.append(np.cumsum(_IS_BRIGHT) - 1, np.nan).astype(np.float32)
 
 
 def in_palette(rgb: np.ndarray) -> np.ndarray:
     """Of (..., 3), the nearest colour's place, or NaN."""
-    index = np.rint(_STEPS * picture.at_full_brightness(rgb)) @ (_STEPS + 1.0) ** np.array([2, 1, 0])
+    index = np.rint(_STEPS * at_full_brightness(rgb)) @ (_STEPS + 1.0) ** np.array([2, 1, 0])
     return np.asarray(_PLACES[np.nan_to_num(index, nan=-1).astype(np.intp)])
 
 
@@ -36,7 +48,7 @@ class Scale:
     low: float
     high: float
     unit: str = ""
-    colours: tuple[str, ...] = picture.COLOURS
+    colours: tuple[str, ...] = COLOURS
     classes: tuple[str, ...] = ()
     """With these, code 1 is the first class."""
     of_power: bool = False
@@ -56,11 +68,11 @@ class Scale:
 
     def colour_table(self) -> np.ndarray:
         """uint8 (code, 3)."""
-        table = np.tile(picture.as_rgb([picture.UNKNOWN_COLOUR]), (256, 1))
+        table = np.tile(as_rgb([UNKNOWN_COLOUR]), (256, 1))
         if self.classes or self.unit == RGB:
-            table[1 : len(self.colours) + 1] = picture.as_rgb(self.colours)
+            table[1 : len(self.colours) + 1] = as_rgb(self.colours)
         else:
-            table[1:] = picture.gradient(self.colours, 255)
+            table[1:] = gradient(self.colours, 255)
         return table
 
     def coloured(self, values: np.ndarray) -> np.ndarray:
@@ -89,23 +101,34 @@ class Scales:
     def of_image(self, spec: ArraySpec, intensity: np.ndarray, typed: tuple[float, float] | None) -> Scale:
         self.grey_db = spec.range or self.grey_db or picture.grey_range_db(intensity)
         black_db, white_db = self.grey_db or (0, 1)
-        return _typed(Scale(black_db, white_db, "dB", picture.GREYS, of_power=True), typed)
+        return _typed(Scale(black_db, white_db, "dB", GREYS, of_power=True), typed)
 
     def of(self, key: str, spec: ArraySpec, array: np.ndarray, typed: tuple[float, float] | None) -> Scale:
         classes = spec.class_names or (("no", "yes") if array.dtype == bool else ())
         if classes == NAMES:
-            return Scale(0, 254, "", picture.greys(len(classes)), classes)
+            return Scale(0, 254, "", greys(len(classes)), classes)
         if 0 < len(classes) <= MAX_CLASSES:
-            return Scale(0, 254, "", picture.class_colours(len(classes)), classes, tints=spec.tints)
+            return Scale(0, 254, "", class_colours(len(classes)), classes, tints=spec.tints)
         if spec.unit == RGB:
             return Scale(0, 254, RGB, _PALETTE, tints=True)
         if spec.unit == POWER:
-            black_db, white_db = self.grey_db or (0, 1)
-            black_db = max(black_db, white_db - MAP_RANGE_DB) if spec.per == "volume" else black_db
-            colours = picture.GREYS if spec.per == "volume" else picture.COLOURS
-            return _typed(Scale(*spec.range or (black_db, white_db), "dB", colours, of_power=True), typed)
-        ends = spec.range or (picture.ATTENUATION_RANGE_PER_MM if spec.unit == "1/mm" else self._fit(key, array))
-        return _typed(Scale(*ends, spec.unit, picture.HUES if spec.tints else picture.COLOURS, tints=spec.tints), typed)
+            return _typed(self._of_power(spec), typed)
+        if spec.range:
+            low, high = spec.range
+        elif spec.unit == "1/mm":
+            low, high = picture.ATTENUATION_RANGE_PER_MM
+        else:
+            low, high = self._fit(key, array)
+        return _typed(Scale(low, high, spec.unit, HUES if spec.tints else COLOURS, tints=spec.tints), typed)
+
+    def _of_power(self, spec: ArraySpec) -> Scale:
+        """A map is grey, as the image is. An overlay needs colours to stand out from that."""
+        black_db, white_db = self.grey_db or (0, 1)
+        is_map = spec.per == "volume"
+        if is_map:
+            black_db = max(black_db, white_db - MAP_RANGE_DB)
+        low, high = spec.range or (black_db, white_db)
+        return Scale(low, high, "dB", GREYS if is_map else COLOURS, of_power=True)
 
     def _fit(self, key: str, array: np.ndarray) -> tuple[float, float]:
         if key not in self._fitted:

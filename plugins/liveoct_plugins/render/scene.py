@@ -34,13 +34,13 @@ class Scene:
     def first(stream: Stream, frame: Frame) -> "Scene":
         return Scene(stream, frame)._with_maps_of(frame)
 
-    def with_aside(self, aside: Frame) -> "Scene":
-        seq = aside.header.seq
+    def with_late_result(self, arrival: Frame) -> "Scene":
+        seq = arrival.header.seq
         if seq == self.frame.header.seq:  # as in a paused replay: the result has caught up with its picture
-            return self.followed_by(self.stream, Frame(aside.header, {**aside.arrays, **self.frame.arrays}))
-        newer = [name for name in aside.arrays if name not in self.late or self.late[name].frame.header.seq < seq]
-        late = {name: _result(aside) for name in newer if name not in self.frame and "intensity" in aside}
-        return replace(self, late={**self.late, **late})._with_maps_of(aside)
+            return self.followed_by(self.stream, Frame(arrival.header, {**arrival.arrays, **self.frame.arrays}))
+        newer = [name for name in arrival.arrays if name not in self.late or self.late[name].frame.header.seq < seq]
+        late = {name: _result(arrival) for name in newer if name not in self.frame and "intensity" in arrival}
+        return replace(self, late={**self.late, **late})._with_maps_of(arrival)
 
     def showing(self, frame: Frame) -> "Scene":
         """Another B-scan, beside the same map."""

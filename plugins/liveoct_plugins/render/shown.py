@@ -26,7 +26,8 @@ def as_described_live(description: Description) -> Description:
 def late_frame_of(frame: Frame) -> Frame | None:
     if _LAG not in frame:
         return None
-    (frames, lag_ns), header = frame[_LAG].tolist(), frame.header
+    frames, lag_ns = frame[_LAG].tolist()
+    header = frame.header
     numbers = {"seq": header.seq - frames, "position": (header.position or 0) - frames}
     header = header._replace(**numbers, monotonic_ns=header.monotonic_ns - lag_ns)
     arrays = {name.removeprefix(LATE): array for name, array in frame.arrays.items() if name.startswith(LATE)}

@@ -1,4 +1,4 @@
-"""What the console knows of a stream: its planes, their scales, and which of them a view means."""
+"""What a display knows of a stream: its planes, their scales, and which of them a view means."""
 
 from liveoct import ArraySpec, Description, Frame
 from liveoct_plugins.imaging.line_states import NAMES
@@ -35,8 +35,11 @@ class Stream:
 
     def map(self, view: View) -> Plane | None:
         """By default one of tissue classes, else `en_face`."""
-        ranked = sorted(self.maps.values(), key=lambda own: (own.spec.class_names in ((), NAMES), own.key != "en_face"))
-        return self.maps.get(view.map or "") or next(iter(ranked), None)
+        if view.map in self.maps:
+            return self.maps[view.map]
+        of_tissue_classes = [plane for plane in self.maps.values() if plane.spec.class_names not in ((), NAMES)]
+        candidates = of_tissue_classes or list(self.maps.values())
+        return min(candidates, key=lambda plane: plane.key != "en_face", default=None)
 
     def arrays_for(self, view: View) -> set[str]:
         overlay = self.overlay(view)

@@ -13,7 +13,7 @@ from liveoct_plugins.models.model import model_for
 from liveoct_plugins.models.pca import Pca
 from liveoct_plugins.models.reach import Reach
 from liveoct_plugins.models.svm import Svm
-from liveoct_plugins.render.picture import CLASS_COLOURS
+from liveoct_plugins.render.colours import CLASS_COLOURS
 from liveoct_plugins.spectroscopy import patterns
 from liveoct_plugins.spectroscopy.fitting import Fit, Fitting, Seen
 from liveoct_plugins.spectroscopy.metrics import Metric, PhasorUm, measured
@@ -43,11 +43,13 @@ class SpectralClusters(Fitting):
         spec = description.arrays["depth_spectra"]
         self._expect(spec)
         self._cell_px, self._depths = spec.attrs["cell_px"], description.depths
-        names, label, notes = tuple(f"cluster {n}" for n in range(self.clusters)), "spectral cluster", spec.notes
+        names = tuple(f"cluster {number}" for number in range(self.clusters))
+        label, notes = "spectral cluster", spec.notes
         self._svm: Svm | None = None
         if self.model:
             model, path = model_for(self.model, "spectroscopy", description, "depth_spectra")
-            self._svm, declared = model.svm, model.specs(description, ["tissue_layers"])["tissue_layers"]
+            self._svm = model.svm
+            declared = model.specs(description, ["tissue_layers"])["tissue_layers"]
             if not self._svm or len(self._svm.pca.mean) != spec.shape[2]:
                 raise InputError(f"{path}: its svm doesn't fit its setups; copy or train it again")
             names, notes = declared.class_names, notes + declared.notes
@@ -59,7 +61,9 @@ class SpectralClusters(Fitting):
 
     def __call__(self, depth_spectra: np.ndarray, spectral_contrast: np.ndarray, surface: np.ndarray) -> np.ndarray:
         known = np.isfinite(depth_spectra[..., 0])
-        cells, spectra = np.full((len(known), known.shape[1] + 1), -1, np.int8), depth_spectra[known]
+        spectra = depth_spectra[known]
+        across, down = known.shape
+        cells = np.full((across, down + 1), -1, np.int8)  # one more, for the depths past the last whole cell
         if self._svm:
             scores = self._svm.scores(spectra)
             cells[:, :-1][known] = np.where(np.isnan(scores[:, 0]), -1, scores.argmax(axis=1))

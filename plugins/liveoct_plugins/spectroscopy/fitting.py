@@ -1,6 +1,7 @@
 """What the stages that learn from the first frames share: gathering tissue, and then holding the fit."""
 
 import logging
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
@@ -56,7 +57,8 @@ class Fitting(ABC):
         """A fit outlasts every change that leaves the spectra the same kind."""
         band, self._wavelengths_nm = spec[2], spec[2].values()
         self._kind = [band.size, round(band.origin, 1), round(band.step, 3), *spec.attrs.get("windows_nm", ())]
-        self._smoothing_cells = width, height = spec.attrs.get("smoothing_cells", (1, 1))
+        self._smoothing_cells = spec.attrs.get("smoothing_cells", (1, 1))
+        width, height = self._smoothing_cells
         self._min_cells = max(MIN_AREAS * min(width, spec.shape[0]) * height, 64)
         self._seen: list[Seen] = []
         held = validate(Fit, self.fit, "its recorded fit") if self.fit else None
@@ -66,13 +68,15 @@ class Fitting(ABC):
         known = np.isfinite(contrast)
         if self._held or not known.any():
             return self._held
-        across, down = (index[:: -(-known.sum() * self.fit_frames // MAX_CELLS)] for index in np.nonzero(known))
+        step = math.ceil(known.sum() * self.fit_frames / MAX_CELLS)
+        across, down = (index[::step] for index in np.nonzero(known))
         width, height = self._smoothing_cells
         padded = np.pad(depth_spectra, ((0, width), (0, height), (0, 0)), constant_values=np.nan)
         cells = (padded[across, down], padded[across + width, down], padded[across, down + height])
         self._seen.append(Seen(*cells, contrast[across, down]))
         if len(self._seen) >= self.fit_frames and sum(len(seen.spectra) for seen in self._seen) >= self._min_cells:
-            whole, self._seen = Seen(*map(np.concatenate, zip(*self._seen, strict=True))), []
+            whole = Seen(*map(np.concatenate, zip(*self._seen, strict=True)))
+            self._seen = []
             self._held = Fit(spectra=self._kind, **self._fitted(whole))
             self.fit = self._held.model_dump()
         elif len(self._seen) == 1:

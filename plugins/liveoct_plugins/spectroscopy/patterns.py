@@ -49,16 +49,26 @@ def shrunk(features: np.ndarray, centres: np.ndarray, threshold: float, speckle:
     neighbours' features, for each direction.
     """
     while len(centres) > 1:
-        plane, labels = scaled_to(centres, 2), nearest(features, centres)
-        apart = {pair: np.linalg.norm(np.subtract(*plane[[*pair]])) for pair in combinations(range(len(centres)), 2)}
-        for pair in sorted(apart, key=apart.__getitem__):
-            is_close = apart[pair] < threshold * max(apart.values())
-            if is_close or not _are_distinct(features[np.isin(labels, pair)], centres[[*pair]], speckle):
-                break
-        else:
-            return centres
-        centres = k_means(features, np.vstack([np.delete(centres, pair, axis=0), centres[[*pair]].mean(axis=0)]))
+        pair = _pair_to_merge(features, centres, threshold, speckle)
+        if not pair:
+            break
+        merged = np.vstack([np.delete(centres, pair, axis=0), centres[pair].mean(axis=0)])
+        centres = k_means(features, merged)
     return centres
+
+
+def _pair_to_merge(
+    features: np.ndarray, centres: np.ndarray, threshold: float, speckle: Sequence[np.ndarray]
+) -> list[int] | None:
+    """The indices of the nearest two centres that are close, or not distinct."""
+    plane, labels = scaled_to(centres, 2), nearest(features, centres)
+    pairs = combinations(range(len(centres)), 2)
+    apart = {(one, other): np.linalg.norm(plane[one] - plane[other]) for one, other in pairs}
+    for pair in sorted(apart, key=apart.__getitem__):
+        is_close = apart[pair] < threshold * max(apart.values())
+        if is_close or not _are_distinct(features[np.isin(labels, pair)], centres[list(pair)], speckle):
+            return list(pair)
+    return None
 
 
 def _are_distinct(members: np.ndarray, pair: np.ndarray, speckle: Sequence[np.ndarray]) -> bool:

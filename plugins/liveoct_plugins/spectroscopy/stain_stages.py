@@ -39,27 +39,30 @@ class SpectralMetric:
         spec = description.arrays["depth_spectra"]
         self._wavelengths_nm = spec[2].values()
         middle_nm, band_nm = self._wavelengths_nm.mean(), np.ptp(self._wavelengths_nm)
-        label, unit, ends = {
-            "com": (
-                "centre of mass",
-                "nm",
-                (middle_nm - COM_RANGE_SHARE * band_nm, middle_nm + COM_RANGE_SHARE * band_nm),
-            ),
-            "acf": ("autocorrelation width", "nm", (0, 2 * (1 - self.acf_level) * band_nm)),
-        }.get(self.metric, (self.metric.replace("-", " "), "", (-0.6, 0.6)))
+        if self.metric == "com":
+            label, unit = "centre of mass", "nm"
+            ends = (middle_nm - COM_RANGE_SHARE * band_nm, middle_nm + COM_RANGE_SHARE * band_nm)
+        elif self.metric == "acf":
+            label, unit = "autocorrelation width", "nm"
+            ends = (0, 2 * (1 - self.acf_level) * band_nm)
+        else:
+            label, unit = self.metric.replace("-", " "), ""
+            ends = (-0.6, 0.6)
         own: dict[str, Any] = {"label": label, "unit": unit, "range": ends, "notes": spec.notes}
         return {"spectral_metric": ArraySpec(axes=(spec[0], spec[1]), dtype="float32", tints=True, **own)}
 
     def __call__(self, depth_spectra: np.ndarray) -> np.ndarray:
         result = depth_spectra[..., 0].copy()
-        spectra, wavelengths_nm = depth_spectra[known := np.isfinite(result)], self._wavelengths_nm
+        known = np.isfinite(result)
+        spectra, wavelengths_nm = depth_spectra[known], self._wavelengths_nm
         if self.metric == "com":
             result[known] = centre_of_mass(spectra, wavelengths_nm)[:, 0]
         elif self.metric == "acf":
             level = np.abs(ACF_LEVELS - self.acf_level).argmin()
             result[known] = acf_widths(spectra, wavelengths_nm[1] - wavelengths_nm[0])[:, level]
         else:
-            result[known] = phasor(spectra, wavelengths_nm, self.phasor_um)[:, int(self.metric == "phasor-s")]
+            g, s = phasor(spectra, wavelengths_nm, self.phasor_um).T
+            result[known] = s if self.metric == "phasor-s" else g
         return result
 
 
@@ -85,16 +88,20 @@ class SpectralRgb(Fitting):
 
     def __call__(self, depth_spectra: np.ndarray, spectral_contrast: np.ndarray) -> np.ndarray:
         known = np.isfinite(depth_spectra[..., 0])
-        colours, spectra = np.full((*known.shape, 3), np.nan, np.float32), depth_spectra[known]
+        spectra = depth_spectra[known]
+        colours = np.full((*known.shape, 3), np.nan, np.float32)
         if self.method == "sub":
             colours[known] = sub_bands(spectra)[:, ::-1]
-        elif (fit := self._fit_for(depth_spectra, spectral_contrast)) and fit.pca:
-            scores = fit.pca.scores(spectra)
-            if self.method == "pca":
-                colours[known] = np.clip(0.5 + scores / PCA_FULL_SCORE / 2, 0, 1)
-            else:
-                places = patterns.som_places((self.som_units,) * 3) / (self.som_units - 1)
-                colours[known] = places[patterns.nearest(scores, np.array(fit.centres))]
+            return colours
+        fit = self._fit_for(depth_spectra, spectral_contrast)
+        if not (fit and fit.pca):
+            return colours
+        scores = fit.pca.scores(spectra)
+        if self.method == "pca":
+            colours[known] = np.clip(0.5 + scores / PCA_FULL_SCORE / 2, 0, 1)
+        else:
+            places = patterns.som_places((self.som_units,) * 3) / (self.som_units - 1)
+            colours[known] = places[patterns.nearest(scores, np.array(fit.centres))]
         return colours
 
     def _fitted(self, seen: Seen) -> dict[str, Any]:

@@ -1,32 +1,25 @@
 """Training a model, and scoring one on other scans."""
 
-import itertools
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, cast
-
-import numpy as np
+from typing import Any, Literal
 
 from liveoct import Draft, InputError, Pipeline, System, disk_errors, note_input, tracks_files, whole_files
-from liveoct_plugins.models.decision import softmax
 from liveoct_plugins.models.model import MAX_CLASSES, PRESET_OF, Method, Model
 from liveoct_plugins.training import report as reports
+from liveoct_plugins.training.fitting import Fitter, Options, network_learner
 from liveoct_plugins.training.labels import Row, read_labels
-from liveoct_plugins.training.learning import Learner, balanced, likeliest_scale
-from liveoct_plugins.training.samples import Gatherer, Samples
+from liveoct_plugins.training.samples import Gatherer
 from liveoct_plugins.training.scans import Progress, run_through
 from liveoct_plugins.training.scores import scores_of
-from liveoct_plugins.training.templates import TemplateLearner
 
 log = logging.getLogger(__name__)
 
 STEPS = 600
 COMPONENTS = 11
-MAX_SHARPENING = 2.0
 _LINES = tuple(f"{of}_{name}" for of in ("line", "window") for name in ("period", "signature", "traits"))
 _FITS = ("patch_attenuation", "patch_i0", "patch_contrast")
 _ARRAYS = {"optical": _FITS, "cnn": (*_FITS, "patches"), "svm": ("depth_spectra",)}
@@ -37,18 +30,6 @@ _NOT_NEW = "Scores hold for other subjects only if none of these was among those
 
 PathLike = str | Path
 Report = dict[str, Any]
-
-
-class _Fitting(NamedTuple):
-    """The options of `train` that shape the model."""
-
-    method: Method
-    networks: Callable[..., object] | None
-    size: str
-    steps: int
-    components: int
-    folds: int | None
-    seed: int
 
 
 @tracks_files
@@ -77,7 +58,8 @@ def train(
     if min(steps, components) < 1 or seed < 0 or (folds is not None and folds < 2):
         raise InputError("give at least 1 step and 1 component, at least 2 folds, and a seed of 0 or more")
     preset = PRESET_OF[method]
-    networks = _networks() if preset == "brain" else None
+    if preset == "brain":
+        network_learner()  # says that its extra is missing before the scans are read
     rows = read_labels(Path(labels))
     with whole_files([f"{out}{suffix}" for suffix in ("", ".report.html", ".report.json")], force) as drafts:
         _check_classes(rows, Path(labels))
@@ -85,8 +67,8 @@ def train(
         run_through(rows, Pipeline.load(pipeline or preset), gatherer, system, settings or {}, progress)
         samples, warnings = gatherer.samples(), _doubts(rows, gatherer)
         _check_classes([row for row in rows if gatherer.usable[row]], Path(labels), among=rows)
-        fitting = _Fitting(method, networks, size, steps, components, folds, seed)
-        model, scores, validation = _fitted(fitting, rows, gatherer, samples, progress)
+        options = Options(method, size, steps, components, folds, seed)
+        model, scores, validation = Fitter(options, rows, gatherer, samples, progress).fit()
         if not scores:
             warnings.append(reports.NOT_VALIDATED)
         report = _report(model, Path(out), Path(labels), rows, scores, warnings)
@@ -95,62 +77,6 @@ def train(
             model.save(drafts[0].path)
         _write(report, drafts[1:])
     return report
-
-
-def _fitted(
-    fitting: _Fitting, rows: Sequence[Row], gatherer: Gatherer, samples: Samples, progress: Progress
-) -> tuple[Model, Report | None, str]:
-    """The model, its scores on subjects that were left out, and how they were."""
-    method, networks, size, steps, components, folds, seed = fitting
-    filled = [row for row in rows if gatherer.usable[row]]
-    # In alphabetical order, so that a class keeps its colour from one model to the next.
-    classes, subjects = (
-        sorted({getattr(row, key) for row in filled}, key=str.casefold) for key in ("label", "subject")
-    )
-    label_of = np.array([classes.index(row.label) for row in rows])
-    subject_of = np.array([subjects.index(row.subject) if row.subject in subjects else -1 for row in rows])
-    fold_of = _folds(label_of[samples.row], subject_of[samples.row], folds)
-    fits = len(np.unique(fold_of)) + (len(subjects) > 1)
-    done = itertools.count(1)
-
-    def tick() -> None:
-        progress("Training", next(done), fits * (steps if networks else 1))
-
-    def fit(chosen: Samples, of: str = "line") -> Learner:
-        data = chosen.arrays, label_of[chosen.row], chosen.row
-        if networks:
-            return cast(Learner, networks(method, size, steps, seed, tick, *data))
-        if method == "svm":
-            from liveoct_plugins.training.svm import SvmLearner  # imports scikit-learn, which is slow
-
-            tick()
-            return SvmLearner(components, seed, *data)
-        assert gatherer.first
-        frequencies = {of: gatherer.first[0].arrays[f"{of}_signature"][-1].values() for of in ("line", "window")}
-        learner = TemplateLearner(cast(Any, method), frequencies, of, *data)
-        if of == "line":
-            tick()
-        return learner
-
-    scale, scores = 1.0, None
-    if len(subjects) > 1:
-        held_out = _held_out(samples, fold_of, fit, len(classes))
-        if (known := np.isfinite(held_out[:, 0])).any():
-            truth, groups = label_of[samples.row[known]], subject_of[samples.row[known]]
-            scale = likeliest_scale(held_out[known], truth, balanced(truth, groups), MAX_SHARPENING)
-        scores = scores_of(softmax(scale * held_out), samples.row, rows, classes, gatherer.seen, gatherer.usable)
-    if scores and PRESET_OF[method] == "breast":
-        windows = softmax(_held_out(samples, fold_of, partial(fit, of="window"), len(classes)))
-        own = scores_of(windows, samples.row, rows, classes, gatherer.seen, gatherer.usable)
-        scores["window_accuracy"] = own["balanced_accuracy"]
-    brief = scores and {
-        key: value for key, value in scores.items() if key != "by_subject"
-    }  # a model gets passed around
-    fields = fit(samples).fields()
-    model = Model(method=method, classes=classes, setups=gatherer.setups, scale=scale, scores=brief, **fields)
-
-    each = "each subject" if fits == len(subjects) + 1 else f"each of {fits - 1} groups of subjects"
-    return model, scores, f"{each} left out in turn" if scores else "none"
 
 
 @tracks_files
@@ -170,8 +96,9 @@ def score(
     targets = [Path(out).with_suffix(suffix) for suffix in (".html", ".json")] if out else []
     loaded, rows = Model.load(Path(model)), read_labels(Path(labels))
     spellings = {name.casefold(): name for name in loaded.classes}
-    if other := next((row for row in rows if row.label.casefold() not in spellings), None):
-        raise InputError(f"{other.where}: label is '{other.label}', but the model knows {', '.join(loaded.classes)}")
+    for row in rows:
+        if row.label.casefold() not in spellings:
+            raise InputError(f"{row.where}: label is '{row.label}', but the model knows {', '.join(loaded.classes)}")
     rows = [replace(row, label=spellings[row.label.casefold()]) for row in rows]
     result, unit = ("spectral_cluster", "pixel") if loaded.svm else ("tissue_probability", "line")
     gatherer = Gatherer((result,), rows, seed=0)
@@ -188,16 +115,6 @@ def score(
     return report
 
 
-def _networks() -> Callable[..., object]:
-    try:
-        from liveoct_plugins.training.networks import NetworkLearner
-    except ImportError as error:
-        raise InputError(
-            f"training a network needs {error.name}; install liveoct's extra: pip install '.[train]'"
-        ) from None
-    return NetworkLearner
-
-
 def _check_classes(rows: Sequence[Row], labels: Path, among: Sequence[Row] = ()) -> None:
     """With `among`, `rows` are those of them that have usable samples."""
     subjects: dict[str, set[str]] = {row.label: set() for row in among or rows}
@@ -205,7 +122,8 @@ def _check_classes(rows: Sequence[Row], labels: Path, among: Sequence[Row] = ())
         subjects[row.label].add(row.subject)
     if not 2 <= len(subjects) <= MAX_CLASSES:
         raise InputError(f"{labels}: the column label has {len(subjects)} different names; give 2 to {MAX_CLASSES}")
-    several, usable = len({row.subject for row in rows}) > 1, " with usable tissue" * bool(among)
+    several = len({row.subject for row in rows}) > 1
+    usable = " with usable tissue" if among else ""
     for label, own in subjects.items():
         where = next(row.where for row in among or rows if row.label == label)
         if not own:
@@ -218,35 +136,15 @@ def _check_classes(rows: Sequence[Row], labels: Path, among: Sequence[Row] = ())
 
 
 def _doubts(rows: Sequence[Row], gatherer: Gatherer) -> list[str]:
-    reasons = ("no tissue with enough signal", "no whole patch or cell, or no frame,")
-    warnings = [
-        f"{row.where} has {reasons[not gatherer.seen[row]]} in its range" for row in rows if not gatherer.usable[row]
-    ]
+    warnings = []
+    for row in rows:
+        if not gatherer.seen[row]:
+            warnings.append(f"{row.where} has no whole patch or cell, or no frame, in its range")
+        elif not gatherer.usable[row]:
+            warnings.append(f"{row.where} has no tissue with enough signal in its range")
     for text in warnings[:20]:
         log.warning("%s", text)
     return warnings
-
-
-def _folds(labels: np.ndarray, subjects: np.ndarray, folds: int | None) -> np.ndarray:
-    """Of each sample. Subjects are dealt out by their rarest class, so that no fold has all of one."""
-    if not folds or folds > subjects.max():
-        return subjects
-    has = np.zeros((subjects.max() + 1, labels.max() + 1), bool)
-    has[subjects, labels] = True
-    rarest = np.where(has, has.sum(axis=0), len(has) + 1).argmin(axis=1)
-    fold_of = np.asarray((np.argsort(np.argsort(rarest, kind="stable")) % folds)[subjects])
-    if any(len(np.unique(fold_of[labels == label])) < 2 for label in range(has.shape[1])):
-        raise InputError(f"with {folds} folds, one has all subjects of a class; give more folds, or none")
-    return fold_of
-
-
-def _held_out(samples: Samples, fold_of: np.ndarray, fit: Callable[[Samples], Learner], classes: int) -> np.ndarray:
-    """Each sample's scores, by a model that has never seen its subject."""
-    scores = np.empty((len(fold_of), classes), np.float32)
-    for fold in np.unique(fold_of):
-        out = fold_of == fold
-        scores[out] = fit(samples.where(~out)).scores(samples.where(out).arrays)
-    return scores
 
 
 def _report(
@@ -262,7 +160,7 @@ def _report(
         "labels": labels.name,
         "subjects": len({row.subject for row in rows}),
         "simulated": simulated,
-        "warnings": [_SIMULATED] * simulated + warnings,
+        "warnings": [_SIMULATED, *warnings] if simulated else warnings,
         "setup": setup,
         "scores": scores,
     }

@@ -65,26 +65,27 @@ def score(
     from liveoct_plugins.training import api
 
     with _progress() as progress:
-        options: dict[str, Any] = {
-            "settings": parse_assignments(assignments or ()),
-            "force": force,
-            "progress": progress,
-        }
-        report = api.score(model, labels, out, system=system, pipeline=pipeline, **options)
+        settings = parse_assignments(assignments or ())
+        report = api.score(
+            model, labels, out, system=system, pipeline=pipeline, settings=settings, force=force, progress=progress
+        )
     _say(report)
 
 
 @contextmanager
 def _progress() -> Iterator[Any]:
     """Bars in a terminal, and else a line for each quarter."""
-    console, tasks, told = Console(stderr=True), dict[str, TaskID](), set[tuple[str, int]]()
+    console = Console(stderr=True)
+    tasks: dict[str, TaskID] = {}
+    told: set[tuple[str, int]] = set()
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
 
         def show(task: str, done: int, total: int) -> None:
             if task not in tasks:
                 tasks[task] = bars.add_task(task, total=total)
             bars.update(tasks[task], completed=done)
-            if not console.is_terminal and (quarter := (task, 4 * done // total)) not in told:
+            quarter = (task, 4 * done // total)
+            if not console.is_terminal and quarter not in told:
                 told.add(quarter)
                 console.print(f"{task}: {done / total:.0%}")
 

@@ -9,7 +9,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from pathlib import Path, PureWindowsPath
 
 from liveoct import InputError, beside, note_input, read_text
@@ -47,10 +47,12 @@ def read_labels(path: Path) -> list[Row]:
     """Subjects and labels that differ only in letter case are one, with their first spelling."""
     table = _table(path)
     columns = _columns(*next(table), path)
-    rows, spellings = [], dict[tuple[str, str], str]()
+    rows = []
+    subjects: dict[str, str] = {}
+    labels: dict[str, str] = {}
     for number, cells in table:
         where = f"{path}, row {number}"
-        if set(_REQUIRED) <= set(map(_name, cells)):  # another heading, where two tables were joined
+        if _is_heading(cells):  # another, where two tables were joined
             columns = _columns(number, cells, path)
             continue
         if len(cells) > len(columns) and any(cells[len(columns) :]):
@@ -58,15 +60,14 @@ def read_labels(path: Path) -> list[Row]:
         given = dict.fromkeys((*_REQUIRED, *_RANGES), "") | dict(zip(columns, cells, strict=False))
         if empty := next((key for key in _REQUIRED if not given[key]), None):
             raise InputError(f"{where}: {empty} is empty; fill it in, or delete the row")
-        names = (" ".join(unicodedata.normalize("NFC", given[key]).split()) for key in _REQUIRED[1:])
-        subject, label = (
-            spellings.setdefault((key, name.casefold()), name) for key, name in zip("sl", names, strict=True)
-        )
+        subject, label = _tidied(given["subject"]), _tidied(given["label"])
+        subject = subjects.setdefault(subject.casefold(), subject)
+        label = labels.setdefault(label.casefold(), label)
         if label.casefold() == "unknown":
             raise InputError(
                 f"{where}: label is '{label}', which is what a model says of no class; rename it, or delete the row"
             )
-        ends = [_whole(given[key], f"{where}: {key}", END * key.startswith("last")) for key in _RANGES]
+        ends = [_whole(given[key], f"{where}: {key}", END if key.startswith("last") else 0) for key in _RANGES]
         for first, last, kind in zip(ends[::2], ends[1::2], _AXES, strict=True):
             if first > last:
                 raise InputError(f"{where}: first_{kind} is {first} and last_{kind} is {last}; swap them")
@@ -115,18 +116,29 @@ def _table(path: Path) -> Iterator[tuple[int, list[str]]]:
     text = read_text(path, MAX_BYTES)
     for line in text.splitlines()[:100]:
         for separator in ",;\t|":
-            if set(_REQUIRED) <= {_name(cell) for cell in line.split(separator)}:
-                reader = csv.reader(
-                    io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
-                )
-                try:
-                    rows = [(number, [cell.strip() for cell in cells]) for number, cells in enumerate(reader, 1)]
-                except csv.Error as error:
-                    raise InputError(f"{path}, line {reader.line_num}: {error}; check its quotes") from None
-                first = next((i for i, (_, cells) in enumerate(rows) if set(_REQUIRED) <= set(map(_name, cells))), None)
-                if first is not None:
-                    return ((n, cells) for n, cells in rows[first:] if any(cells) and not _is_comment(cells))
+            if not _is_heading(line.split(separator)):
+                continue
+            rows = _numbered_rows(text, separator, path)
+            from_the_heading = list(dropwhile(lambda row: not _is_heading(row[1]), rows))
+            if from_the_heading:
+                return ((number, cells) for number, cells in from_the_heading if any(cells) and not _is_comment(cells))
     raise InputError(f"{path} has no heading with the columns file, subject and label; add the ones that are missing")
+
+
+def _numbered_rows(text: str, separator: str, path: Path) -> list[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        return [(number, [cell.strip() for cell in cells]) for number, cells in enumerate(reader, 1)]
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}; check its quotes") from None
+
+
+def _is_heading(cells: list[str]) -> bool:
+    return set(_REQUIRED) <= {_name(cell) for cell in cells}
+
+
+def _tidied(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def _is_comment(cells: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """Training the two networks of the brain study. Only this module and its export need PyTorch."""
 
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -10,8 +11,8 @@ from torch import nn
 import liveoct
 from liveoct_plugins.classification import LEAST_MARGINS, inputs_and_traits
 from liveoct_plugins.models.decision import Limits
-from liveoct_plugins.training.export import as_onnx
 from liveoct_plugins.training.learning import balanced
+from liveoct_plugins.training.onnx_export import as_onnx
 
 Size = Literal["small", "paper"]
 BATCH = 32
@@ -38,16 +39,18 @@ class NetworkLearner:
         torch.manual_seed(seed)
         torch.set_num_threads(liveoct.thread_budget() if size == "paper" and method == "cnn" else 1)
         inputs, traits = inputs_and_traits(method, arrays)
-        self._method, self._shape, self._limits = method, inputs.shape[1:], Limits.fit(traits, LEAST_MARGINS[method])
+        self._method, self._shape = method, inputs.shape[1:]
+        self._limits = Limits.fit(traits, LEAST_MARGINS[method])
         classes = int(labels.max()) + 1
         self._network = network = cnn(size, self._shape, classes) if method == "cnn" else _optical(inputs, classes)
 
         optimiser = torch.optim.Adam([p for p in network.parameters() if p.requires_grad], LEARNING_RATE, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
         random = np.random.default_rng(seed)
+        augmented = _flipped_and_shifted if method == "cnn" else _dimmed_or_brightened
         # Drawing by weight does what the paper's duplicating of rare samples and labels does.
         for batch in random.choice(len(labels), (steps, BATCH), p=balanced(labels, rows)):
-            given = (_flipped_and_shifted if method == "cnn" else _dimmed_or_brightened)(inputs[batch], random)
+            given = augmented(inputs[batch], random)
             loss = nn.functional.cross_entropy(network(torch.from_numpy(given)), torch.from_numpy(labels[batch]))
             optimiser.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
@@ -69,7 +72,9 @@ class NetworkLearner:
 def cnn(size: Size, shape: tuple[int, ...], classes: int) -> nn.Sequential:
     """For (1, row, column). Batch normalisation, which the paper doesn't name, lets it learn in few steps."""
     layers: list[nn.Module] = []
-    rows, columns = (1 + (size == "small" and own > most) for own, most in zip(shape[1:], SMALL_PATCH, strict=True))
+    rows, columns = (
+        2 if size == "small" and own > most else 1 for own, most in zip(shape[1:], SMALL_PATCH, strict=True)
+    )
     channels, stride = 1, (rows, columns)
     for block in FILTERS[size]:
         for filters in block:
@@ -88,20 +93,24 @@ def cnn(size: Size, shape: tuple[int, ...], classes: int) -> nn.Sequential:
 
 def _optical(inputs: np.ndarray, classes: int) -> nn.Sequential:
     """Its first layer is fixed, and standardises the inputs."""
-    standardise, spread = nn.Linear(2, 2).requires_grad_(False), inputs.std(axis=0) + 1e-6
+    standardise = nn.Linear(2, 2).requires_grad_(False)
+    spread = inputs.std(axis=0) + 1e-6
     standardise.weight.copy_(torch.tensor(np.diag(1 / spread)))
     standardise.bias.copy_(torch.tensor(-inputs.mean(axis=0) / spread))
     return nn.Sequential(standardise, *_fully_connected(2, UNITS["optical"], classes))
 
 
 def _fully_connected(width: int, units: tuple[int, ...], classes: int) -> list[nn.Module]:
-    hidden = zip((width, *units), units, strict=False)
-    return [*(layer for sizes in hidden for layer in (nn.Linear(*sizes), nn.ReLU())), nn.Linear(units[-1], classes)]
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise((width, *units)):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+    return [*layers, nn.Linear(units[-1], classes)]
 
 
 def _flipped_and_shifted(patches: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Sideways. What leaves at one edge comes back at the other."""
-    flips, shifts = random.choice((1, -1), len(patches)), random.integers(patches.shape[-1], size=len(patches))
+    flips = random.choice((1, -1), len(patches))
+    shifts = random.integers(patches.shape[-1], size=len(patches))
     return np.array([np.roll(p[..., ::flip], shift, -1) for p, flip, shift in zip(patches, flips, shifts, strict=True)])
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from liveoct_plugins.render import page, picture
+from liveoct_plugins.render import page
+from liveoct_plugins.render.colours import class_colours
 
 NOT_VALIDATED = "Nothing was validated: all scans are of one subject, so none could be left out."
 _NOTES = """<p>Sensitivity and specificity are means over subjects, of each class against the rest, and leave unknowns
@@ -27,9 +28,10 @@ def as_html(report: dict[str, Any]) -> str:
     ]
     setup = [(key, str(value)) for key, value in report["setup"].items()]
     parts = [page.warning(text) for text in report["warnings"]] + [page.facts(facts)]
-    parts += _results(report["scores"], report["classes"]) if report["scores"] else []
+    if report["scores"]:
+        parts += _results(report["scores"], report["classes"])
     parts += ["<h2>Where the model belongs</h2>", page.facts(setup)]
-    return page.whole(f"Report on {report['model']}", "SIMULATED" * report["simulated"], parts)
+    return page.whole(f"Report on {report['model']}", "SIMULATED" if report["simulated"] else "", parts)
 
 
 def _results(scores: dict[str, Any], classes: Sequence[str]) -> Iterable[str]:
@@ -59,11 +61,11 @@ def _roc(by_class: dict[str, Any]) -> Figure:
     figure = Figure((4.8, 4.4), layout="constrained")
     pane = figure.subplots()
     pane.plot((0, 1), (0, 1), ":", color="0.7")
-    colours = picture.class_colours(len(by_class))
-    curves = [
-        pane.plot(*zip(*own["roc"] or [(0, 0)], strict=True), color=c)[0]
-        for own, c in zip(by_class.values(), colours, strict=True)
-    ]
+    colours = class_colours(len(by_class))
+    curves = []
+    for own, colour in zip(by_class.values(), colours, strict=True):
+        false_positives, true_positives = zip(*own["roc"] or [(0, 0)], strict=True)
+        curves += pane.plot(false_positives, true_positives, color=colour)
     for text in pane.legend(curves, by_class, loc="lower right").get_texts():
         text.set_parse_math(False)
     pane.set(xlabel="1 \N{MINUS SIGN} specificity", ylabel="sensitivity", aspect="equal")

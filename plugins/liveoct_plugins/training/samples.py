@@ -19,6 +19,8 @@ MIN_PER_ROW = 16
 MAX_PITCH_RATIO = 2.0
 """A scan's width is often changed, and patches are the same in micrometres, so line pitches may differ this much."""
 _CELLS = ("depth_spectra", "spectral_cluster")
+_LOT = "lot"
+"""A random number for each sample, kept among its arrays."""
 
 Arrays = dict[str, np.ndarray]
 
@@ -51,7 +53,8 @@ class Gatherer:
         self.first: tuple[Description, Row] | None = None
 
     def describe(self, description: Description, row: Row) -> None:
-        self._description, self.first = description, self.first or (description, row)
+        self._description = description
+        self.first = self.first or (description, row)
         for array in self._checked:
             setup = setup_of(description, array)
             known = self.setups.setdefault(array, setup)
@@ -79,7 +82,7 @@ class Gatherer:
         self.seen[row] += int(inside.sum())
         self.usable[row] += len(chosen)
         part = {name: self._of(name, frame[name][chosen], frame, chosen) for name in self.arrays}
-        self._parts[row].append(part | {"": self._random.random(len(chosen))})
+        self._parts[row].append(part | {_LOT: self._random.random(len(chosen))})
         self._held[row] += len(chosen)
         if self._held[row] > 1.5 * self._limit(part):
             self._thin(row)
@@ -91,7 +94,7 @@ class Gatherer:
             self._thin(row)
         parts = [(index, self._parts[row][0]) for index, row in enumerate(self._rows) if self._held[row]]
         parts = parts or [(0, next(iter(self._parts.values()))[0])]  # empty, but of the right shapes
-        row_of = np.concatenate([np.full(len(part[""]), index) for index, part in parts])
+        row_of = np.concatenate([np.full(len(part[_LOT]), index) for index, part in parts])
         return Samples({name: np.concatenate([part.pop(name) for _, part in parts]) for name in self.arrays}, row_of)
 
     def _inside(self, row: Row) -> np.ndarray:
@@ -146,5 +149,5 @@ class Gatherer:
     def _thin(self, row: Row) -> None:
         """Each sample has drawn a lot, and the lowest stay."""
         whole = {name: np.concatenate([part[name] for part in self._parts[row]]) for name in self._parts[row][0]}
-        kept = np.sort(np.argsort(whole[""])[: self._limit(whole)])
+        kept = np.sort(np.argsort(whole[_LOT])[: self._limit(whole)])
         self._parts[row], self._held[row] = [{name: array[kept] for name, array in whole.items()}], len(kept)

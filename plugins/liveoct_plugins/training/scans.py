@@ -62,38 +62,61 @@ def _run(feed: Feed, rows: list[Row], pipeline: Pipeline, taker: Taker) -> None:
     for row in rows:
         if row.first_frame > last or row.last_frame < first or last < row.last_frame < END:
             raise InputError(f"{row.where}: its frames are not in {row.file.name}, which has {first} to {last}")
-    waiting, active, refusals = sorted(rows, key=lambda row: -row.first_frame), list[Row](), list[InputError]()
+    dispatch = _Dispatch(rows, taker)
 
     @liveoct.sink(takes=taker.arrays)
-    class Hand:
+    class Samples:
         def prepare(self, description: Description) -> None:
-            self.description, self.is_new = description, True
+            dispatch.describe(description)
 
         def write(self, frame: Frame) -> None:
-            seq, lines = frame.header.seq, self.description.lines
-            while waiting and waiting[-1].first_frame <= seq:
-                active.append(waiting.pop())
-            active[:] = [row for row in active if row.last_frame >= seq]
-            try:
-                for row in active if set(taker.arrays) <= frame.arrays.keys() and not refusals else ():
-                    if row.first_line >= lines or lines <= row.last_line < END:
-                        raise InputError(
-                            f"{row.where}: its lines are not in {row.file.name}, which has 0 to {lines - 1}"
-                        )
-                    if self.is_new:
-                        taker.describe(self.description, row)
-                        self.is_new = False
-                    taker.take(frame, row)
-            except InputError as error:
-                refusals.append(error)
+            dispatch.take(frame)
 
     feed.select((row.first_frame, row.last_frame) for row in rows)
     try:
-        with liveoct.run(feed, pipeline.with_sink(Hand), line_rate="max", headless=True) as running:
-            while not (running.wait(_CHECK_S) or refusals):
+        with liveoct.run(feed, pipeline.with_sink(Samples), line_rate="max", headless=True) as running:
+            while not (running.wait(_CHECK_S) or dispatch.refusal):
                 pass
         faults = running.report()["faults"]
     except LiveOCTError as error:
         faults = [str(error)]
-    if refusals or faults:
-        raise (refusals[0] if refusals else InputError(f"{rows[0].where}: {faults[0]}"))
+    if dispatch.refusal:
+        raise dispatch.refusal
+    if faults:
+        raise InputError(f"{rows[0].where}: {faults[0]}")
+
+
+class _Dispatch:
+    """Hands each frame to the taker, once for each row that labels it."""
+
+    def __init__(self, rows: list[Row], taker: Taker) -> None:
+        self._taker = taker
+        self._waiting = sorted(rows, key=lambda row: row.first_frame, reverse=True)
+        """The next to begin is the last."""
+        self._active: list[Row] = []
+        self.refusal: InputError | None = None
+
+    def describe(self, description: Description) -> None:
+        self._description, self._is_described = description, False
+
+    def take(self, frame: Frame) -> None:
+        seq = frame.header.seq
+        while self._waiting and self._waiting[-1].first_frame <= seq:
+            self._active.append(self._waiting.pop())
+        self._active = [row for row in self._active if row.last_frame >= seq]
+        if self.refusal or not all(name in frame for name in self._taker.arrays):
+            return
+        try:
+            for row in self._active:
+                self._hand_over(frame, row)
+        except InputError as error:
+            self.refusal = error
+
+    def _hand_over(self, frame: Frame, row: Row) -> None:
+        lines = self._description.lines
+        if row.first_line >= lines or lines <= row.last_line < END:
+            raise InputError(f"{row.where}: its lines are not in {row.file.name}, which has 0 to {lines - 1}")
+        if not self._is_described:
+            self._taker.describe(self._description, row)
+            self._is_described = True
+        self._taker.take(frame, row)

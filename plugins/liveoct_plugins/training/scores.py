@@ -29,6 +29,7 @@ def scores_of(
     known = np.isfinite(probability[:, 0])
     given = np.where(known, probability.argmax(axis=1), len(classes))
 
+    # By subject, true class and given class, of which the last is unknown.
     counts = np.zeros((len(subjects), len(classes), len(classes) + 1))
     stands_for = np.array([usable[row] for row in rows]) / np.maximum(np.bincount(row_of, minlength=len(rows)), 1)
     np.add.at(counts, (subject_of[row_of], label_of[row_of], given), stands_for[row_of])
@@ -36,10 +37,12 @@ def scores_of(
     decided, right = counts[..., :-1], np.einsum("scc->sc", counts[..., :-1])
     others = decided.sum(axis=(1, 2))[:, None] - decided.sum(axis=2)
     with np.errstate(invalid="ignore"):
-        sensitivity, specificity = right / decided.sum(axis=2), 1 - (decided.sum(axis=1) - right) / others
+        sensitivity = right / decided.sum(axis=2)
+        specificity = 1 - (decided.sum(axis=1) - right) / others
         overall = right / counts.sum(axis=2)
 
-    probability, labels, groups = probability[known], label_of[row_of[known]], subject_of[row_of[known]]
+    probability = probability[known]
+    labels, groups = label_of[row_of[known]], subject_of[row_of[known]]
     weights = balanced(labels, groups) if known.any() else np.zeros(0)
     by_class = {
         name: {
@@ -84,7 +87,8 @@ def _estimate(by_subject: np.ndarray) -> dict[str, Any]:
     pass for certainty. Where each subject is all one or the other, that is Jeffreys' interval.
     """
     values = by_subject[np.isfinite(by_subject)]
-    if not (subjects := len(values)):
+    subjects = len(values)
+    if not subjects:
         return {"value": None, "interval": None, "subjects": 0}
     means = np.random.default_rng(0).dirichlet([*[1] * subjects, 0.5, 0.5], DRAWS) @ [*values, 0, 1]
     low, high = np.percentile(means, [2.5, 97.5])

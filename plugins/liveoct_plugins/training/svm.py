@@ -22,7 +22,8 @@ class SvmLearner:
     ) -> None:
         chosen = np.random.default_rng(seed).choice(len(labels), min(MAX_CELLS, len(labels)), p=balanced(labels, rows))
         reach = Reach.fit(arrays["depth_spectra"], labels)
-        spectra, labels, classes = arrays["depth_spectra"][chosen], labels[chosen], len(reach.means)
+        spectra, labels = arrays["depth_spectra"][chosen], labels[chosen]
+        classes = len(reach.means)
         pca = Pca.fit(spectra, components)
         scale = 1 / np.sqrt(np.sum(pca.scores(spectra).var(axis=0)))
         features = scale * pca.scores(spectra)

@@ -41,7 +41,8 @@ class TemplateLearner:
     def _fit(self, of: str) -> Templates:
         arrays, all_labels, rows = self._data
         usable, frequencies = np.isfinite(arrays[f"{of}_period"]), self._frequencies[of]
-        (signature, period_um, traits), labels = (array[usable] for array in _features(arrays, of)), all_labels[usable]
+        signature, period_um, traits = (array[usable] for array in _features(arrays, of))
+        labels = all_labels[usable]
         if len(np.unique(labels)) <= all_labels.max():
             raise InputError("a class has no window with enough signal; lower a_line_windows.min_snr_db")
         weights, bins = balanced(labels, rows[usable]), np.searchsorted(PERIOD_EDGES_UM, period_um)
@@ -50,7 +51,8 @@ class TemplateLearner:
         means = shares.astype(np.float32) @ signature
         heights = np.array([np.bincount(bins, share, len(PERIOD_EDGES_UM) + 1) for share in shares])
         heights[:, 1:] = gaussian_filter1d(heights[:, 1:], 1.0, axis=1)
-        errors, log_heights = signature_errors(signature, means) * frequencies[0], np.log(heights + EMPTY_BIN)
+        errors = signature_errors(signature, means) * frequencies[0]
+        log_heights = np.log(heights + EMPTY_BIN)
         return Templates(
             frequencies_per_mm=frequencies.tolist(),
             signatures=means.tolist(),

@@ -56,7 +56,8 @@ class Calibration:
     """Of the phantoms."""
 
     def from_mirrors(self, mirrors: Sequence[Mirror]) -> None:
-        usable = [(mirror, fringe) for mirror in mirrors if (fringe := self._fringe(mirror))]
+        with_fringes = [(mirror, self._fringe(mirror)) for mirror in mirrors]
+        usable = [(mirror, fringe) for mirror, fringe in with_fringes if fringe]
         while True:
             if len(usable) < 2:
                 reasons = "".join(f"; {name} {reason}" for name, reason in self.left_out.items())
@@ -67,17 +68,16 @@ class Calibration:
                     "positive on the tissue's side"
                 )
             chirp, depths_px = fit_chirp([fringe for _, fringe in usable])
-            if (worst := self._worst([mirror for mirror, _ in usable], depths_px)) is None:
+            worst = self._worst([mirror for mirror, _ in usable], depths_px)
+            if worst is None:
                 break
             del usable[worst]
         even = np.arange(self.samples)
         ends = self.system.end_wavelengths_nm
         self._set(raw_positions=np.interp(even, chirp.places, even), band_nm=ends)
         self._set_dispersion(np.interp(even, chirp.places, chirp.dispersion_rad))
-        plain, profilers = (
-            Profiler(System(), self.samples),
-            {s: Profiler(self.system, self.samples, s) for s in (1, -1)},
-        )
+        plain = Profiler(System(), self.samples)
+        profilers = {side: Profiler(self.system, self.samples, side) for side in (1, -1)}
         for (mirror, _), depth_px in zip(usable, depths_px, strict=True):
             assert depth_px
             after = profilers[int(np.sign(depth_px))].peak(mirror.fringes)
@@ -97,7 +97,8 @@ class Calibration:
             self.notes.append("The reference has too few lines for a noise floor, so each frame's own is estimated.")
 
     def from_focus(self, series: Sequence[Mirror]) -> None:
-        if not (pitch_mm := self.system.depth_pitch_mm(self.samples)):
+        pitch_mm = self.system.depth_pitch_mm(self.samples)
+        if not pitch_mm:
             raise InputError("the focus needs the pixel pitch; give --depths-mm, or a system file that has it")
         profiler, depths = Profiler(self.system, self.samples), self.samples // 2
         peaks = [profiler.peak(mirror.fringes) for mirror in series if self._fringe(mirror)]
@@ -140,7 +141,8 @@ class Calibration:
     def _worst(self, mirrors: Sequence[Mirror], depths_px: Sequence[float | None]) -> int | None:
         """The one to leave out next, if any."""
         if None in depths_px:
-            self._leave_out(mirrors[index := depths_px.index(None)], "stays broad: it is folded, or on the other side")
+            index = depths_px.index(None)
+            self._leave_out(mirrors[index], "stays broad: it is folded, or on the other side")
             return index
         if len(mirrors) < 3 or mirrors[0].depth_mm is None:
             return None
@@ -152,9 +154,8 @@ class Calibration:
                 f"the depths {mm.tolist()} don't fit the pixels {pixels.round().tolist()}; check their order"
             )
         rests = [np.abs(fits.line_through(np.delete(mm, n), np.delete(pixels, n))[1]).max() for n in range(len(mm))]
-        self._leave_out(
-            mirrors[index := int(np.argmin(rests))], "is not at its stated depth: it is folded, or mistyped"
-        )
+        index = int(np.argmin(rests))
+        self._leave_out(mirrors[index], "is not at its stated depth: it is folded, or mistyped")
         return index
 
     def _pitch_and_rolloff(self) -> None:

@@ -17,9 +17,9 @@ def as_onnx(network: nn.Sequential, shape: tuple[int, ...]) -> bytes:
         own = [numpy_helper.from_array(t.detach().numpy(), f"{given}.{index}") for index, t in enumerate(tensors)]
         nodes.append(helper.make_node(kind, [taken, *(weight.name for weight in own)], [given], **attributes))
         weights += own
-    ends = (("input", ("n", *shape)), ("scores", ("n", network[-1].out_features)))
-    taken_info, given_info = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, size)] for name, size in ends)  # type: ignore[arg-type]
-    graph = helper.make_graph(nodes, "liveoct", taken_info, given_info, weights)
+    graph_input = helper.make_tensor_value_info("input", TensorProto.FLOAT, ("n", *shape))
+    graph_output = helper.make_tensor_value_info("scores", TensorProto.FLOAT, ("n", network[-1].out_features))  # type: ignore[arg-type]
+    graph = helper.make_graph(nodes, "liveoct", [graph_input], [graph_output], weights)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
     return bytes(model.SerializeToString())
 

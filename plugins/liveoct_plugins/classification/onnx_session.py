@@ -22,7 +22,8 @@ class Session:
         onnxruntime.disable_telemetry_events()
         available = {name.removesuffix(_SUFFIX).lower(): name for name in onnxruntime.get_available_providers()}
         available.pop("azure", None)  # it would send the scans to a server
-        if not (chosen := available.get(provider.strip().lower().removesuffix(_SUFFIX.lower()))):
+        chosen = available.get(provider.strip().lower().removesuffix(_SUFFIX.lower()))
+        if not chosen:
             raise InputError(
                 f"provider is '{provider}', which this ONNX Runtime lacks; install a build that has it, "
                 f"or choose from {', '.join(available)}"
@@ -36,7 +37,8 @@ class Session:
             raise InputError(f"{where} can't be loaded by {chosen} ({error!s:.300}); copy or export it again") from None
         if self._session.get_providers()[0] != chosen:
             raise InputError(f"provider is '{provider}', which could not start; check its libraries and its driver")
-        if len(inputs := self._session.get_inputs()) != 1:
+        inputs = self._session.get_inputs()
+        if len(inputs) != 1:
             raise InputError(f"{where} has {len(inputs)} inputs; export it with one")
         self.input = _named(inputs, input_name, f"{where}: input_name")
         self.output = _named(self._session.get_outputs(), output_name, f"{where}: output_name")
@@ -44,14 +46,16 @@ class Session:
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         """In one go, unless the network has a fixed size of batch."""
         size = self.input.shape[0] if self.input.shape and isinstance(self.input.shape[0], int) else len(batch)
-        kind = {"float": "float32", "double": "float64"}.get(name := self.input.type[len("tensor(") : -1], name)
-        if "int" in kind:
-            batch = np.rint(batch).clip(np.iinfo(kind).min, np.iinfo(kind).max)
-        parts = (batch[first : first + size] for first in range(0, len(batch), size))
-        whole = (part if len(part) == size else np.resize(part, (size, *part.shape[1:])) for part in parts)
-        outputs = [
-            self._session.run([self.output.name], {self.input.name: np.ascontiguousarray(p, kind)})[0] for p in whole
-        ]
+        element = self.input.type.removeprefix("tensor(").removesuffix(")")
+        dtype = {"float": "float32", "double": "float64"}.get(element, element)
+        if "int" in dtype:
+            batch = np.rint(batch).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        outputs = []
+        for first in range(0, len(batch), size):
+            part = batch[first : first + size]
+            if len(part) < size:
+                part = np.resize(part, (size, *part.shape[1:]))
+            outputs += self._session.run([self.output.name], {self.input.name: np.ascontiguousarray(part, dtype)})
         return np.concatenate(outputs)[: len(batch)]
 
 

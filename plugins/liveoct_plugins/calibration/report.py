@@ -1,33 +1,18 @@
-"""A calibration as a system file, and as a report."""
+"""A calibration as tables for the terminal, and as a page with plots."""
 
-import json
 from typing import Any
 
 import numpy as np
-import tomli_w
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from liveoct import System
 from liveoct_plugins.calibration.fits import focus_curve
-from liveoct_plugins.calibration.peaks import STEPS_A_PIXEL
-from liveoct_plugins.calibration.session import Calibration
+from liveoct_plugins.calibration.peaks import STEPS_A_PIXEL, Peak
+from liveoct_plugins.calibration.steps import Calibration
 from liveoct_plugins.render import page, picture
 
 _LEFT_OUT = """<p>Readings are per mm, from 40 to 240 µm below the surface. "Left out" is by a fit to the other phantoms
 alone, so it shows what to expect of tissue.</p>"""
-
-
-def as_toml(system: System) -> str:
-    """One file that needs no other. Each table of numbers is one long line, after the keys that people read."""
-    values: dict[str, Any] = {"version": system.version} | system.model_dump(exclude_defaults=False, exclude_none=True)
-    tables = {key: values.pop(key) for key in list(values) if isinstance(values[key], np.ndarray)}
-    defaults = System().model_dump()
-    values["scan"] = system.scan.model_dump(exclude_unset=True, exclude_none=True)
-    values = {key: value for key, value in values.items() if key == "version" or value not in (defaults[key], {})}
-    sections = {key: values.pop(key) for key in list(values) if isinstance(values[key], dict)}
-    rounded = {key: np.vectorize(lambda value: float(f"{value:.8g}"))(table).tolist() for key, table in tables.items()}
-    lines = "".join(f"{key} = {json.dumps(table)}\n" for key, table in rounded.items())
-    return "\n".join(filter(None, (tomli_w.dumps(values), lines, tomli_w.dumps(sections))))
 
 
 def summary(calibration: Calibration) -> list[tuple[str, str]]:
@@ -36,29 +21,35 @@ def summary(calibration: Calibration) -> list[tuple[str, str]]:
     phase = system.dispersion_phase_rad(samples)
     a2, a3 = np.polynomial.polynomial.polyfit(x, phase if system.k_rises else -phase[::-1], 3)[2:]
     pitch_mm = system.depth_pitch_mm(samples)
+    most_uneven = np.abs(system.sample_places(samples) - np.arange(samples)).max()
     rows = {
-        "k table": f"up to {np.abs(system.sample_places(samples) - np.arange(samples)).max():.1f} samples from even",
+        "k table": f"up to {most_uneven:.1f} samples from even",
         "dispersion": f"about [{a2:.1f}, {a3:.1f}] rad",
-        "pixel pitch": pitch_mm and f"{1000 * pitch_mm:.4g} um in air",
-        "roll-off": system.rolloff_db is not None and "{1:.1f} dB at {0:.2f} mm".format(*system.rolloff_db[-1]),
-        "focus": system.rayleigh_mm and f"at {system.focus_mm} mm, with a Rayleigh length of {system.rayleigh_mm} mm",
-        "scattering": system.multiple_scattering is not None
-        and "multiple scattering adds {1:.1f} dB at an optical depth of {0:g}".format(*system.multiple_scattering[-1]),
-        "noise floor": system.noise_db is not None and f"{np.median(system.noise_db):.1f} dB",
+        **dict.fromkeys(("pixel pitch", "roll-off", "focus", "scattering", "noise floor"), "not known"),
     }
-    return [(name, text or "not known") for name, text in rows.items()]
+    if pitch_mm:
+        rows["pixel pitch"] = f"{1000 * pitch_mm:.4g} um in air"
+    if system.rolloff_db is not None:
+        depth_mm, db = system.rolloff_db[-1]
+        rows["roll-off"] = f"{db:.1f} dB at {depth_mm:.2f} mm"
+    if system.rayleigh_mm:
+        rows["focus"] = f"at {system.focus_mm} mm, with a Rayleigh length of {system.rayleigh_mm} mm"
+    if system.multiple_scattering is not None:
+        optical_depth, db = system.multiple_scattering[-1]
+        rows["scattering"] = f"multiple scattering adds {db:.1f} dB at an optical depth of {optical_depth:g}"
+    if system.noise_db is not None:
+        rows["noise floor"] = f"{np.median(system.noise_db):.1f} dB"
+    return list(rows.items())
 
 
 def mirror_rows(calibration: Calibration) -> list[tuple[str, ...]]:
     """With their heading."""
     most = max((found.after.power for found in calibration.mirrors), default=1)
-    rows = (
-        (found.depth_px, found.before.width_px, found.after.width_px, 10 * np.log10(found.after.power / most))
-        for found in calibration.mirrors
-    )
-    names = (found.mirror.measurement.name for found in calibration.mirrors)
-    body = [(name, *(f"{value:.1f}" for value in row)) for name, row in zip(names, rows, strict=True)]
-    return [("mirror", "pixel", "width before", "width after", "dB"), *body] if body else []
+    rows: list[tuple[str, ...]] = [("mirror", "pixel", "width before", "width after", "dB")]
+    for found in calibration.mirrors:
+        values = (found.depth_px, found.before.width_px, found.after.width_px, 10 * np.log10(found.after.power / most))
+        rows.append((found.mirror.measurement.name, *(f"{value:.1f}" for value in values)))
+    return rows if calibration.mirrors else []
 
 
 def phantom_rows(calibration: Calibration) -> list[tuple[str, ...]]:
@@ -71,22 +62,18 @@ def phantom_rows(calibration: Calibration) -> list[tuple[str, ...]]:
 
 
 def as_html(calibration: Calibration, name: str) -> str:
-    system, rows = calibration.system, mirror_rows(calibration)
+    system = calibration.system
     parts = [page.warning(f"{own} is left out: it {reason}.") for own, reason in calibration.left_out.items()]
     parts += [
         page.facts([("date", system.calibrated_at), *summary(calibration)]),
         *map(page.warning, calibration.notes),
     ]
-    parts += (
-        [page.table(rows[0], rows[1:]), "<p>Widths are in pixels, in full, at half of the amplitude.</p>"]
-        if rows
-        else []
-    )
+    if rows := mirror_rows(calibration):
+        parts += [page.table(rows[0], rows[1:]), "<p>Widths are in pixels, in full, at half of the amplitude.</p>"]
     if rows := phantom_rows(calibration):
         parts += [page.table(rows[0], rows[1:]), _LEFT_OUT, page.figure(_phantom_plots(calibration), "Phantoms")]
-    return page.whole(
-        f"Calibration: {name}", "SIMULATED" * system.simulated, [*parts, page.figure(_plots(calibration), "Plots")]
-    )
+    parts.append(page.figure(_plots(calibration), "Plots"))
+    return page.whole(f"Calibration: {name}", "SIMULATED" if system.simulated else "", parts)
 
 
 def _phantom_plots(calibration: Calibration) -> Figure:
@@ -106,15 +93,14 @@ def _phantom_plots(calibration: Calibration) -> Figure:
 def _plots(calibration: Calibration) -> Figure:
     system, samples = calibration.system, calibration.samples
     figure = Figure((11, 9 if calibration.mirrors else 5), layout="constrained")
-    top: list[Any] = [["before"] * 2, ["after"] * 2] * bool(calibration.mirrors)
-    panes = figure.subplot_mosaic([*top, ["k", "dispersion"], ["roll-off", "noise"]])
-    most = max((found.after.power for found in calibration.mirrors), default=1)
-    for found, when in ((found, when) for found in calibration.mirrors for when in ("before", "after")):
-        profile = getattr(found, when).profile
-        panes[when].plot(np.arange(len(profile)) / STEPS_A_PIXEL, picture.decibels(profile / most), lw=0.8)
-        panes[when].set(
-            title=when.capitalize(), xlabel="depth (pixel)", ylabel="dB", ylim=(-70, 3), xlim=(0, samples / 2)
-        )
+    layout: list[Any] = [["k", "dispersion"], ["roll-off", "noise"]]
+    if calibration.mirrors:
+        layout = [["before", "before"], ["after", "after"], *layout]
+    panes = figure.subplot_mosaic(layout)
+    if calibration.mirrors:
+        most = max(found.after.power for found in calibration.mirrors)
+        _plot_peaks(panes["before"], "Before", [found.before for found in calibration.mirrors], most, samples // 2)
+        _plot_peaks(panes["after"], "After", [found.after for found in calibration.mirrors], most, samples // 2)
     panes["k"].plot(system.sample_places(samples) - np.arange(samples))
     panes["k"].set(xlabel="raw sample", ylabel="place in k, less the sample")
     panes["dispersion"].plot(system.dispersion_phase_rad(samples))
@@ -132,3 +118,9 @@ def _plots(calibration: Calibration) -> Figure:
     panes["noise"].plot([] if system.noise_db is None else system.noise_db)
     panes["noise"].set(xlabel="depth (pixel)", ylabel="noise floor (dB)")
     return figure
+
+
+def _plot_peaks(pane: Axes, title: str, peaks: list[Peak], power_at_0_db: float, depths: int) -> None:
+    for peak in peaks:
+        pane.plot(np.arange(len(peak.profile)) / STEPS_A_PIXEL, picture.decibels(peak.profile / power_at_0_db), lw=0.8)
+    pane.set(title=title, xlabel="depth (pixel)", ylabel="dB", ylim=(-70, 3), xlim=(0, depths))
