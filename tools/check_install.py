@@ -1,4 +1,7 @@
-"""Build the wheel, install it outside the checkout, and run the main job. Then the same from a git URL."""
+"""Install as docs/guides/install.md tells a computer with no internet to, and run the main job. Then from a git URL.
+
+It also checks the size of a bare install, what is said of missing extras, and that Windows has all the wheels too.
+"""
 
 import json
 import shutil
@@ -6,9 +9,19 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
+import zipfile
+from collections.abc import Iterator
+from importlib.metadata import PathDistribution
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 CHECKOUT = Path(__file__).resolve().parents[1]
+MAX_BARE_MB = 780
+FILE_OF_EXTRA = {"video": "case.mp4", "zarr": "case.ome.zarr"}
+WINDOWS = {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows", "platform_machine": "AMD64"}
+
+Command = tuple[str | Path, ...]
 
 
 def call(folder: Path, *command: str | Path) -> str:
@@ -31,7 +44,7 @@ def main_job(folder: Path, liveoct: Path) -> None:
     assert (folder / "case.png").read_bytes().startswith(b"\x89PNG")
 
 
-def own_plugin(folder: Path, liveoct: Path, pip: tuple[str | Path, ...]) -> None:
+def own_plugin(folder: Path, liveoct: Path, pip: Command) -> None:
     call(folder, liveoct, "plugins", "new", "my-filter")
     call(folder, *pip, "install", "./my-filter")
     shutil.rmtree(folder / "my-filter")
@@ -42,20 +55,73 @@ def own_plugin(folder: Path, liveoct: Path, pip: tuple[str | Path, ...]) -> None
     call(folder, liveoct, "process", "own.mcap", "--pipeline", "recorded", "--out", "own.png")
 
 
+def size_mb(folder: Path) -> float:
+    return sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
+
+
+def missing_extras_are_named(folder: Path, liveoct: Path) -> None:
+    for extra, name in FILE_OF_EXTRA.items():
+        command = [liveoct, "process", "case.mcap", "--frames", "2", "--out", name]
+        ran = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        assert ran.returncode != 0 and f"liveoct[{extra}]" in ran.stderr and "Traceback" not in ran.stderr, ran.stderr
+        assert not (folder / name).exists()
+
+
+def extras_work(folder: Path, liveoct: Path) -> None:
+    for name in FILE_OF_EXTRA.values():
+        call(folder, liveoct, "process", "case.mcap", "--frames", "2", "--out", name)
+        assert (folder / name).exists()
+
+
+def windows_has_wheels(folder: Path, pip: Command, wheel: Path) -> None:
+    """pip picks dependencies for the system that it runs on, so those that only Windows needs are asked for by name."""
+    download = (*pip, "download", "--only-binary=:all:", "--platform", "win_amd64", "--dest", "windows")
+    asked: set[str] = set()
+    wanted = {str(wheel)}
+    while wanted - asked:
+        call(folder, *download, *(wanted - asked))
+        asked |= wanted
+        wanted = {name for own in (folder / "windows").glob("*.whl") for name in needs_only_on_windows(own)}
+
+
+def needs_only_on_windows(wheel: Path) -> Iterator[str]:
+    with zipfile.ZipFile(wheel) as archive:
+        (info,) = (path for path in zipfile.Path(archive).iterdir() if path.name.endswith(".dist-info"))
+        requirements = PathDistribution(info).requires or []
+    for requirement in map(Requirement, requirements):
+        marker = requirement.marker
+        if marker and marker.evaluate(WINDOWS) and not marker.evaluate():
+            yield f"{requirement.name}{requirement.specifier}"
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         call(folder, sys.executable, "-m", "venv", "venv")
         scripts = folder / "venv" / ("Scripts" if sys.platform == "win32" else "bin")
+        liveoct = scripts / "liveoct"
         pip = (scripts / "python", "-m", "pip", "--quiet", "--disable-pip-version-check")
-        call(folder, *pip, "wheel", "--no-deps", "--wheel-dir", "dist", CHECKOUT)
-        call(folder, *pip, "install", next((folder / "dist").glob("liveoct-*.whl")))
-        main_job(folder, scripts / "liveoct")
-        own_plugin(folder, scripts / "liveoct", pip)
-        print("The wheel installs and runs, and so does a plugin package made with it.")
+        extras = f"[{','.join(FILE_OF_EXTRA)}]"
+        call(folder, *pip, "wheel", "--only-binary=:all:", "--wheel-dir", "wheels", f"{CHECKOUT}{extras}")
+        windows_has_wheels(folder, pip, next((folder / "wheels").glob("liveoct-*.whl")))
+        print("All that it needs has wheels, here and for Windows.")
+
+        install_offline = (*pip, "install", "--no-index", "--find-links", "wheels")
+        call(folder, *install_offline, "liveoct")
+        bare_mb = size_mb(folder / "venv")
+        assert bare_mb < MAX_BARE_MB, f"a bare install is {bare_mb:.0f} MB, over {MAX_BARE_MB}"
+        main_job(folder, liveoct)
+        missing_extras_are_named(folder, liveoct)
+        print(f"It installs from a folder of wheels, takes {bare_mb:.0f} MB, runs, and names the extras that it lacks.")
+
+        call(folder, *install_offline, f"liveoct{extras}")
+        extras_work(folder, liveoct)
+        own_plugin(folder, liveoct, pip)
+        print("Its extras work, and so does a plugin package made with it.")
+
         call(folder, *pip, "uninstall", "--yes", "liveoct")
         call(folder, *pip, "install", f"git+{CHECKOUT.as_uri()}")
-        main_job(folder, scripts / "liveoct")
+        main_job(folder, liveoct)
         print("The git URL installs and runs.")
 
 
