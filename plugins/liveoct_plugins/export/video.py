@@ -68,8 +68,9 @@ class Mp4(Streaming):
         self._file.metadata["comment"] = provenance(self._stacker, [])
         options = {"crf": "20", "preset": "veryfast"}
         self._video: Any = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1000), options=options)
-        self._video.width, self._video.height = WIDTH, HEIGHT
-        self._video.pix_fmt, self._video.thread_count = "yuv420p", 1
+        codec = self._video.codec_context
+        codec.width, codec.height = WIDTH, HEIGHT
+        codec.pix_fmt, codec.thread_count = "yuv420p", 1
 
     def _add(self, frame: Frame) -> None:
         import av
