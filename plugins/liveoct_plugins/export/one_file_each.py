@@ -1,7 +1,7 @@
 """Sinks for formats of volumes that hold one array in a file."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,7 @@ class OneFileEach(Volumes):
         super().__post_init__()
         self._draft_of: dict[Part, Path] = {}
 
-    def _spool(self, rows: Mapping[str, np.ndarray]) -> None:
+    def _spool(self, rows: Iterable[tuple[str, np.ndarray]]) -> None:
         super()._spool(rows)
         # As soon as the parts are known, so that no work is done for a file that can't be written.
         if not self._draft_of and self._spools.keys() >= set(self._names):
