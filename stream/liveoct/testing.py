@@ -80,32 +80,45 @@ def check_source(source: Any, settings: Mapping[str, Any] | None = None, system:
     __tracebackhide__ = True
     for _ in range(2):  # the second fails if `close` has not released the device
         with liveoct.open(source, system, {f"source.{key}": value for key, value in (settings or {}).items()}) as feed:
-            description, device = feed.description, feed.plugin.self_paced
-            _require(not device or description.live, "a self_paced source must describe itself with live=True")
-            _require(not device or description.frame_period_s, "a self_paced source must give its frame_period_s")
-            times_s, kept, heard_s = [time.perf_counter()], list[tuple[np.ndarray, np.ndarray]](), time.perf_counter()
-            for event in _events_of(feed):
-                now_s = time.perf_counter()
-                _require(not device or now_s - heard_s < BLOCKED_S, "it can't be stopped while it waits; yield None")
-                _require(now_s - times_s[-1] < SOURCE_TIMEOUT_S, f"no frame for {SOURCE_TIMEOUT_S:g} s")
-                if isinstance(event, liveoct.Description):
-                    description = event
-                elif isinstance(event, liveoct.Gap):
-                    _require(event.cause, "a gap has no cause")
-                elif isinstance(event, liveoct.Frame):
-                    _check_frame(event, description)
-                    raw = event[description.raw_name]
-                    _require(not (device and kept) or (raw != kept[-1][1]).any(), "it gives the same frame twice")
-                    kept.append((raw, raw.copy()))
-                    times_s.append(now_s)
-                    if len(times_s) > TIMED_FRAMES:
-                        break
-                heard_s = time.perf_counter()
-            intact = all(np.array_equal(raw, copy, equal_nan=True) for raw, copy in kept)
-            _require(intact, "a frame changes after it was given")
-            _require(len(times_s) > 1, "it gives no frame")
+            times_s = _read_first_frames(feed)
+    description = feed.description
     checks = ("describes itself", "gives the frames that it describes", "keeps them intact", "opens again after close")
     return Passed(checks, round(1000 * float(np.median(np.diff(times_s))), 4), description.lines, description.samples)
+
+
+def _read_first_frames(feed: liveoct.Feed) -> list[float]:
+    """Returns the time of the start, and that of each frame."""
+    __tracebackhide__ = True
+    description, is_device = feed.description, feed.plugin.self_paced
+    if is_device:
+        _require(description.live, "a self_paced source must describe itself with live=True")
+        _require(description.frame_period_s, "a self_paced source must give its frame_period_s")
+    heard_s = time.perf_counter()
+    times_s = [heard_s]
+    raws_and_copies: list[tuple[np.ndarray, np.ndarray]] = []
+    for event in _events_of(feed):
+        now_s = time.perf_counter()
+        if is_device:
+            _require(now_s - heard_s < BLOCKED_S, "it can't be stopped while it waits; yield None")
+        _require(now_s - times_s[-1] < SOURCE_TIMEOUT_S, f"no frame for {SOURCE_TIMEOUT_S:g} s")
+        if isinstance(event, liveoct.Description):
+            description = event
+        elif isinstance(event, liveoct.Gap):
+            _require(event.cause, "a gap has no cause")
+        elif isinstance(event, liveoct.Frame):
+            _check_frame(event, description)
+            raw = event[description.raw_name]
+            if is_device and raws_and_copies:
+                _require(not np.array_equal(raw, raws_and_copies[-1][1]), "it gives the same frame twice")
+            raws_and_copies.append((raw, raw.copy()))
+            times_s.append(now_s)
+            if len(times_s) > TIMED_FRAMES:
+                break
+        heard_s = time.perf_counter()
+    are_intact = all(np.array_equal(raw, copy, equal_nan=True) for raw, copy in raws_and_copies)
+    _require(are_intact, "a frame changes after it was given")
+    _require(len(times_s) > 1, "it gives no frame")
+    return times_s
 
 
 def _events_of(feed: liveoct.Feed) -> Iterator[FeedItem]:

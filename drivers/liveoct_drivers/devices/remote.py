@@ -37,7 +37,7 @@ class Remote(Device):
                     cause = self._fault or f"nothing has come in {self.timeout_s:g} s"
                     raise DeviceError(f"zmq: at {self.address}, {cause}; {self.no_trigger}")
         self._dtype, (lines, samples) = spectra.dtype, spectra.shape
-        period_s = self.line_rate_hz and lines / self.line_rate_hz
+        period_s = lines / self.line_rate_hz if self.line_rate_hz else None
         return Description(lines=lines, samples=samples, dtype=spectra.dtype.name, live=True, frame_period_s=period_s)
 
     def arm(self, undo: ExitStack) -> None:

@@ -39,7 +39,7 @@ class _Frames:
     @property
     def data_bytes(self) -> int:
         """Of one frame, without its header."""
-        return -(-math.prod(self.shape[1:]) * self.sample_bits // 8)
+        return (math.prod(self.shape[1:]) * self.sample_bits + 7) // 8
 
     @property
     def frame_bytes(self) -> int:

@@ -159,11 +159,10 @@ class Ocity(FileReader):
         archive, numbers = self._archive, sorted(int(number) for number in keys if number != "float")
         if numbers and numbers[-1] > MAX_ENTRIES:
             raise InputError(f"{self._path} numbers its frames up to {numbers[-1]!s:.20}, over {MAX_ENTRIES:,}")
-        names = (
-            [f"spectral{number}{self._camera}.data" for number in range(numbers[0], numbers[-1] + 1)]
-            if numbers
-            else [keys["float"]]
-        )
+        if numbers:
+            names = [f"spectral{number}{self._camera}.data" for number in range(numbers[0], numbers[-1] + 1)]
+        else:
+            names = [keys["float"]]
         listed = next((archive.listed[key] for key in names if key in archive.listed), None)
         if listed is None:
             raise InputError(f"{self._path}: its header describes none of its raw frames; save it again")
@@ -173,7 +172,8 @@ class Ocity(FileReader):
             raise InputError(f"{self._path} has {size} bytes a pixel; liveoct reads 1, 2 and 4")
         kind = "i" if is_signed else "u"
         self._dtype = np.dtype(f"<{kind}{size}" if numbers else "<f4")
-        self._entries, reference, bare = [], None, Element("DataFile", SizeZ=listed.get("SizeZ", ""))
+        self._entries, reference = [], None
+        bare = Element("DataFile", SizeZ=listed.get("SizeZ", ""))
         for key in names:
             # The SDK may describe only the first. The regions of one that is all reference hold for no other.
             listed = archive.listed.get(key, bare if _is_all_reference(listed) else listed)
@@ -213,7 +213,10 @@ class Ocity(FileReader):
                 f"{self._path}: {key} has {archive.size(key)} bytes, which are no whole lines of {samples}"
             )
         told, frames = int(listed.get("SizeX", 0)), int(listed.get("SizeY", 1))
-        frames, lines = (frames, told) if frames > 1 and lines == frames * told else (1, lines)
+        if frames > 1 and lines == frames * told:
+            lines = told
+        else:
+            frames = 1
         frames_shape((lines, samples), self._dtype, f"{self._path}, {key}")
         layout = archive.layout(listed, lines)
         if layout.scan or layout.reference.stop > lines:
@@ -240,9 +243,8 @@ class Ocity(FileReader):
         archive, frames = self._archive, sum(entry.frames for entry in self._entries)
         is_raw = "content" not in carried
         repeats = max(int(archive.number("Acquisition/SpeckleAveraging/SlowAxis")), 1) if is_raw else 1
-        is_volume = archive.number("Image/SizePixel/SizeY") > 1 or "3" in (
-            archive.header.findtext("MetaInfo/AcquisitionMode") or ""
-        )
+        mode = archive.header.findtext("MetaInfo/AcquisitionMode") or ""
+        is_volume = archive.number("Image/SizePixel/SizeY") > 1 or "3" in mode
         is_known = system.depth_pitch_um or system.end_wavelengths_nm
         depth_um = archive.depth_pitch_um(is_wanted=not is_known)
         if depth_um and is_raw and (depths := archive.number("Image/SizePixel/SizeZ")) > described.samples // 2:

@@ -50,10 +50,8 @@ class OctProZ(Binary):
     def _open(self, system: System) -> Description:
         settings, is_raw = self._settings, self._is_raw
         width = settings.acquired("width")
-        lines, samples = (
-            system.lines or settings.acquired("height"),
-            system.line_length or (width if is_raw else width // 2),
-        )
+        lines = system.lines or settings.acquired("height")
+        samples = system.line_length or (width if is_raw else width // 2)
         bits_of_dtype = 8 * np.dtype(system.dtype).itemsize if system.dtype else 0
         self._bits = bits = settings.acquired("bit_depth") or system.bits or bits_of_dtype
         is_float = not is_raw and settings.is_on("save_as_32_bit_float", "record")
@@ -74,9 +72,8 @@ class OctProZ(Binary):
         is_uneven = is_raw and settings.is_on("sinusoidal_scan_correction")
         is_described = system.scan.resonant or system.scan.positions is not None
         self._even_lines = even_lines(lines) if is_uneven and not is_described else slice(None)
-        carried = {
-            "scan": volume_of(max(self._per_buffer * max(settings.acquired("buffers_per_volume"), 1), 1), system)
-        }
+        per_volume = self._per_buffer * max(settings.acquired("buffers_per_volume"), 1)
+        carried = {"scan": volume_of(max(per_volume, 1), system)}
         if not is_raw:
             self._scale = self._image_scale(dtype)
             content = "db" if settings.is_on("log") else "amplitude"
@@ -101,5 +98,8 @@ class OctProZ(Binary):
         coeff, addend = settings.number("coeff", default=1), settings.number("addend", default=0)
         if not coeff or low == high:
             raise InputError(f"{settings.path}: its min, max and coeff leave no range, so the image can't be scaled")
-        full = 1 if dtype.kind == "f" else 2 ** next(bits for bits in (8, 10, 12, 16, 32) if bits >= self._bits) - 1
+        full = 1
+        if dtype.kind != "f":
+            stored_bits = next(bits for bits in (8, 10, 12, 16, 32) if bits >= self._bits)
+            full = 2**stored_bits - 1
         return (high - low) / coeff / full, low - addend * (high - low)

@@ -70,13 +70,19 @@ class Srr(FileReader):
             ) from None
         self._layout, self._shape = Layout(str(self._path), regions[0], regions[1]), (lines, samples)
         self._layout.check(self._shape)
-        expected, size = self._offset + self._frames * lines * samples * self._dtype.itemsize, self._path.stat().st_size
+        expected = self._offset + self._frames * lines * samples * self._dtype.itemsize
+        size = self._path.stat().st_size
         if size != expected or min(samples, self._frames) < 1:
             raise InputError(f"{self._path} has {size} bytes, but its header says {expected}; copy it again")
         frames_shape(self._shape, self._dtype, str(self._path))
         reference = self._layout.reference_lines(self._lines_of(0))
-        facts = {"frames": self._frames, "lines": len(self._layout.scan), "samples": samples}
-        return Description(dtype=self._dtype.name, reference_lines=reference, **facts)  # type: ignore[arg-type]
+        return Description(
+            frames=self._frames,
+            lines=len(self._layout.scan),
+            samples=samples,
+            dtype=self._dtype.name,
+            reference_lines=reference,
+        )
 
     def _frames_from(self, first: int) -> Iterator[Frame]:
         return (self._layout.frame(self._lines_of(index)) for index in range(first, self._frames))

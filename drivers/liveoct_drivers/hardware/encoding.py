@@ -46,12 +46,14 @@ class Encoding:
         return {"none": self.word_bits, "lsb": self.bits, "gige": 12}[self.packing]
 
     def nbytes(self, lines: int, samples: int) -> int:
-        return -(-lines * (self.skip + samples) * self.channels * self.stored_bits // 8)
+        bits = lines * (self.skip + samples) * self.channels * self.stored_bits
+        return (bits + 7) // 8
 
     def decode(self, data: Any, lines: int, samples: int, channel: int = 0) -> np.ndarray:
         """(line, sample), as a copy: the device may have its buffer back at once."""
         raw = np.frombuffer(data, np.uint8, self.nbytes(lines, samples))
-        shape, counts = (lines, (self.skip + samples) * self.channels), liveoct.empty((lines, samples), self.dtype)
+        shape = (lines, (self.skip + samples) * self.channels)
+        counts = liveoct.empty((lines, samples), self.dtype)
         if self.packing == "none":
             words = raw.view(self.dtype).reshape(shape)
         else:

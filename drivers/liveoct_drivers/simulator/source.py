@@ -1,5 +1,6 @@
 """The `simulator` source."""
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -119,7 +120,9 @@ class Simulator(SurgicalField):
             truth["true_material"] = ArraySpec(axes=("line", "depth"), dtype="int8", class_names=tuple(DIAMETERS_UM))
         if in_theatre:
             truth["true_state"] = ArraySpec(axes=("line",), dtype="int8", class_names=STATES)
-        self._given = frames + (max(-((scan.flyback_lines - scan.lag_lines) // lines), 0) if pattern else 0)
+        self._given = frames
+        if pattern and scan.lag_lines > scan.flyback_lines:  # the last sweep then ends in further buffers
+            self._given += math.ceil((scan.lag_lines - scan.flyback_lines) / lines)
         calibration = self._scanner.calibration()
         untold = System(**calibration.model_dump(include={"simulated", "bits", "line_pitch_um", "frame_pitch_um"}))
         return Description(
@@ -153,7 +156,7 @@ class Simulator(SurgicalField):
             depth_mm = self.mirror_mm if self.scene == "mirror" else None
             return {"spectra": scanner.mirror(self._lines, depth_mm, self.through_focus, index)}
         if self._pattern:
-            places_mm = self._path_mm[index * self._lines :][: self._lines]
+            places_mm = self._path_mm[index * self._lines : (index + 1) * self._lines]
         else:
             places_mm = scanner.row_mm(
                 (bscan - (scan.frames_per_volume - 1) / 2) * scanner.instrument.frame_pitch_um / 1000
@@ -162,5 +165,6 @@ class Simulator(SurgicalField):
         if self.truth:
             arrays |= scanner.truths(places_mm, index)
         if scan.sync == "line":
-            arrays[SYNC] = (np.arange(self._lines) == 0) & (index % (1 + scan.resonant) == 0)
+            arrays[SYNC] = np.zeros(self._lines, bool)
+            arrays[SYNC][0] = not scan.resonant or index % 2 == 0  # a resonant scanner marks only forward sweeps
         return arrays

@@ -92,27 +92,35 @@ class Sample:
         if unknown := next((name for column in self._columns for name in column if name not in TISSUES), None):
             raise InputError(f"simulator: there is no tissue '{unknown}'; choose from {', '.join(TISSUES)}")
         self._width_mm, self._layer_mm, self._seed = width_mm, layer_mm, [seed, subject or 0]
-        random, varies = np.random.default_rng([subject or 0]), subject is not None
-        self.brightness_db = varies * random.normal(0, BRIGHTNESS_SPREAD_DB)
-        self._lift_mm, self._shift_mm = varies * random.uniform(*SURFACE_RANGE_MM), varies * random.uniform(0, 20)
+        self.brightness_db = self._lift_mm = self._shift_mm = 0.0
         self._own = {
-            name: (
-                max(tissue.per_mm + varies * random.normal(0, tissue.spread_per_mm), LEAST_PER_MM),
-                random.uniform(*tissue.sizes_mm) if varies else np.mean(tissue.sizes_mm),
-            )
-            for name, tissue in TISSUES.items()
+            name: (max(own.per_mm, LEAST_PER_MM), float(np.mean(own.sizes_mm))) for name, own in TISSUES.items()
         }
+        """Each tissue's attenuation in 1/mm, and the size of its texture in mm."""
+        if subject is not None:
+            self._vary(np.random.default_rng([subject]))
+
+    def _vary(self, random: np.random.Generator) -> None:
+        self.brightness_db = random.normal(0, BRIGHTNESS_SPREAD_DB)
+        self._lift_mm = random.uniform(*SURFACE_RANGE_MM)
+        self._shift_mm = random.uniform(0, 20)
+        for name, tissue in TISSUES.items():
+            per_mm = tissue.per_mm + random.normal(0, tissue.spread_per_mm)
+            self._own[name] = (max(per_mm, LEAST_PER_MM), random.uniform(*tissue.sizes_mm))
 
     def surface_mm(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.asarray(uneven_mm(x + self._shift_mm, y) + self._lift_mm)
 
     def attenuation(self, x: np.ndarray, y: np.ndarray, depth: np.ndarray) -> np.ndarray:
         column_of = ((x / self._width_mm + 0.5) * len(self._columns)).astype(int).clip(0, len(self._columns) - 1)
-        random, result = np.random.default_rng([*self._seed, round(1e4 * y[len(y) // 2]) % 2**32]), np.empty_like(depth)
+        row = round(1e4 * y[len(y) // 2]) % 2**32  # so that each B-scan has a texture of its own
+        random = np.random.default_rng([*self._seed, row])
+        result = np.empty_like(depth)
         for index in np.unique(column_of):
             lines = column_of == index
             for layer, name in enumerate(self._columns[index]):
-                (per_mm, size_mm), below = self._own[name], depth[lines] - np.float32(layer * self._layer_mm)
-                own = per_mm * TISSUES[name].texture(x[lines, None], below, float(size_mm), random)
+                per_mm, size_mm = self._own[name]
+                below = depth[lines] - np.float32(layer * self._layer_mm)
+                own = per_mm * TISSUES[name].texture(x[lines, None], below, size_mm, random)
                 result[lines] = np.where(below >= 0, own, result[lines]) if layer else own
         return result

@@ -166,7 +166,9 @@ class Acquisition:
             header = item.header._replace(monotonic_ns=time.monotonic_ns())
             message = Acquired(header, len(raw), stuck, shown)
             self._channel.send([(message, {key_of(SOURCE, name): array for name, array in item.arrays.items()})])
-            self._frames, self._last_line, self._recorded_ns = self._frames + shown, raw[-1], item.header.monotonic_ns
+            self._last_line, self._recorded_ns = raw[-1], item.header.monotonic_ns
+            if shown:
+                self._frames += 1
 
     def _wait_for(self, permits: threading.Semaphore) -> bool:
         while not permits.acquire(timeout=_STOP_CHECK_S):

@@ -29,23 +29,25 @@ class Pattern:
         self.scan, self.lines, self.period = scan, scan.lines, scan.lines + scan.flyback_lines
         self.both_ways = scan.pattern == "bidirectional"
         per_volume = scan.frames_per_volume * scan.repeats
-        self.cycle = per_volume * (1 + (self.both_ways and per_volume % 2))
+        self.cycle = 2 * per_volume if self.both_ways and per_volume % 2 else per_volume
         """The sweeps after which the waveform repeats."""
         self._along = self._shares_along()
         # At the widest spacing that the sweep has, so that no line is used twice.
         count = int(1 / np.diff(self._along).max() + 1e-6) + 1 if self.lines > 1 else 1
         even = np.linspace(-0.5, 0.5, count)
-        forward = np.rint(np.interp(even, self._along, np.arange(self.lines))).astype(np.intp)
-        self.columns, self._orders = count, (forward, self.lines - 1 - forward)
+        self.columns = count
+        self._forward = np.rint(np.interp(even, self._along, np.arange(self.lines))).astype(np.intp)
+        self._backward = self.lines - 1 - self._forward
 
     @property
     def pitches_um(self) -> dict[str, float]:
         """Those that follow from its size, as keys of a system file."""
-        scan = self.scan
-        across = scan.pattern != "none" and scan.width_mm and self.columns > 1 and scan.width_mm / (self.columns - 1)
-        is_volume = scan.pattern in ("raster", "bidirectional") and scan.frames_per_volume > 1
-        between = is_volume and scan.height_mm and scan.height_mm / (scan.frames_per_volume - 1)
-        return {key: 1000 * mm for key, mm in (("line_pitch_um", across), ("frame_pitch_um", between)) if mm}
+        scan, pitches_um = self.scan, {}
+        if scan.pattern != "none" and scan.width_mm and self.columns > 1:
+            pitches_um["line_pitch_um"] = 1000 * (scan.width_mm / (self.columns - 1))
+        if scan.pattern in ("raster", "bidirectional") and scan.height_mm and scan.frames_per_volume > 1:
+            pitches_um["frame_pitch_um"] = 1000 * (scan.height_mm / (scan.frames_per_volume - 1))
+        return pitches_um
 
     def place(self, sweep: int) -> Place:
         """The volume, B-scan and repeat of the sweep with this number."""
@@ -53,14 +55,13 @@ class Pattern:
 
     def order(self, sweep: int) -> np.ndarray:
         """For each column of the B-scan, the line of this sweep."""
-        return self._orders[self.both_ways and sweep % 2]
+        return self._backward if self._runs_backward(sweep) else self._forward
 
     def positions_mm(self, sweep: int) -> np.ndarray:
         """(line, 2): x and y of the sweep's lines, in the order in which they are taken."""
         scan, bscan = self.scan, self.place(sweep).bscan
-        step = -1 if self.both_ways and sweep % 2 else 1
-        width_mm = 0 if scan.pattern == "none" else scan.width_mm or 0
-        along = self._along[::step] * width_mm
+        width_mm = scan.width_mm if scan.width_mm and scan.pattern != "none" else 0
+        along = width_mm * (self._along[::-1] if self._runs_backward(sweep) else self._along)
         if scan.pattern == "radial":
             angle = np.pi * bscan / scan.frames_per_volume
             return np.outer(along, (np.cos(angle), np.sin(angle)))
@@ -86,9 +87,16 @@ class Pattern:
             sweep = following
         return np.concatenate(parts)
 
+    def _runs_backward(self, sweep: int) -> bool:
+        return self.both_ways and sweep % 2 == 1
+
     def _shares_along(self) -> np.ndarray:
         """Of each line of a forward sweep, from -0.5 to 0.5."""
-        scan, lines = self.scan, np.arange(self.lines, dtype=float)
-        sine = -np.cos(np.pi * (lines + (scan.flyback_lines + 1) / 2) / self.period)
-        along = np.asarray(scan.positions if scan.positions is not None else sine if scan.resonant else lines)
-        return np.asarray((along - along[0]) / (along[-1] - along[0]) - 0.5) if self.lines > 1 else np.zeros(1)
+        if self.lines == 1:
+            return np.zeros(1)
+        along = np.arange(self.lines, dtype=float)
+        if self.scan.positions is not None:
+            along = np.asarray(self.scan.positions)
+        elif self.scan.resonant:
+            along = -np.cos(np.pi * (along + (self.scan.flyback_lines + 1) / 2) / self.period)
+        return np.asarray((along - along[0]) / (along[-1] - along[0]) - 0.5)

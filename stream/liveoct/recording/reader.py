@@ -60,7 +60,9 @@ class Recording:
             if not (header := self._header_from(rest)):
                 return
             described = self._of(Topic.DESCRIPTION)
-            places, next_seq = np.append(described[described < rest[0]][-2:], places[places >= rest[0]]), header.seq
+            in_force = described[described < rest[0]][-2:]  # each is written twice
+            places = np.append(in_force, places[places >= rest[0]])
+            next_seq = header.seq
         versions, pipeline, damaged = None, None, 0
         with self.path.open("rb") as file:
             for chunk in self._chunks[places]:

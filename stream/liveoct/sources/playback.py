@@ -45,7 +45,8 @@ class Playback:
         return {"position": position, "paused": self.paused, "at_end": self.at_end, "speed": self.speed}
 
     def order(self, action: Callable[[], object]) -> Future[None]:
-        self._orders.append((action, done := Future[None]()))
+        done = Future[None]()
+        self._orders.append((action, done))
         self._wake.set()
         return done
 
@@ -71,7 +72,8 @@ class Playback:
             if sent.header.place.volume != self._volume:
                 self._volume, self._in_map = sent.header.place.volume, set()
             self._in_map.add(item.header.seq)
-            self._shown = item.header._replace(position=item.header.seq) if shown else self._shown
+            if shown:
+                self._shown = item.header._replace(position=item.header.seq)
 
     def pause(self) -> None:
         self.paused = True
@@ -94,7 +96,8 @@ class Playback:
         """Past any gap, in either direction."""
         self.paused, now = True, self._shown.seq if self._shown else self._first
         target = min(max(now + frames, self._first), self._last)
-        self._show(((frames >= 0 and self._playhead.find(target)) or self._before(target)).header)
+        found = self._playhead.find(target) if frames >= 0 else None
+        self._show((found or self._before(target)).header)
 
     def redraw(self) -> None:
         """After a change, which has emptied the maps."""
@@ -137,7 +140,8 @@ class Playback:
         self._playhead.wind(first)
         while self._playhead.has_more() and not (gives_way and self._wake.is_set()):
             item = self._playhead.peek()
-            self._send(shown := isinstance(item, Frame) and item.header.seq >= target.seq)
+            shown = isinstance(item, Frame) and item.header.seq >= target.seq
+            self._send(shown)
             if shown:
                 return True
         return not self._wake.is_set()

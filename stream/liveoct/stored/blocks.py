@@ -73,4 +73,5 @@ class OnDisk:
         frames = (self.path.stat().st_size - self.offset) // max(math.prod(self.shape[2:]) * self.dtype.itemsize, 1)
         if frames < 1 or 0 in self.shape[1:]:
             raise InputError(f"{self.path} is unfinished, and has no whole frame; record it again")
-        return OnDisk(self.path, self.offset, (-(-frames // self.shape[1]), *self.shape[1:]), self.dtype), frames
+        volumes = math.ceil(frames / self.shape[1])
+        return OnDisk(self.path, self.offset, (volumes, *self.shape[1:]), self.dtype), frames

@@ -1,5 +1,6 @@
 """Whether values are spectra, linear or logarithmic, as `content` says. Each function gives a doubt, or None."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ def _coarse_shape(raw: np.ndarray) -> str | None:
 
 def _lopsided_grain(raw: np.ndarray) -> str | None:
     """Fringes and noise swing as far up as down, unless they are clipped. Speckle doesn't."""
-    lines = raw[:: -(-len(raw) // _MAX_LINES)].astype(np.float64)
+    lines = raw[:: math.ceil(len(raw) / _MAX_LINES)].astype(np.float64)
     is_whole = (lines == lines.max()).sum(axis=1) <= 2
     if is_whole.mean() < 0.5:
         return None
@@ -110,7 +111,8 @@ def _of_decibels(dark: _Region, bright: _Region, db_per_count: float) -> str | N
 def _dark_and_bright(raw: np.ndarray) -> tuple[_Region, _Region] | None:
     """From boxes of pixels. Those that are clipped or empty say nothing of speckle."""
     lines, depths = (size // _BOX for size in raw.shape)
-    boxes = raw[: lines * _BOX, : depths * _BOX].reshape(lines, _BOX, depths, _BOX)[:: -(-lines // _MAX_LINES)]
+    boxes = raw[: lines * _BOX, : depths * _BOX].reshape(lines, _BOX, depths, _BOX)
+    boxes = boxes[:: math.ceil(lines / _MAX_LINES)]
     boxes = boxes.swapaxes(1, 2).reshape(-1, _BOX, _BOX).astype(np.float64)
     at_an_end = (boxes == boxes.min()) | (boxes == boxes.max())
     boxes = boxes[at_an_end.mean(axis=(1, 2)) < 0.25]
