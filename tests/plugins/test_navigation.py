@@ -5,6 +5,7 @@ import struct
 import subprocess
 import threading
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,20 @@ def test_pyigtl_gets_bscans_maps_and_volumes_each_in_its_place():
             if len(seen) == 5:
                 break
     assert seen == {"bscan", "overlay", "map", "volume", "overlay_3d"}
+
+
+def test_a_messages_timestamp_is_its_frames_own_time():
+    def script():
+        for number in count():
+            image = np.full((4, 32), 10.0 ** (number % 30), np.float32)
+            yield liveoct.Frame(liveoct.Header(utc_ns=(1000 + number % 30) * 10**9 + 250_000_000), {"spectra": image})
+
+    keys = system(content="intensity", line_pitch_um=20, depth_pitch_um=8, check_plausibility=False)
+    with serving(scripted(script), "structure", system=keys, line_rate=100) as run, connected(run.port) as connection:
+        message = next(
+            m for m in messages(connection) if m.device_name.endswith("bscan") and np.isfinite(m.image).all()
+        )
+    assert message.timestamp == pytest.approx(1000.25 + message.image.max() / 10, abs=1e-3)
 
 
 def test_the_reference_library_takes_its_messages():

@@ -90,6 +90,12 @@ def test_side_arrays_come_back_from_a_recording_a_case_a_seek_and_a_recorded_rep
         sought = [item for item in case.events(len(expected) + 1) if isinstance(item, liveoct.Frame)]
         check(sought, expected[1:])
 
+    assert liveoct.info("case")["side_arrays"] == ["second", "pose", "photo"]
+    again = liveoct.process("case/1.mcap", "recorded", plugins=["probe.py"])
+    assert_array_equal(again["height"], [buffer + 10_000 + 100 * triggers for buffer, triggers in expected])
+    assert_array_equal(again["pose"], [frame["pose"] for frame in live])
+    assert_array_equal(again["photo"], [frame.arrays.get("photo", np.zeros((6, 5, 3))) for frame in live])
+
 
 def test_a_header_that_cannot_cross_ends_the_pass_and_shifts_no_frame():
     write("probe.py", DRIVER)

@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from liveoct import Description, Frame, Header, InputError, Place, System, reader
+from liveoct import Description, Frame, InputError, System, reader
 from liveoct.stored import Variable, Variables, container_format, open_variables
 from liveoct.stored.axes import (
     MAX_CHANNELS,
@@ -23,7 +23,7 @@ from liveoct.stored.axes import (
 from liveoct_drivers.files.axes import found_axes
 from liveoct_drivers.files.base import FileReader
 from liveoct_drivers.files.notices import log
-from liveoct_drivers.files.own_exports import IMAGE, Export
+from liveoct_drivers.files.own_exports import IMAGE, Export, StoredHeaders
 from liveoct_drivers.files.scales import check_no_other_scale
 from liveoct_drivers.files.stack import Stack
 
@@ -39,7 +39,7 @@ class Container(FileReader):
         self._variable, self._channel = variable, channel
         self.axes = axes
         """As the file shows them. Once it is open, those that were found."""
-        self._places: np.ndarray | None = None
+        self._headers: StoredHeaders | None = None
         self._resources = ExitStack()
 
     def close(self) -> None:
@@ -62,7 +62,7 @@ class Container(FileReader):
             self._note_unfinished(variable.whole_frames)
         if export and is_our_image:
             check_no_other_scale(system, "intensity", f"{self._path} is liveoct's", export)
-            self._places = self._stored_places(variables)
+            self._headers = StoredHeaders.of(variables, *self._stack.shape[:2])
             carried = export.calibration | {"content": "intensity"}
             return self._stack.describe(system, carried).changed(has_scale=export.has_scale)
         self._mention_tables(variables, system)
@@ -70,10 +70,10 @@ class Container(FileReader):
 
     def _frames_from(self, first: int) -> Iterator[np.ndarray | Frame]:
         for number, frame in enumerate(self._stack.frames_from(first), first):
-            if self._places is None or isinstance(frame, Frame):
-                yield frame
+            if self._headers and not isinstance(frame, Frame):
+                yield Frame(self._headers[number], {IMAGE: frame})
             else:
-                yield Frame(Header(place=Place(*self._places[number].tolist())), {IMAGE: frame})
+                yield frame
         if first == 0:
             self._variables.verify()
 
@@ -91,12 +91,6 @@ class Container(FileReader):
         if len(shape) == 4 and shape[-1] > MAX_CHANNELS:
             raise ambiguous(shape[::-1], [("sample", "line", "frame", "volume")], where)
         return usual_axes(shape, where)
-
-    def _stored_places(self, variables: Variables) -> np.ndarray | None:
-        """(frame, 3): an export may begin within a volume, and may lack frames."""
-        if any(variables.shapes.get(name) != self._stack.shape[:1] for name in Place._fields):
-            return None
-        return np.column_stack([variables.open(name).array[()] for name in Place._fields]).astype(np.int64)
 
     def _mention_tables(self, variables: Variables, system: System) -> None:
         _, lines, samples = self._stack.shape

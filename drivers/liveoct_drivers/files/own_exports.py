@@ -4,6 +4,11 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from liveoct import Header, Place
+from liveoct.stored import Stored, Variables
+
 IMAGE = "intensity"
 _KEYS_OF_AN_IMAGE = (
     "name", "calibrated_at", "line_pitch_um", "frame_pitch_um", "noise_db", "ignore_depths_px", "rolloff_w",
@@ -50,3 +55,31 @@ class Export:
         else:
             keys["scan"] = {key: stored["scan"][key] for key in _KEYS_OF_A_SCAN if key in stored["scan"]}
         return keys | self.mark
+
+
+@dataclass(frozen=True)
+class StoredHeaders:
+    """Of an `.npz` or HDF5 export, which may begin within a volume and lack frames. Older ones have only places."""
+
+    places: np.ndarray
+    """(frame, 3)."""
+    utc_ns: np.ndarray
+    line_positions_mm: Stored | None
+
+    @classmethod
+    def of(cls, variables: Variables, frames: int, lines: int) -> "StoredHeaders | None":
+        shapes = variables.shapes
+        if any(shapes.get(name) != (frames,) for name in Place._fields):
+            return None
+        places = np.column_stack([variables.open(name).array[()] for name in Place._fields]).astype(np.int64)
+        utc_ns, positions_mm = np.zeros(frames, np.int64), None
+        if shapes.get("utc_ns") == (frames,):
+            utc_ns = variables.open("utc_ns").array[()].astype(np.int64)
+        if shapes.get("line_positions_mm") == (frames, lines, 2):
+            positions_mm = variables.open("line_positions_mm").array
+        return cls(places, utc_ns, positions_mm)
+
+    def __getitem__(self, number: int) -> Header:
+        positions_mm = None if self.line_positions_mm is None else self.line_positions_mm[number,]
+        place = Place(*self.places[number].tolist())
+        return Header(utc_ns=int(self.utc_ns[number]), place=place, line_positions_mm=positions_mm)

@@ -12,6 +12,7 @@ from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.streaming import Streaming
 
 _CHUNK_BYTES = 65_536
+_UNITS = {"utc_ns": "ns", "line_positions_mm": "mm"}
 
 
 class _Disk(io.FileIO):
@@ -80,4 +81,6 @@ class Hdf5(Streaming):
             if spec.axes is not None:
                 for key, field in {"axes": "name", "origins": "origin", "steps": "step", "axis_units": "unit"}.items():
                     dataset.attrs[key] = [getattr(axis, field) for axis in axes]
+        elif name in _UNITS:
+            dataset.attrs["unit"] = _UNITS[name]
         return dataset

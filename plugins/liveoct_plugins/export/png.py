@@ -15,6 +15,8 @@ from pydantic import Field
 
 from liveoct import Axis, Description, Frame, InputError, RunError, sink
 from liveoct_plugins.export.file_sink import FileSink
+from liveoct_plugins.export.provenance import provenance
+from liveoct_plugins.export.stamps import Stamp, by_key
 from liveoct_plugins.imaging.line_states import is_unchecked
 from liveoct_plugins.render import guidance, picture
 from liveoct_plugins.render.blending import painted
@@ -74,7 +76,9 @@ class Png(FileSink):
             raise RunError(f"{self.path}: there is no frame {self.frame or 0} to draw; choose one that the source has")
         description, frame = self._chosen
         figure = _figure(description, frame, self._last or frame)
-        figure.savefig(self._draft, format="png", dpi=130)
+        self._stacker.describe(description)  # the one that held for that frame
+        record = provenance(self._stacker, [], **by_key([Stamp.of(frame.header)], shape=()))
+        figure.savefig(self._draft, format="png", dpi=130, metadata={"liveoct": record})
 
 
 def _figure(description: Description, frame: Frame, last: Frame) -> Figure:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from liveoct import ArraySpec, Description, Frame, InputError, as_cell, sink
+from liveoct import ArraySpec, Description, Frame, Header, InputError, RunError, as_cell, sink
 from liveoct_plugins.export.complex_parts import parts_of
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.streaming import Streaming
@@ -39,6 +39,7 @@ class Csv(Streaming):
             raise InputError(f"{self.path}: no stage gives a result for each {self.per}; choose a pipeline that does")
 
     def _open(self, draft: Path, first: Frame) -> None:
+        self._has_positions = first.header.line_positions_mm is not None
         self._parts = {name: parts_of(name, self._values(first, name).dtype) for name in (*self._names, *self._maps)}
         self._table = csv.writer(self._files.enter_context(draft.open("w", encoding="utf-8", newline="")))
         self._table.writerow(map(as_cell, self._columns(first)))
@@ -56,9 +57,10 @@ class Csv(Streaming):
         line, depth = description.axis("line"), description.axis("depth")
         places = axis.values() if axis.unit == "px" else axis.values() / line.step
         columns: dict[str, Any] = {key: repeat(n) for key, n in {"frame": header.seq, **header.place._asdict()}.items()}
-        columns |= (
-            {"patch": range(axis.size), "line": _texts(places)} if self.per == "patch" else {"line": range(line.size)}
-        )
+        if self.per == "patch":
+            columns |= {"patch": range(axis.size), "line": _texts(places)}
+        else:
+            columns["line"] = range(line.size)
         if line.unit == "mm":
             columns["x_mm"] = _texts(places * line.step)
         if description.simulated:
@@ -73,10 +75,25 @@ class Csv(Streaming):
             columns |= own if name in frame else dict.fromkeys(own, repeat(""))
         if description.uncorrected:
             columns["uncorrected"] = repeat(" + ".join(description.uncorrected))
-        return columns
+        columns["utc_ns"] = repeat(header.utc_ns or "")
+        return columns | self._position_columns(header, places)
+
+    def _position_columns(self, header: Header, places: np.ndarray) -> dict[str, list[Any]]:
+        """`places` are those of the rows, in lines. A patch's may lie between two."""
+        positions_mm = header.line_positions_mm
+        if not self._has_positions:
+            if positions_mm is not None:
+                raise RunError(f"{self.path}: line positions begin at frame {header.seq}; start there, or write .h5")
+            return {}
+        if positions_mm is None:
+            positions_mm = np.full((self._stacker.description.lines, 2), np.nan)
+        if self.per == "patch":
+            lines = np.arange(len(positions_mm))
+            positions_mm = np.column_stack([np.interp(places, lines, own) for own in positions_mm.T])
+        return {"position_x_mm": _texts(positions_mm[:, 0]), "position_y_mm": _texts(positions_mm[:, 1])}
 
     def _values(self, frame: Frame, name: str) -> np.ndarray:
-        """Zeros stand for a result by group that comes with another frame. They only name its empty columns."""
+        """Zeros stand for a side array or a result by group that this frame lacks. They only name its empty columns."""
         spec = self._stacker.description.arrays[name]
         values = frame[name] if name in frame else np.zeros(spec.shape, spec.dtype)
         return np.asarray(values[frame.header.place.bscan]) if name in self._maps else values

@@ -1,5 +1,6 @@
 """The `mp4` sink."""
 
+import tempfile
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -12,6 +13,7 @@ from pydantic import Field
 
 from liveoct import Axis, Description, Frame, InputError, require_extra, sink
 from liveoct_plugins.export.provenance import provenance
+from liveoct_plugins.export.stamps import Stamp, by_key
 from liveoct_plugins.export.streaming import Streaming
 from liveoct_plugins.imaging.line_states import is_unchecked
 from liveoct_plugins.render import guidance, picture
@@ -64,8 +66,9 @@ class Mp4(Streaming):
         self._picture: np.ndarray | None = None
         self._font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 20)
         fps = self.fps or min(max(1 / (self._stream.description.frame_period_s or 1 / 30), 1), 60)
-        self._file = self._files.enter_context(av.open(str(draft), "w", "mp4"))
-        self._file.metadata["comment"] = provenance(self._stacker, [])
+        self._encoded = self._files.enter_context(tempfile.TemporaryFile(dir=self.path.parent))  # noqa: SIM115
+        self._file = self._files.enter_context(av.open(self._encoded, "w", "mp4"))
+        self._stamps: list[Stamp] = []
         options = {"crf": "20", "preset": "veryfast"}
         self._video: Any = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1000), options=options)
         codec = self._video.codec_context
@@ -81,10 +84,24 @@ class Mp4(Streaming):
         # A first repeat has no overlay, which would flicker, so the picture before it stays, with its own number.
         if self._picture is None or not is_unchecked(self._stream.description, frame.header.place):
             self._picture = np.asarray(self._drawn(self._stream, frame))
+            self._stamp = Stamp.of(frame.header)
+        self._stamps.append(self._stamp)
         self._file.mux(self._video.encode(av.VideoFrame.from_ndarray(self._picture, "rgb24")))
 
     def _finish(self) -> None:
+        """A comment must be set before the first picture, so the video is copied under one that knows them all."""
+        import av
+
         self._file.mux(self._video.encode())
+        self._file.close()
+        self._encoded.seek(0)
+        with av.open(self._encoded, "r", "mp4") as encoded, av.open(str(self._draft), "w", "mp4") as file:
+            file.metadata["comment"] = provenance(self._stacker, [], **by_key(self._stamps, (len(self._stamps),)))
+            video = file.add_stream_from_template(encoded.streams.video[0])
+            for packet in encoded.demux():
+                if packet.size:  # the last only marks the end
+                    packet.stream = video
+                    file.mux(packet)
 
     def _drawn(self, stream: Stream, frame: Frame) -> Image.Image:
         assert stream.image

@@ -8,14 +8,15 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from liveoct import Description, InputError, Place, RunError
+from liveoct import Description, Frame, InputError, Place, RunError
 from liveoct_plugins.export.complex_parts import Part, parts_of
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.spool import Spooling
+from liveoct_plugins.export.stamps import Stamp, by_key
 from liveoct_plugins.imaging.geometry import DepthsIn, spacing_mm
 from liveoct_plugins.render.planes import grid_of
 
-_PLACES = ("seq", "volume", "bscan", "repeat", "group_volume", "group_bscan")
+_PLACES = ("volume", "bscan", "repeat", "group_volume", "group_bscan")
 
 
 @dataclass(kw_only=True)
@@ -27,6 +28,14 @@ class Volumes(Spooling):
 
     arrays: Annotated[tuple[str, ...], Field(description="Default: all that have lines and depths.")] = ()
     depths_in: DepthsIn = "air"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._stamps: list[Stamp] = []
+
+    def write(self, frame: Frame) -> None:
+        super().write(frame)
+        self._stamps.append(Stamp.of(frame.header))
 
     def prepare(self, description: Description) -> None:
         super().prepare(description)
@@ -53,7 +62,7 @@ class Volumes(Spooling):
     def _parts(self) -> list[Part]:
         """From the first frame on, since a stage needn't declare that its result is complex."""
         if absent := next((name for name in self._names if name not in self._spools), None):
-            raise RunError(f"{self.path}: no group of repeats gave '{absent}'; take more frames")
+            raise RunError(f"{self.path}: no frame gave '{absent}'; take more frames")
         return [part for name in self._names for part in parts_of(name, self._spools[name].dtype)]
 
     def _keeps(self, name: str) -> bool:
@@ -105,6 +114,7 @@ class Volumes(Spooling):
                 yield np.ascontiguousarray(grid.spread(values, unknown).T)
 
     def _provenance(self, parts: list[Part], **more: Any) -> str:
-        """`seq` has the number of each plane's frame, and -1 for one that is missing."""
-        seq = np.append(self._spools["seq"].read(), -1)[self._layout[0]]
-        return provenance(self._stacker, parts, depths_in=self.depths_in, seq=seq.tolist(), **more)
+        """With the number, the time and the line positions of each plane's frame."""
+        rows = self._layout[0]
+        stamps = [Stamp() if row < 0 else self._stamps[row] for row in rows.ravel().tolist()]
+        return provenance(self._stacker, parts, depths_in=self.depths_in, **by_key(stamps, rows.shape), **more)

@@ -30,6 +30,7 @@ def _print_facts(facts: api.FileInfo) -> None:
     gaps = [f"{gap['frames']} from frame {gap['first_seq']}, {gap['cause']}" for gap in facts["gaps"]]
     lines = {key: value for key, value in facts.items() if key not in ("system", "events")}
     lines["gaps"] = "; ".join(gaps) or "none"
+    lines["side_arrays"] = ", ".join(facts["side_arrays"])
     lines["pipeline"] = ", ".join(facts["pipeline"])
     lines.update(facts["system"])
     for key, value in lines.items():

@@ -74,6 +74,7 @@ class Acquisition:
         """The hub gives one when the stages have finished a frame that is not shown."""
         self.holds_at_end = False
         """Whether a file stays open at its end, paused."""
+        self._strict = strict
         self._playhead = Playhead(feed, pace.loop)
         self.playback = Playback(feed, self._playhead, self._send_now, self._wake) if feed.can_seek else None
         self._description = self.paced(feed.description)
@@ -163,7 +164,9 @@ class Acquisition:
             raw = item[self._description.raw_name]
             # Real noise never repeats, so one line tells a stuck buffer from a still sample.
             stuck = self.feed.plugin.self_paced and np.array_equal(raw[-1], self._last_line)
-            header = item.header._replace(monotonic_ns=time.monotonic_ns())
+            # A strict run makes up no time for a frame that has none, so that its output can be repeated.
+            utc_ns = item.header.utc_ns or (0 if self._strict else time.time_ns())
+            header = item.header._replace(monotonic_ns=time.monotonic_ns(), utc_ns=utc_ns)
             message = Acquired(header, len(raw), stuck, shown)
             self._channel.send([(message, {key_of(SOURCE, name): array for name, array in item.arrays.items()})])
             self._last_line, self._recorded_ns = raw[-1], item.header.monotonic_ns

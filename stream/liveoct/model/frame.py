@@ -65,7 +65,7 @@ class Header(NamedTuple):
     monotonic_ns: int = 0
     """Acquisition on this machine's monotonic clock. A replay stamps it anew."""
     utc_ns: int = 0
-    """Acquisition, in nanoseconds since 1970."""
+    """Acquisition, in nanoseconds since 1970. For a file with no times it is 0, unless a run plays it."""
     place: Place = _UNPLACED
     """If a source leaves it out, the frame is placed by its number."""
     line_positions_mm: np.ndarray | None = None

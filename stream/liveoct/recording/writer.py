@@ -1,5 +1,6 @@
 """Writing a recording, so that whatever has been written can be read after a crash."""
 
+import time
 from collections import deque
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -55,7 +56,8 @@ class RecordingWriter:
 
     def write(self, frame: Frame) -> None:
         """Raises OSError if the frame is lost."""
-        header = frame.header._replace(gaps=(), position=None)
+        # Reviews and training tell one recording from another by its first time, so it must have one.
+        header = frame.header._replace(gaps=(), position=None, utc_ns=frame.header.utc_ns or time.time_ns())
         try:
             self._describe_from(header.seq)
             self._catch_up((Topic.FRAME, wire.encode({"header": header}, frame.arrays), header.seq))

@@ -10,6 +10,7 @@ from liveoct.model.description import ArraySpec, Axis, Description
 from liveoct.model.frame import Place
 
 _STREAM_AXES = ("line", "depth", "sample", "bscan")
+_POSITIONS = ArraySpec(axes=("line", Axis(name="xy", size=2, unit="")), unit="mm")
 
 
 def as_dataset(
@@ -24,6 +25,9 @@ def as_dataset(
             names = [spec.per, *dimensions.of(name, spec, array.ndim - 1)]
             variables[name] = xarray.Variable(names, array, _attributes(spec))
             coordinates[spec.per] = xarray.Variable(spec.per, row_labels[spec.per])
+        elif name == "line_positions_mm":
+            names = ["frame", *dimensions.of(name, description.complete(_POSITIONS), 2)]
+            coordinates[name] = xarray.Variable(names, array, _attributes(_POSITIONS))
         elif name.startswith("group_"):
             coordinates[name] = xarray.Variable("group", array)
         elif array.ndim == 1 and name != "seq":

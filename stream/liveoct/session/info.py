@@ -38,6 +38,7 @@ class FileInfo(TypedDict):
     frame_period_s: float | None
     depth_pitch_um: float | None
     reference_lines: int
+    side_arrays: list[str]
     system: Mapping[str, object]
     """The keys of a system file that it carries. Long tables are given by their size."""
     pipeline: Mapping[str, object]
@@ -74,6 +75,7 @@ def info(path: PathLike, system: SystemLike = None, settings: Mapping[str, Any] 
         "frame_period_s": description.frame_period_s,
         "depth_pitch_um": None if description.depth_pitch_mm is None else description.depth_pitch_mm * 1000,
         "reference_lines": 0 if description.reference_lines is None else len(description.reference_lines),
+        "side_arrays": [name for name in description.arrays if name != description.raw_name],
         "system": {key: _brief(value) for key, value in carried.items() if value is not None},
         "pipeline": description.pipeline,
         "events": events,

@@ -49,7 +49,13 @@ class Results(Mapping[str, np.ndarray]):
         """The results of the frame in this row, with those of its group and its volume."""
         self._check_are_in_memory()
         place = self._place(index)
-        header = Header(seq=int(self["seq"][index]), place=place, config_version=int(self["config_version"][index]))
+        header = Header(
+            seq=int(self["seq"][index]),
+            utc_ns=int(self["utc_ns"][index]),
+            place=place,
+            line_positions_mm=self["line_positions_mm"][index] if "line_positions_mm" in self else None,
+            config_version=int(self["config_version"][index]),
+        )
         rows = {per: np.cumsum(self._begins_row(per))[index] - 1 for per in ("frame", "group", "volume")}
         specs = self.description.arrays
         arrays = {name: array[rows[specs[name].per]] for name, array in self.items() if name in specs}

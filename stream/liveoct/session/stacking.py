@@ -14,6 +14,8 @@ Rows = list[tuple[str, np.ndarray]]
 _OWN_NAMES = {
     "seq",
     "config_version",
+    "utc_ns",
+    "line_positions_mm",
     *Place._fields,
     "group_volume",
     "group_bscan",
@@ -36,6 +38,8 @@ class Stacker:
         self._first_names: set[str] = set()
         self._place: Place | None = None
         self._by_group, self._by_volume = _LastResults(), _LastResults()
+        self._of_source = _LastResults()
+        """Side arrays and line positions, which any frame may lack."""
 
     def describe(self, description: Description) -> None:
         if taken := description.arrays.keys() & _OWN_NAMES:
@@ -43,12 +47,20 @@ class Stacker:
         self.description, self.pipelines[description.config_version] = description, description.pipeline
         self._by_group.names = [name for name, spec in description.arrays.items() if spec.per == "group"]
         self._by_volume.names = [name for name, spec in description.arrays.items() if spec.per == "volume"]
+        given = [name for name, spec in description.arrays.items() if spec.per == "frame" and not spec.made_by]
+        self._of_source.names = [*given, "line_positions_mm"]
 
     def rows(self, frame: Frame) -> Rows:
         """The frame's own, and those of the group and the volume that ended before it."""
+        if frame.header.line_positions_mm is not None:
+            frame = Frame(frame.header, {**frame.arrays, "line_positions_mm": frame.header.line_positions_mm})
         self._check_layout(frame)
         header, earlier, specs = frame.header, self._place, self.description.arrays
-        rows = _numbers(header) + [(name, array) for name, array in frame.arrays.items() if specs[name].per == "frame"]
+        self._of_source.keep(frame)
+        rows = _numbers(header) + self._of_source.end()
+        for name, array in frame.arrays.items():
+            if name not in self._of_source.names and specs[name].per == "frame":
+                rows.append((name, array))
         if earlier and not header.place.repeats(earlier):
             rows += self._end_group(earlier)
         if earlier and header.place.volume != earlier.volume:
@@ -70,13 +82,13 @@ class Stacker:
 
     def _check_layout(self, frame: Frame) -> None:
         description = self.description
-        layout = {name: "missing" for name, spec in description.arrays.items() if spec.per == "frame"}
+        occasional = (*self._by_group.names, *self._by_volume.names, *self._of_source.names)
+        layout = {name: "missing" for name in description.arrays if name not in occasional}
         layout |= {name: f"{array.dtype} {array.shape}" for name, array in frame.arrays.items()}
         layout["the depth pixel"] = f"{description.depth_pitch_mm} mm"
         layout |= {key: str(getattr(description.system, key)) for key in ("line_pitch_um", "frame_pitch_um")}
-        occasional = (*self._by_group.names, *self._by_volume.names)
         if not self._layout:
-            self._layout, self._first_names = dict(layout), set(description.arrays)
+            self._layout, self._first_names = dict(layout), {*description.arrays, "line_positions_mm"}
         for name, now in layout.items():
             if name in occasional and name in self._first_names:
                 self._layout.setdefault(name, now)
@@ -102,11 +114,12 @@ class Stacker:
 
 def _numbers(header: Header) -> Rows:
     numbers = {"seq": header.seq, "config_version": header.config_version, **header.place._asdict()}
+    numbers["utc_ns"] = header.utc_ns
     return [(name, np.asarray(number, np.int64)) for name, number in numbers.items()]
 
 
 class _LastResults:
-    """Gives each array one row for each group, or each volume: the last result in it, or else unknown values."""
+    """Gives each array one row for each frame, group or volume: the last result in it, or else unknown values."""
 
     def __init__(self) -> None:
         self.names: list[str] = []

@@ -42,7 +42,8 @@ class Feed:
             else:
                 check_keys_apply(merged_system(opened, system), system, opened, is_file)
             # Arrays that come from another process are copies already.
-            self._sequencer = Sequencer(name, opened, system, copies=not (plugin.trusted or plugin.code))
+            copies = not (plugin.trusted or plugin.code)
+            self._sequencer = Sequencer(name, opened, system, copies=copies, stamps=plugin.self_paced)
             self.description = self._sequencer.description
             self.has_index = is_file and isinstance(source, Seekable) and not self._sequencer.pattern
             if is_file:

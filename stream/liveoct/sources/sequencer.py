@@ -46,8 +46,9 @@ class RisingNumbers:
 class Sequencer:
     """Of one opened source. Each call of `sequence` is a pass, and several may be under way at once."""
 
-    def __init__(self, name: str, opened: Description, user_system: System, copies: bool) -> None:
-        """It `copies` the arrays of a source that may fill them again while a frame is on its way."""
+    def __init__(self, name: str, opened: Description, user_system: System, *, copies: bool, stamps: bool) -> None:
+        """It `copies` the arrays of a source that may fill them again, and `stamps` a scanner's with the time."""
+        self._stamps = stamps
         self._name, self._user_system, self._copies = name, user_system, copies
         self._opened = with_axes_by_name(opened)
         system = merged_system(opened, user_system)
@@ -77,7 +78,8 @@ class Sequencer:
                     yield layout.description
                 if self.first_lines and self.first_lines.judge(raw[layout.skip_lines :]):
                     self.first_lines = None
-                yield layout.finished(item, numbers.take(1, item.header.seq if layout.is_numbered else None))
+                seq = numbers.take(1, item.header.seq if layout.is_numbered else None)
+                yield layout.finished(item, seq, time.time_ns() if self._stamps else 0)
             elif isinstance(item, Gap):
                 yield item._replace(first_seq=numbers.take(item.frames, item.first_seq if layout.is_numbered else None))
             elif item is None or isinstance(item, Event):
@@ -152,17 +154,15 @@ class Sequencer:
         return arrays
 
     def _with_sealed_arrays(self, header: Header, lines: int | None) -> Header:
-        sealed: dict[str, np.ndarray] = {}
-        for key, values in (("line_flags", header.line_flags), ("line_positions_mm", header.line_positions_mm)):
-            if values is not None:
-                sealed[key] = self._sealed(values)
-                if lines is not None and sealed[key].shape[:1] != (lines,):
-                    raise BadFrameError(
-                        f"{self._name}: {key} must have a row for each line, but is {sealed[key].shape} for {lines}"
-                    )
-        if header.reference is not None:
-            sealed["reference"] = self._sealed(header.reference)
-        return header._replace(**sealed)  # type: ignore[arg-type]
+        """`lines` is None for a recording, which opens as it is."""
+        flags, positions_mm, reference = (
+            None if values is None else self._sealed(values)
+            for values in (header.line_flags, header.line_positions_mm, header.reference)
+        )
+        for key, values, shape in (("line_flags", flags, (lines,)), ("line_positions_mm", positions_mm, (lines, 2))):
+            if lines is not None and values is not None and values.shape != shape:
+                raise BadFrameError(f"{self._name}: {key} must have a row for each line: {shape}, not {values.shape}")
+        return header._replace(line_flags=flags, line_positions_mm=positions_mm, reference=reference)
 
     def _sealed(self, array: np.ndarray) -> np.ndarray:
         return read_only(copy_of(np.asarray(array)) if self._copies else array)
@@ -185,7 +185,7 @@ class _Layout:
         self._is_stored_image = raw_name == "intensity" and not source.decoded
         self._image_channels = image_channels(source, raw_name)
 
-    def finished(self, frame: Frame, seq: int) -> Frame:
+    def finished(self, frame: Frame, seq: int, received_utc_ns: int) -> Frame:
         given, arrays = frame.header, frame.arrays
         flags, positions_mm = given.line_flags, given.line_positions_mm
         if skip := self.skip_lines:
@@ -197,7 +197,7 @@ class _Layout:
         header = Header(
             seq=seq,
             monotonic_ns=given.monotonic_ns,
-            utc_ns=given.utc_ns or time.time_ns(),
+            utc_ns=given.utc_ns or received_utc_ns,
             place=given.place if self._keeps_places and given.is_placed else self._scan.place(seq),
             line_positions_mm=positions_mm,
             line_flags=flags,

@@ -111,9 +111,9 @@ def _of_decibels(dark: _Region, bright: _Region, db_per_count: float) -> str | N
 def _dark_and_bright(raw: np.ndarray) -> tuple[_Region, _Region] | None:
     """From boxes of pixels. Those that are clipped or empty say nothing of speckle."""
     lines, depths = (size // _BOX for size in raw.shape)
-    boxes = raw[: lines * _BOX, : depths * _BOX].reshape(lines, _BOX, depths, _BOX)
-    boxes = boxes[:: math.ceil(lines / _MAX_LINES)]
-    boxes = boxes.swapaxes(1, 2).reshape(-1, _BOX, _BOX).astype(np.float64)
+    grid = raw[: lines * _BOX, : depths * _BOX].reshape(lines, _BOX, depths, _BOX)
+    step = math.ceil(lines / _MAX_LINES)
+    boxes = grid[::step].swapaxes(1, 2).reshape(-1, _BOX, _BOX).astype(np.float64)
     at_an_end = (boxes == boxes.min()) | (boxes == boxes.max())
     boxes = boxes[at_an_end.mean(axis=(1, 2)) < 0.25]
     if len(boxes) < 32:
