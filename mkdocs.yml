@@ -76,6 +76,8 @@ nav:
       - Extend:
           - guides/write-a-stage.md
           - guides/write-a-sink.md
+          - guides/write-a-camera-driver.md
+          - guides/side-arrays.md
           - guides/results-by-group.md
           - guides/lazy-results.md
           - guides/gpu.md

@@ -7,6 +7,7 @@ a worker with no end of its own goes on, as in another terminal, until the mark 
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -65,6 +66,8 @@ def follow(guide: str) -> Iterator[Output | Picture]:
     terminal = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     terminal["env"] = os.environ | {"PATH": path}
     running: list[subprocess.Popen] = []
+    if "examples/" in page_of(guide).read_text(encoding="utf-8"):
+        shutil.copytree(DOCS.parent / "examples", "examples", dirs_exist_ok=True)
     try:
         for part in _PARTS.finditer(page_of(guide).read_text(encoding="utf-8")):
             if part["file"]:
