@@ -3,6 +3,7 @@
 import csv
 import threading
 
+import av
 import h5py
 import numpy as np
 import pytest
@@ -10,10 +11,9 @@ import tifffile
 
 import liveoct
 from liveoct import ArraySpec, Description, Header, Pipeline, RunError, sink, stage
-from support import Witness, adds_up, source_settings
+from support import Witness, adds_up
 
 SCAN = {"content": "intensity", "scan": {"frames_per_volume": 2, "repeats": 3}}
-SMALL = source_settings(bscans=2, repeats=3, lines=4, samples=256)
 
 
 def images(frames=12):
@@ -166,3 +166,28 @@ def test_a_volume_has_a_groups_result_beside_each_repeat_or_alone_once(tmp_path)
     assert beside[:, :, 1, 0, 0].tolist() == 3 * [totals([0, 1])] + 3 * [totals([2, 3])]
     alone = tifffile.imread(exported(tmp_path / "one.tif", arrays=["total"]))
     assert alone[..., 0, 0].tolist() == [totals([0, 1]), totals([2, 3])]
+
+
+def test_a_video_never_shows_a_later_frame_without_its_groups_result(tmp_path):
+    @stage(gives={"half": ArraySpec(axes=("line", "depth"), per="group", range=(0, 1))})
+    def half(intensity, header: Header):
+        return np.full(intensity.shape, 0.5) if header.place.repeat == 2 else None
+
+    settings = {"path": tmp_path / "a.mp4", "overlay": "half"}
+    liveoct.process(1 + images(6), Pipeline().with_stage(half).with_sink("mp4", settings=settings), system=SCAN)
+    with av.open(tmp_path / "a.mp4") as video:
+        middles = [frame.to_ndarray(format="rgb24")[360, 550].astype(int) for frame in video.decode(video=0)]
+    assert [np.ptp(colour) > 20 for colour in middles] == [False, False, True, True, True, True]
+
+
+def test_a_recording_gives_results_by_group_back_with_their_own_frames(tmp_path):
+    liveoct.process(images(6), Pipeline().with_stage(Total), system=SCAN, out=tmp_path / "a.mcap")
+    frames = [item for item in liveoct.Recording(tmp_path / "a.mcap") if isinstance(item, liveoct.Frame)]
+    assert [frame["total"][0, 0] if "total" in frame else None for frame in frames] == [None, None, 3, None, None, 12]
+
+
+def test_a_stream_and_a_dataset_have_results_by_group():
+    pipeline = Pipeline().with_stage(Total)
+    assert ["total" in frame for frame in liveoct.stream(images(3), pipeline, system=SCAN)] == [False, False, True]
+    total = liveoct.process(images(), pipeline, system=SCAN).to_xarray()["total"]
+    assert total.dims == ("group", "line", "depth") and total["group_bscan"].values.tolist() == [0, 1, 0, 1]

@@ -42,22 +42,23 @@ class Png(FileSink):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._chosen: tuple[Description, Frame] | None = None
+        self._chosen: tuple[Stream, Frame] | None = None
         self._last: Frame | None = None
         """Of the chosen frame's volume, for its maps."""
 
     def prepare(self, description: Description) -> None:
         if "intensity" not in description.arrays:
             raise InputError(f"{self.path} needs 'intensity', which nobody gives; add the reconstruct stage")
-        self._description = description
+        self._stream = Stream(description)
 
     def write(self, frame: Frame) -> None:
         self._has_frames = True
         if "intensity" in frame and self._is_better(frame):
-            self._chosen = (self._description, frame)
+            self._chosen = (self._stream, frame)
         if self._chosen:
-            description, chosen = self._chosen
-            if description is self._description and frame.header.place.volume == chosen.header.place.volume:
+            stream, chosen = self._chosen
+            has_map = any(name in frame for name in _MAPS)
+            if has_map and stream is self._stream and frame.header.place.volume == chosen.header.place.volume:
                 self._last = frame
 
     def _is_better(self, frame: Frame) -> bool:
@@ -66,17 +67,16 @@ class Png(FileSink):
             return True
         if self.frame is not None:
             return frame.header.seq <= self.frame
-        description, chosen = self._chosen
-        middle = (self._description.frames or 0) // 2
-        # A first repeat has no overlay, so the next takes its place.
-        return frame.header.seq <= middle or is_unchecked(description, chosen.header.place)
+        stream, chosen = self._chosen
+        middle = (self._stream.description.frames or 0) // 2
+        return frame.header.seq <= middle or stream.is_premature(chosen, View())
 
     def _finish(self) -> None:
         if not self._chosen or self.frame not in (None, self._chosen[1].header.seq):
             raise RunError(f"{self.path}: there is no frame {self.frame or 0} to draw; choose one that the source has")
-        description, frame = self._chosen
-        figure = _figure(description, frame, self._last or frame)
-        self._stacker.describe(description)  # the one that held for that frame
+        stream, frame = self._chosen
+        figure = _figure(stream.description, frame, self._last or frame)
+        self._stacker.describe(stream.description)  # the one that held for that frame
         record = provenance(self._stacker, [], **by_key([Stamp.of(frame.header)], shape=()))
         figure.savefig(self._draft, format="png", dpi=130, metadata={"liveoct": record})
 

@@ -15,7 +15,6 @@ from liveoct import Axis, Description, Frame, InputError, require_extra, sink
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.stamps import Stamp, by_key
 from liveoct_plugins.export.streaming import Streaming
-from liveoct_plugins.imaging.line_states import is_unchecked
 from liveoct_plugins.render import guidance, picture
 from liveoct_plugins.render.blending import painted
 from liveoct_plugins.render.scales import RGB, Scale
@@ -81,8 +80,8 @@ class Mp4(Streaming):
         assert self._stream
         if "intensity" not in frame:
             return
-        # A first repeat has no overlay, which would flicker, so the picture before it stays, with its own number.
-        if self._picture is None or not is_unchecked(self._stream.description, frame.header.place):
+        # Else the picture before it stays, with its own number.
+        if self._picture is None or not self._stream.is_premature(frame, self._view):
             self._picture = np.asarray(self._drawn(self._stream, frame))
             self._stamp = Stamp.of(frame.header)
         self._stamps.append(self._stamp)

@@ -11,7 +11,6 @@ from pydantic import Field
 
 from liveoct import Description, Frame, InputError, empty, sink, stale_after_ms
 from liveoct_plugins.imaging.geometry import DepthsIn, spacing_mm
-from liveoct_plugins.imaging.line_states import is_unchecked
 from liveoct_plugins.navigation.messages import MAX_SIZE, image_message
 from liveoct_plugins.navigation.server import Server
 from liveoct_plugins.render import picture
@@ -75,15 +74,15 @@ class OpenIgtLink:
         self._to_world = self._pose @ np.diag([line_mm, depth_mm, bscan_mm or line_mm, 1])
         self._volume: dict[str, np.ndarray] = {}
         self._volume_of: Frame | None = None
-        self._unchecked: Frame | None = None
+        self._premature: Frame | None = None
         if not self._server:
             self._server = Server(self.host, self.port)
             log.info("OpenIGTLink: %s:%d", self.host, self._server.port)
 
     def write(self, frame: Frame) -> None:
-        """A first repeat has no overlay, so it is sent only if no other frame follows."""
-        self._unchecked = frame if is_unchecked(self._stream.description, frame.header.place) else None
-        if not self._unchecked:
+        """A repeat that has no overlay yet is sent only if no other frame follows."""
+        self._premature = frame if self._stream.is_premature(frame, self._view) else None
+        if not self._premature:
             self._serve(frame)
 
     def _serve(self, frame: Frame) -> None:
@@ -91,11 +90,10 @@ class OpenIgtLink:
         self._acquired_ns = frame.header.monotonic_ns
         if not self._server.clients or "intensity" not in frame or self._is_stale():
             return
-        _, bscan, repeat = frame.header.place
-        stream, utc_ns = self._stream, frame.header.utc_ns
+        stream, bscan, utc_ns = self._stream, frame.header.place.bscan, frame.header.utc_ns
         planes = {"bscan": picture.decibels(frame["intensity"].T, out=empty(self._shape[1:]))}
         if overlay := stream.overlay(self._view):
-            grid = stream.grid(overlay, frame) if overlay.array in frame and frame is not self._unchecked else None
+            grid = stream.grid(overlay, frame) if overlay.array in frame and frame is not self._premature else None
             values = grid.spread(overlay.values(frame), np.nan).T if grid else np.float32("nan")
             planes["overlay"] = _filled(self._shape[1:], values)
         here = self._to_world @ np.array([(1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, bscan), (0, 0, 0, 1)])
@@ -110,14 +108,14 @@ class OpenIgtLink:
             self._blank(kind)
         if self.volumes and self._shape[0] > 1:
             self._gather(frame, planes)
-            if (bscan, repeat) == (self._shape[0] - 1, stream.description.system.scan.repeats - 1):
+            if stream.description.system.scan.ends_volume(frame.header.place):
                 self._send_volume()
 
     def on_status(self, status: dict[str, Any]) -> dict[str, Any]:
         self._is_replay = bool(status.get("replay"))
-        if self._unchecked and picture.has_stopped(status):
-            self._serve(self._unchecked)
-            self._unchecked = None
+        if self._premature and picture.has_stopped(status):
+            self._serve(self._premature)
+            self._premature = None
         if self._is_stale():
             self._blank_all()
         return {"igtl_port": self._server.port, "igtl_clients": len(self._server.clients)} if self._server else {}

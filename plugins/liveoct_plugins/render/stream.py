@@ -1,7 +1,7 @@
 """What a display knows of a stream: its planes, their scales, and which of them a view means."""
 
 from liveoct import ArraySpec, Description, Frame
-from liveoct_plugins.imaging.line_states import NAMES
+from liveoct_plugins.imaging.line_states import NAMES, is_unchecked
 from liveoct_plugins.render import picture
 from liveoct_plugins.render.planes import OF_THE_IMAGE, Grid, Plane, grid_of, is_spectra, planes_of
 from liveoct_plugins.render.scales import Scale, Scales
@@ -40,6 +40,14 @@ class Stream:
         of_tissue_classes = [plane for plane in self.maps.values() if plane.spec.class_names not in ((), NAMES)]
         candidates = of_tissue_classes or list(self.maps.values())
         return min(candidates, key=lambda plane: plane.key != "en_face", default=None)
+
+    def is_premature(self, frame: Frame, view: View) -> bool:
+        """Whether a later repeat of its B-scan brings what the view shows. Drawn now, that would flicker."""
+        description, place = self.description, frame.header.place
+        if is_unchecked(description, place):
+            return True
+        occasional = [plane for plane in (self.overlay(view), self.map(view)) if plane and plane.spec.per != "frame"]
+        return any(plane.array not in frame for plane in occasional) and not description.system.scan.ends_group(place)
 
     def arrays_for(self, view: View) -> set[str]:
         overlay = self.overlay(view)

@@ -124,7 +124,7 @@ class Stream(Iterator[DescribedFrame]):
                 continue
             if item is None:
                 return None
-            is_whole = isinstance(item, Frame) and len(item.arrays) == len(item.description.arrays)
+            is_whole = isinstance(item, Frame) and _has_all_results(item)
             if not is_whole and self._run.has_faults:
                 return None
             if isinstance(item, Frame):
@@ -136,6 +136,10 @@ class Stream(Iterator[DescribedFrame]):
         self._run.close()
         if not self._has_given_a_frame:
             raise RunError("no frame came; check the ranges")
+
+
+def _has_all_results(frame: DescribedFrame) -> bool:
+    return all(name in frame for name, spec in frame.description.arrays.items() if spec.per == "frame")
 
 
 def _abandon(run: Run, handover: Handover) -> None:
