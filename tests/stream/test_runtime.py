@@ -1,5 +1,6 @@
 """Real threads, processes and sockets."""
 
+import itertools
 import threading
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 import liveoct
 from liveoct import Gap, InputError, Pipeline, RunError, sink, stage
-from support import counts, numbered, scripted, system, write
+from support import adds_up, counts, numbered, scripted, system, write
 
 
 @stage(gives="level")
@@ -188,3 +189,24 @@ def test_a_run_leaves_no_process_behind():
     with liveoct.run(numbered(2), Pipeline().with_stage(level)):
         children = psutil.Process().children()
     assert children and not any(child.is_running() for child in children)
+
+
+def test_frames_that_wait_for_a_hung_stage_are_counted_when_a_stop_gives_up_on_it():
+    has_many, may_return = threading.Event(), threading.Event()
+
+    @liveoct.stage(gives="never")
+    def hangs(spectra):
+        may_return.wait()
+        return 0
+
+    def script():
+        for number in itertools.count():
+            yield numbered(1)[0]
+            if number == 30:
+                has_many.set()
+
+    pipeline = Pipeline().with_stage(hangs)
+    with liveoct.run(scripted(script), pipeline, line_rate=800, headless=True) as running:
+        assert has_many.wait(60)
+    may_return.set()
+    assert running.report()["acquired"] > 1 and adds_up(running.report())

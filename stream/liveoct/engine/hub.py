@@ -127,6 +127,7 @@ class Hub:
             if is_tick or self.monitor.source_ended:
                 self.wind_down.end_finished_workers(now_ns)
             self.supervisor.flush()
+        self._dispatch(time.monotonic_ns())  # counts the frames that waited for a worker which a stop has given up on
 
     def _source_is_closing(self) -> bool:
         """Releasing hardware may take longer than a stop otherwise allows."""
