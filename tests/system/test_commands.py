@@ -132,6 +132,23 @@ def test_a_removed_sink_gets_the_frames_that_still_wait_for_it():
     assert not was_early
 
 
+def test_a_stage_that_would_spoil_an_added_export_is_refused_until_that_is_removed():
+    @liveoct.stage(gives="level")
+    def level(spectra):
+        return spectra.mean(axis=1)
+
+    witness = Witness()
+    with live(numbered(FRAMES), witness) as running:
+        running.add("npz", settings={"path": "part.npz"}, takes="all")
+        witness.next_frame(lambda frame: frame.header.config_version == 1)
+        with pytest.raises(InputError, match="'level' can't come or go; remove 'npz' first"):
+            running.add(level)
+        running.remove("npz")
+        running.add(level)
+    with np.load("part.npz") as file:
+        assert len(file["spectra"]) > 0
+
+
 def test_an_added_sink_has_the_guards_of_any_output():
     np.savez("scan.npz", spectra=numbered(FRAMES))
     write("old.npz", "precious")

@@ -193,7 +193,20 @@ class Changes:
             yield
 
     def _change(self, pipeline: Pipeline, text: str) -> Change:
+        self._check_added_exports(pipeline)
         return self._configurator.apply(pipeline, self._hub.config.system, text)
+
+    def _check_added_exports(self, pipeline: Pipeline) -> None:
+        """A file of all results can't go on with other arrays, and would be lost."""
+        changed = _results_of(pipeline) ^ _results_of(self._pipeline)
+        for name in self._added & self._pipeline.steps.keys() & pipeline.steps.keys():
+            step = self._pipeline.steps[name]
+            takes_every_result = (step.takes or step.plugin.takes) in ("results", "all")
+            if changed and step.output and takes_every_result and not step.records:
+                raise InputError(
+                    f"'{name}' is writing {step.output.name}, in which '{min(changed)}' can't come or go; "
+                    f"remove '{name}' first, which finishes that file"
+                )
 
     def _swap(self, steps: list[Step], verb: str) -> Change:
         by_name = {step.name: step for step in steps}
@@ -241,6 +254,10 @@ def kind_of(use: Use, folder: Path) -> StepKind:
     except InputError:
         return "stage"
     return "sink"
+
+
+def _results_of(pipeline: Pipeline) -> set[str]:
+    return {array for step in pipeline.steps.values() for array in step.gives.values()}
 
 
 def _is_same_sink(old: Step, new: Step | None) -> bool:
