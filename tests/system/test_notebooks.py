@@ -98,12 +98,14 @@ def test_results_by_group_have_their_own_axis():
 
 
 def test_a_preset_with_repeats_is_drawn_with_its_overlay_and_can_be_saved_as_netcdf():
-    results = liveoct.process("simulator", "brain", settings=source_settings(bscans=2, repeats=2, lines=128))
-    assert results._repr_png_() == results.frame(3)._repr_png_() != results.frame(2)._repr_png_()
-    assert has_colour(results._repr_png_())
+    results = liveoct.process("simulator", "attenuation", settings=source_settings(bscans=2, repeats=2, lines=128))
+    png = results._repr_png_()
+    assert png == results.frame(3)._repr_png_() != results.frame(2)._repr_png_()
+    height, width, _ = pixels_of(png).shape
+    assert has_colour(png) and width < 4 * height  # although its map is a thin strip
     scan = results.to_xarray()
     assert scan["depth"].values == pytest.approx(results["depth_mm"]) and scan.simulated
-    scan[["attenuation_mean", "tissue_class"]].to_netcdf("a.nc", engine="scipy")
+    scan[["attenuation_mean", "line_state"]].to_netcdf("a.nc", engine="scipy")
     assert xarray.load_dataset("a.nc")["attenuation_mean"].equals(scan["attenuation_mean"])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -120,7 +120,10 @@ def _laid_out(aspects: list[float]) -> tuple[Figure, list[Axes]]:
         figure = Figure((_PANE_INCHES * 1.5, sum(_PANE_INCHES * 1.25 / shapes + 0.9) + 0.6), layout="compressed")
         panes = figure.subplots(len(shapes), 1, squeeze=False, height_ratios=list(1 / shapes))
     else:
-        figure = Figure((sum(_PANE_INCHES * 0.6 * shapes + 1.7), _PANE_INCHES * 0.6 + 1.6), layout="compressed")
+        # The map of a few B-scans is a long strip. It gets no more width, and the others don't shrink to its height.
+        layout: Literal["constrained", "compressed"] = "constrained" if shapes.max() > 1.5 else "compressed"
+        shapes = np.minimum(shapes, 1.5)
+        figure = Figure((sum(_PANE_INCHES * 0.6 * shapes + 1.7), _PANE_INCHES * 0.6 + 1.6), layout=layout)
         panes = figure.subplots(1, len(shapes), squeeze=False, width_ratios=list(shapes))
     return figure, list(panes.ravel())
 
@@ -147,17 +150,12 @@ def _draw_map(pane: Axes, stream: Stream, frame: Frame, plane: Plane) -> None:
 
 
 def _show(pane: Axes, title: str, pixels: np.ndarray, x: Axis, y: Axis, interpolation: str = "antialiased") -> None:
-    (left, right), (top, bottom) = _ends(x), _ends(y)
+    (left, right), (top, bottom) = x.edges(), y.edges()
     pane.imshow(pixels, extent=(left, right, bottom, top), aspect="auto", interpolation=interpolation)
     pane.set_box_aspect(1 / picture.aspect(x, y))
     pane.set_title(title, loc="left", fontsize=10, parse_math=False)
     pane.set_xlabel(f"{_AXIS_NAMES.get(x.name, 'x')} ({x.unit})")
     pane.set_ylabel(f"{_AXIS_NAMES.get(y.name, 'y')} ({y.unit})")
-
-
-def _ends(axis: Axis) -> tuple[float, float]:
-    """The outer edges of its first and its last pixel."""
-    return axis.origin - axis.step / 2, axis.origin + (axis.size - 0.5) * axis.step
 
 
 def _colour_bar(pane: Axes, scale: Scale) -> None:
