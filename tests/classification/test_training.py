@@ -161,7 +161,7 @@ pipeline = liveoct.Pipeline.load("brain").with_stage("brain", "classifier", run_
 print(liveoct.process("simulator", pipeline, frames=1)["tissue_class"].max())
 train("cnn", "labels.csv", "own.model")"""
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert ran.stdout == "0\n" and "needs torch; install liveoct's extra" in ran.stderr
+    assert ran.stdout == "0\n" and "needs torch" in ran.stderr and "liveoct[train]" in ran.stderr
 
 
 def test_only_labelled_frames_are_read_and_a_long_row_keeps_an_even_share(scans, monkeypatch):

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
-from liveoct import InputError
+from liveoct import InputError, require_extra
 from liveoct_plugins.classification import Technique
 from liveoct_plugins.models.decision import softmax
 from liveoct_plugins.models.model import PRESET_OF, Method, Model
@@ -120,11 +120,10 @@ class Fitter:
 
 def network_learner() -> Callable[..., Learner]:
     """The class, which needs an extra."""
-    try:
-        from liveoct_plugins.training.networks import NetworkLearner
-    except ImportError as error:
-        remedy = "install liveoct's extra: pip install '.[train]'"
-        raise InputError(f"training a network needs {error.name}; {remedy}") from None
+    for module in ("torch", "onnx"):
+        require_extra("train", module, "training a network")
+    from liveoct_plugins.training.networks import NetworkLearner
+
     return NetworkLearner
 
 
