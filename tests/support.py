@@ -1,7 +1,9 @@
 """Helpers that several test modules share."""
 
 import asyncio
+import io
 import json
+import logging
 import os
 import queue
 import re
@@ -16,6 +18,7 @@ import numpy as np
 import pytest
 
 import liveoct
+from liveoct.cli.main import carry_out
 
 COMMAND = [sys.executable, "-m", "liveoct"]
 ROOT = Path(__file__).resolve().parents[1]
@@ -23,6 +26,18 @@ ROOT = Path(__file__).resolve().parents[1]
 
 def cli(*arguments):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True)
+
+
+def cli_here(*arguments):
+    """As `cli`, but in this process, which saves a second. Not for live runs, signals or what native code prints."""
+    stdout, stderr = io.StringIO(), io.StringIO()
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as end:
+        patch.setattr(sys, "argv", ["liveoct", *map(str, arguments)])
+        patch.setattr(sys, "stdout", stdout)
+        patch.setattr(sys, "stderr", stderr)
+        patch.setattr(logging.getLogger(), "handlers", [logging.StreamHandler(stderr)])
+        carry_out()
+    return subprocess.CompletedProcess(arguments, end.value.code, stdout.getvalue(), stderr.getvalue())
 
 
 def start(*arguments):

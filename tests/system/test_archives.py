@@ -15,7 +15,7 @@ import pytest
 import liveoct
 from liveoct import InputError, Pipeline
 from liveoct.archive.cluster import client_for
-from support import cli, source_settings, write
+from support import cli, cli_here, source_settings, write
 
 KILLS_ONCE = """
 import os, pathlib, liveoct
@@ -66,7 +66,7 @@ def test_a_local_cluster_gives_what_one_process_does_reports_a_bad_file_and_resu
         assert float(first["attenuation_per_mm"]) == pytest.approx(np.nanmean(results["en_face"]), abs=1e-3)
 
     Path("out-=1-0001.npz").unlink()
-    assert cli("process", *sources, *arguments).returncode == 0
+    assert cli_here("process", *sources, *arguments).returncode == 0
     assert [row["status"] for row in table()] == ["done earlier", "done", "done earlier"]
     assert [row["attenuation_per_mm"] for row in table()] == [row["attenuation_per_mm"] for row in rows[:3]]
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import liveoct
-from support import cli, numbered, start, write
+from support import cli, cli_here, numbered, start, write
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
@@ -40,10 +40,10 @@ def test_a_recording_gives_the_same_arrays_as_the_raw_file(data):
     report = json.loads(Path("report.json").read_text())
     assert (report["acquired"], report["recorded"], report["lost"]) == (4, 4, 0)
     assert set(report["stages"]["posterior"]["latency_ms"]) == {"p50", "p99", "max"}
-    facts = json.loads(cli("info", "case.mcap", "--json").stdout)
+    facts = json.loads(cli_here("info", "case.mcap", "--json").stdout)
     assert [facts[key] for key in ("frames", "lines", "samples", "gaps", "complete")] == [4, 1024, 1024, [], True]
 
-    assert cli("process", raw, "case.mcap", *preset, "--out", "out.npz").returncode == 0
+    assert cli_here("process", raw, "case.mcap", *preset, "--out", "out.npz", "--workers", 1).returncode == 0
     with np.load("out-bois.npz") as direct, np.load("out-case.npz") as replayed:
         assert "apparent attenuation" in str(replayed["metadata"])
         for name in ("intensity", "surface", "attenuation", "attenuation_mean", "attenuation_std", "en_face"):
@@ -109,15 +109,18 @@ def test_bad_input_gets_one_line(arguments, words):
         "cycle.toml": "extends = 'attenuation'\n[stages.surface]\ninputs = {intensity = 'attenuation'}",
     }.items():
         write(name, text)
-    ran = cli("process", *arguments.split(), "--out", "out.npz")
+    # A real process for one that fails before its run has begun, and for one that fails after.
+    needs_a_process = arguments in ("cut.npy", "scan.npy --pipeline orphan.toml")
+    ran = (cli if needs_a_process else cli_here)("process", *arguments.split(), "--out", "out.npz")
     assert ran.returncode == 1 and len(ran.stderr.splitlines()) == 1, ran.stderr
     assert all(word in ran.stderr for word in words), ran.stderr
     assert not Path("out.npz").exists()
 
 
 def test_a_bad_source_does_not_stop_the_others():
+    """One at a time. test_archives.py has the same on a cluster."""
     np.save("good.npy", numbered(2))
-    ran = cli("process", write("bad.npy", ""), "good.npy", "--out", "out.npz")
+    ran = cli_here("process", write("bad.npy", ""), "good.npy", "--out", "out.npz", "--workers", 1)
     assert ran.returncode == 1 and Path("out-good.npz").exists()
 
 

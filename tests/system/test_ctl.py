@@ -15,7 +15,7 @@ from liveoct.ipc import wire
 from liveoct.ipc.messages import pack
 from liveoct.session.protocol import Request
 from liveoct.session.registry import registered_runs, registry_folder
-from support import Witness, cli, numbered, recorded_seqs, start, write
+from support import Witness, cli, cli_here, numbered, recorded_seqs, start, write
 
 GAIN = """
 import liveoct
@@ -27,7 +27,7 @@ def gain(values, *, by: float = 1.0):
 
 
 def ctl(*arguments):
-    ran = cli("ctl", *arguments)
+    ran = cli_here("ctl", *arguments)
     assert ran.returncode == 0, ran.stderr
     return ran.stdout
 
@@ -37,7 +37,8 @@ def test_a_whole_case_from_the_command_line(monkeypatch):
     try:
         assert process.stdout.readline().startswith("Console")
         monkeypatch.chdir(write("desk/gain.py", GAIN).parent)  # paths start where ctl is typed
-        ctl("add", "gain.py:gain", "by=2", "inputs.values=surface", "outputs.out=twice", "worker.link=every")
+        table = ("by=2", "inputs.values=surface", "outputs.out=twice", "worker.link=every")
+        assert cli("ctl", "add", "gain.py:gain", *table).returncode == 0
         assert "configuration 2" in ctl("set", "gain.by=3", "surface.min_snr_db=9")
         refused = cli("ctl", "set", "gain.by=much")
         assert refused.returncode == 1 and "by is 'much'" in refused.stderr and len(refused.stderr.splitlines()) == 1
@@ -46,17 +47,17 @@ def test_a_whole_case_from_the_command_line(monkeypatch):
         assert status["disk_minutes_left"] > 0 and "minutes of disk left" in ctl("status")
         ctl("bookmark", "tumour", "edge")
         ctl("record", "stop")
-        assert "a bookmark needs a recording" in cli("ctl", "bookmark").stderr
+        assert "a bookmark needs a recording" in cli_here("ctl", "bookmark").stderr
         ctl("pipeline", "attenuation")
         ctl("system", write("probe.toml", "focus_mm = 0.4"))
         ctl("lock")
-        assert "locked" in cli("ctl", "remove", "en_face").stderr
+        assert "locked" in cli_here("ctl", "remove", "en_face").stderr
         assert "0002.mcap" in ctl("record", "start")
     finally:
         process.terminate()
         errors = process.communicate()[1]
     assert (process.returncode, errors) == (0, "")
-    assert "tumour edge" in cli("info", "../P7").stdout
+    assert "tumour edge" in cli_here("info", "../P7").stdout
     assert (
         liveoct.Recording("../P7/0002.mcap").description.system.name
         == liveoct.open("simulator").description.system.name
@@ -65,7 +66,7 @@ def test_a_whole_case_from_the_command_line(monkeypatch):
         len(recorded_seqs("../P7/0001.mcap") + recorded_seqs("../P7/0002.mcap"))
         == (json.loads(Path("../report.json").read_text())["recorded"])
     )
-    assert "no run of yours" in cli("ctl", "status").stderr
+    assert "no run of yours" in cli_here("ctl", "status").stderr
 
 
 def test_one_of_several_runs_is_chosen_by_its_id():
@@ -83,7 +84,7 @@ def test_a_killed_run_is_forgotten():
     process.stdout.readline()
     process.kill()
     process.communicate()
-    assert "no run of yours" in cli("ctl", "status").stderr and not list(registry_folder().iterdir())
+    assert "no run of yours" in cli_here("ctl", "status").stderr and not list(registry_folder().iterdir())
 
 
 @pytest.mark.parametrize("has_ipc", [True, False])

@@ -14,7 +14,7 @@ import pytest
 
 import liveoct
 from liveoct import InputError, Pipeline
-from support import COMMAND, Witness, adds_up, cli, counts, numbered, recorded_seqs, source_settings, write
+from support import COMMAND, Witness, adds_up, cli, cli_here, counts, numbered, recorded_seqs, source_settings, write
 
 STAGES = """
 import ctypes, os
@@ -82,7 +82,7 @@ def test_a_crash_there_is_reported_with_its_traceback_and_restarted(host):
 
 
 def test_other_keys_are_refused(host):
-    assert cli("keys", "other").returncode == 0
+    assert cli_here("keys", "other").returncode == 0
     assert Path("other/worker.key").stat().st_mode & 0o077 == 0 or sys.platform == "win32"
     pipeline = Pipeline().with_stage("stages.py:parent", host=host.address)
     right = (Path(os.environ["XDG_CONFIG_HOME"]) / "liveoct/scanner.key").read_text().splitlines()
@@ -93,7 +93,7 @@ def test_other_keys_are_refused(host):
             liveoct.process(numbered(2), pipeline, keys=keys)
     with pytest.raises(InputError, match="the worker's key"):
         liveoct.process(numbered(2), pipeline, keys="other/worker.key")
-    assert cli("keys", "other").returncode == 1
+    assert cli_here("keys", "other").returncode == 1
 
 
 def test_any_address_but_loopback_needs_keys():
@@ -132,7 +132,7 @@ def test_a_cut_link_shows_as_a_gap_and_heals(two_hosts):
     np.save("scan.npy", numbered(9))
     chain = "extends='structure'\n[stages.parent]\nuse='stages.py:parent'\nhost='192.0.2.2'\n"
     chain = write("chain.toml", chain + "[stages.echo]\nuse='stages.py:Echo'")
-    assert cli("keys", "keys").returncode == 0
+    assert cli_here("keys", "keys").returncode == 0
     options = ("--pipeline", chain, "--loop", "--headless", "--record", "case.mcap", "--report", "report.json")
     with running("worker", "--listen", "192.0.2.2", "--keys", "keys/worker.key", within=on_worker) as worker:
         assert "192.0.2.2:5755" in worker.stdout.readline()

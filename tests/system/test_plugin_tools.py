@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from liveoct import stage
+from liveoct.discovery import catalogue
 from liveoct.testing import check_source, check_stage
-from support import cli, numbered, scripted, write
+from support import cli, cli_here, numbered, scripted, write
 
 ENTRY_POINTS = """
 [liveoct.stages]
@@ -49,7 +50,8 @@ def test_a_broken_package_is_listed_as_broken_and_stops_nothing_else(monkeypatch
     monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))
     listed = json.loads(cli("plugins", "--json").stdout)
     assert {entry["name"] for entry in listed if "broken" in entry} == {"missing", "crashing", "aaa"}
-    assert "BROKEN: missing can't be loaded: ModuleNotFoundError" in cli("plugins").stdout
+    monkeypatch.setattr(catalogue, "catalogue", lambda: listed)  # which loads every plugin, and takes seconds
+    assert "BROKEN: missing can't be loaded: ModuleNotFoundError" in cli_here("plugins").stdout
     assert "other" in cli("--help").stdout and cli("bench", "--help").returncode == 0
     for arguments in (["other"], ["run", "simulator", "--pipeline", "lost"]):
         assert "can't be loaded" in (errors := cli(*arguments).stderr) and "Traceback" not in errors
@@ -60,19 +62,19 @@ def test_a_broken_package_is_listed_as_broken_and_stops_nothing_else(monkeypatch
 
 
 def test_describe_gives_arrays_settings_defaults_and_ranges():
-    text = cli("plugins", "describe", "reconstruct").stdout + cli("plugins", "describe", "simulator").stdout
+    text = cli_here("plugins", "describe", "reconstruct").stdout + cli_here("plugins", "describe", "simulator").stdout
     assert all(part in text for part in ("Needs: spectra", "window = hann", "blackman", "integer from 1 to 16384"))
-    assert "did you mean 'surface'" in cli("plugins", "describe", "surfase").stderr
+    assert "did you mean 'surface'" in cli_here("plugins", "describe", "surfase").stderr
 
 
 def test_a_new_package_passes_its_own_tests():
-    assert cli("plugins", "new", "My-Filter").returncode == 0
+    assert cli_here("plugins", "new", "My-Filter").returncode == 0
     ran = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd="My-Filter", capture_output=True, text=True)
     assert "2 passed" in ran.stdout, ran.stdout
-    ran = cli("plugins", "test", "My-Filter/src/my_filter/__init__.py:smooth", "lines=3")
+    ran = cli_here("plugins", "test", "My-Filter/src/my_filter/__init__.py:smooth", "lines=3")
     assert ran.returncode == 0 and "ms for a frame of 512 lines" in ran.stdout
     for name in ("My-Filter", "numpy", "2fast", "surface"):
-        assert cli("plugins", "new", name).returncode == 1
+        assert cli_here("plugins", "new", name).returncode == 1
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,14 @@ import json
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
 
 import liveoct
-from support import cli, start, write
+from support import cli_here, start, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits")
 
@@ -31,7 +32,7 @@ class Counting:
             yield np.full((256, 1024), number, np.uint16)
 
 if __name__ == "__main__":
-    liveoct.run(Counting(), liveoct.Pipeline(), case="case", line_rate=float(sys.argv[1]), headless=True).wait()
+    liveoct.run(Counting(), liveoct.Pipeline(), case=sys.argv[1], line_rate=float(sys.argv[2]), headless=True).wait()
 """
 
 
@@ -40,23 +41,30 @@ def whole_frames(path):
     return [frame.header.seq for frame in frames if (frame["spectra"] == frame.header.seq).all()]
 
 
-def test_twenty_kills_at_random_moments():
-    chance, missing = random.Random(0), []
-    for kill in range(1, 21):
-        command = [sys.executable, write("scanner.py", SCANNER), str(256 * FRAMES_PER_S)]
+def frames_missing_after_kills(case, kills):
+    chance, missing = random.Random(case), []
+    for kill in range(1, kills + 1):
+        command = [sys.executable, "scanner.py", case, str(256 * FRAMES_PER_S)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             last = chance.randrange(30, 150)
             assert f"{last}\n" in process.stdout
             sum(range(chance.randrange(500_000)))  # anywhere within the frame's period
             process.kill()
             acquired = max([last, *map(int, process.stdout)])
-        path = Path(f"case/{kill:04d}.mcap")
+        path = Path(f"{case}/{kill:04d}.mcap")
         seqs, facts = whole_frames(path), liveoct.info(path)
         assert seqs == list(range(facts["frames"])) and (facts["complete"], facts["gaps"]) == (False, [])
         missing.append(acquired - len(seqs))
         path.write_bytes(b"")
-    print("frames missing after each kill:", missing)
-    assert max(missing) <= FRAMES_PER_S
+    return missing
+
+
+def test_twenty_kills_at_random_moments():
+    write("scanner.py", SCANNER)
+    with ThreadPoolExecutor() as pool:  # a scanner mostly waits for its next frame
+        one, other = pool.map(frames_missing_after_kills, ("one", "other"), (10, 10))
+    print("frames missing after each kill:", one + other)
+    assert max(one + other) <= FRAMES_PER_S
 
 
 @pytest.mark.parametrize("room_is_made", [True, False])
@@ -69,7 +77,7 @@ def test_a_full_disk_is_an_alarm_a_marked_gap_and_a_failed_exit(room_is_made):
         limit = psutil.Process(process.pid).rlimit
         limit(psutil.RLIMIT_FSIZE, (Path("case.mcap").stat().st_size + 2_000_000, psutil.RLIM_INFINITY))
         assert any("case.mcap: File too large" in line for line in process.stderr)
-        status = json.loads(cli("ctl", "status", "--json").stdout)
+        status = json.loads(cli_here("ctl", "status", "--json").stdout)
         assert status["recording"] == "failed" and any("missing" in alarm for alarm in status["alarms"])
         if room_is_made:
             limit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))

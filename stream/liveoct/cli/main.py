@@ -68,6 +68,11 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)
+    carry_out()
+
+
+def carry_out() -> None:
+    """The command in `sys.argv`. It ends with `SystemExit`."""
     try:
         _add_other_commands(sys.argv[1] if len(sys.argv) > 1 else "")
         app(prog_name="liveoct")
