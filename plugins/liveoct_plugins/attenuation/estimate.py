@@ -13,7 +13,7 @@ import numpy as np
 from liveoct_plugins.attenuation.tail import BIN, end_and_tail
 from liveoct_plugins.imaging import optics
 from liveoct_plugins.numerics import lanes
-from liveoct_plugins.numerics.kernel import NAN, f32, fast_log, kernel
+from liveoct_plugins.numerics.kernel import NAN, ceil_div, f32, fast_log, kernel
 from liveoct_plugins.numerics.lanes import LANES
 
 POOL_LINES = 24
@@ -49,7 +49,7 @@ def estimate(
     """Fill `mu` (line, depth), and `noise` with the floor in the same units. Both are NaN where unknown."""
     lines, usable = len(intensity), len(model.inverse_rolloff)
     signal, floors, below = np.empty(usable, f32), np.empty(usable, f32), np.empty(usable, f32)
-    width = -(-(usable // BIN) // (2 * LANES)) * 2 * LANES  # `_pool` reads and writes whole pairs of lanes
+    width = ceil_div(usable // BIN, 2 * LANES) * 2 * LANES  # `_pool` reads and writes whole pairs of lanes
     bins, pooled = np.zeros((lines, width), f32), np.empty(width, f32)
     floor_bins, alike = np.empty_like(bins), np.empty(2 * POOL_LINES + 1, np.int64)
     starts, counts, ends = np.zeros(lines, np.int64), np.zeros(lines, np.int64), np.zeros(lines, np.int64)
@@ -84,7 +84,9 @@ def estimate(
         line_mu, line_noise = mu[line, start : start + end * BIN], noise[line, start : start + end * BIN]
         _by_own_sum(signal, floors, bins[line, :own_end], own_tail, model, below, line_mu, line_noise)
         _by_pooled_sum(signal, floors, pooled[:end], own_end, tail, model, line_mu, line_noise)
-        for index in range(len(line_mu) if bridged else 0):
+        if not bridged:
+            continue
+        for index in range(len(line_mu)):
             if not abs(intensity[line, start + index] * model.inverse_rolloff[start + index]) < np.inf:
                 line_mu[index] = line_noise[index] = NAN
 
@@ -162,7 +164,8 @@ def _pool(
     for other in range(np.uint64(max(line - POOL_LINES, 0)), np.uint64(min(line + POOL_LINES + 1, len(bins)))):
         if least <= ends[other] <= most:
             alike[np.uint64(pool)] = other
-            count, pool = min(count, counts[other]), pool + 1
+            count = min(count, counts[other])
+            pool += 1
     for first in range(0, count, 2 * LANES):
         upper = lower = lanes.zeros()
         for other in alike[:pool]:
@@ -196,7 +199,8 @@ def _by_own_sum(
 ) -> None:
     bin_below = f32(tail)
     for index in range(len(bins) - 1, -1, -1):
-        total, bin_below = bin_below, bin_below + bins[index]
+        total = bin_below
+        bin_below += bins[index]
         for pixel in range(BIN - 1, -1, -1):
             below[np.uint64(index * BIN + pixel)] = total
             total += signal[np.uint64(index * BIN + pixel)]
@@ -205,7 +209,8 @@ def _by_own_sum(
         inverse = f32(1) / below[at]
         ratio = signal[at] * inverse
         known = (below[at] > 0) & (ratio > f32(-1))
-        mu[at] = (ratio if first_order else fast_log(f32(1) + ratio)) * per_mm if known else NAN
+        per_pixel = ratio if first_order else fast_log(f32(1) + ratio)
+        mu[at] = per_pixel * per_mm if known else NAN
         noise[at] = floors[at] * inverse * per_mm if known else NAN
 
 

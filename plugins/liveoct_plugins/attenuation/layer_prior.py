@@ -45,8 +45,11 @@ def _integrate(looks: float) -> np.ndarray:
                 log_density[node] = (1 - looks) * log_mu - looks * estimate / value - (value - 1) ** 2 / (2 * width**2)
             peak, total, first, second = log_density.max(), 0.0, 0.0, 0.0
             for node in range(_NODES):
-                density, offset = (np.exp(log_density[node] - peak), (np.exp(log_low + node * step) - 1) / width)
-                total, first, second = total + density, first + density * offset, second + density * offset**2
+                density = np.exp(log_density[node] - peak)
+                offset = (np.exp(log_low + node * step) - 1) / width
+                total += density
+                first += density * offset
+                second += density * offset**2
             table[row, column, 0] = first / total
             table[row, column, 1] = np.sqrt(max(second / total - (first / total) ** 2, 0.0))
     return table

@@ -8,7 +8,7 @@ looks. The variance is that of the mean itself, plus what the tissue varies by b
 import numpy as np
 
 from liveoct_plugins.attenuation.speckle import Grain, pixels_per_sample
-from liveoct_plugins.numerics.kernel import NAN, f32, kernel
+from liveoct_plugins.numerics.kernel import NAN, ceil_div, f32, kernel
 
 REACH = 2
 """The neighbourhood is the pixel's cell and this many on each side."""
@@ -67,7 +67,7 @@ def sample_sizes(
 def _cell_sums(mu: np.ndarray, noise: np.ndarray, cell_lines: int, cell_px: int) -> tuple[np.ndarray, np.ndarray]:
     """The sums (row, quantity, column) with a margin of `REACH`, and each row's first and last known pixel."""
     lines, depths = mu.shape
-    rows, columns = -(-lines // cell_lines), -(-depths // cell_px)
+    rows, columns = ceil_div(lines, cell_lines), ceil_div(depths, cell_px)
     sums = np.zeros((rows + 2 * REACH, 6, columns + 2 * REACH), f32)
     spans = np.zeros((rows, 2), np.int64)
     by_depth = np.empty((4, depths), f32)
@@ -88,11 +88,16 @@ def _cell_sums(mu: np.ndarray, noise: np.ndarray, cell_lines: int, cell_px: int)
         while first < stop and not count[stop - 1]:
             stop -= 1
         spans[row, 0], spans[row, 1] = first, stop
+        if first == stop:
+            continue
         cells = sums[row + REACH]
-        for column in range(first // cell_px, -(-stop // cell_px) if first < stop else 0):
+        for column in range(first // cell_px, ceil_div(stop, cell_px)):
             n = s = v = vv = f32(0)
             for depth in range(np.uint64(column * cell_px), np.uint64(min((column + 1) * cell_px, stop))):
-                n, s, v, vv = n + count[depth], s + total[depth], v + floor[depth], vv + floor_squared[depth]
+                n += count[depth]
+                s += total[depth]
+                v += floor[depth]
+                vv += floor_squared[depth]
             at = np.uint64(column + REACH)
             cells[_COUNT, at], cells[_SUM, at], cells[_NOISE, at], cells[_NOISE_SQUARED, at] = n, s, v, vv
             cells[_CELL_SQUARES, at], cells[_CELLS, at] = s * s / max(n, f32(1)), min(n, f32(1))
@@ -201,7 +206,8 @@ def _update(
     by_depth, filled = np.zeros((2, 2, depths), f32), -1
     for line in range(lines):
         place = min(max((line + 0.5) / cell_lines - 0.5, 0.0), rows - 1.0)
-        row, next_row, weight = int(place), min(int(place) + 1, rows - 1), f32(place % 1)
+        row, weight = int(place), f32(place % 1)
+        next_row = min(row + 1, rows - 1)
         while filled < next_row:
             filled += 1
             nearby = spans[max(filled - 1, 0) : filled + 2]

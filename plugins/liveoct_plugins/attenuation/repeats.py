@@ -11,12 +11,14 @@ from liveoct_plugins.numerics.kernel import NAN, kernel
 
 
 def _shifted(values: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    _shift(values, moves, result := liveoct.empty(values.shape))
+    result = liveoct.empty(values.shape)
+    _shift(values, moves, result)
     return read_only(result)
 
 
 def _blended(mean: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:
-    _blend(mean, new, np.float32(share), result := liveoct.empty(mean.shape))
+    result = liveoct.empty(mean.shape)
+    _blend(mean, new, np.float32(share), result)
     return read_only(result)
 
 
@@ -45,10 +47,12 @@ class Repeats:
             self._last = self._means = (mu, noise)
             self._left_over = np.zeros((len(mu), 2))
             return mu, noise, 1.0
-        self._left_over += 0 if shift is None else np.nan_to_num(shift).clip(-1e6, 1e6)
+        if shift is not None:
+            self._left_over += np.nan_to_num(shift).clip(-1e6, 1e6)
         moves = np.rint(self._left_over).astype(np.int32)
         self._left_over -= moves
-        (last_mu, last_noise), (mean_mu, mean_noise) = self._last, self._means
+        last_mu, last_noise = self._last
+        mean_mu, mean_noise = self._means
         if moves.any():
             last_mu, last_noise, mean_mu, mean_noise = (self._shifted(a, moves) for a in (*self._last, *self._means))
         self._correlations += between_repeats(self._differences(last_mu, last_noise, mu, noise))

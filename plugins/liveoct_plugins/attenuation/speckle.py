@@ -43,8 +43,11 @@ def differences(mu: np.ndarray, noise: np.ndarray, other_mu: np.ndarray, other_n
     apart, together = np.zeros((3, LAGS + 2), f32), np.zeros((3, LAGS + 2), f32)
     for line in range(0, lines, max(lines // SAMPLED_LINES, 1)):
         far_line = (line + min(FAR_LINES, lines // 2)) % lines
-        (top, bottom), (far_top, far_bottom) = _ends(mu[line]), _ends(other_mu[far_line])
-        for row in range(3 if top < depths else 0):
+        top, bottom = _ends(mu[line])
+        far_top, far_bottom = _ends(other_mu[far_line])
+        if top >= depths:
+            continue
+        for row in range(3):
             first, size = (bottom, BOTTOM_PX) if row == NOISE_ACROSS else (top, TOP_PX)
             for index in range(LAGS + 2):
                 lag = 1 << index if index < LAGS else 0

@@ -44,7 +44,8 @@ def end_and_tail(
         end -= 1
         tail, growth, span = _fit(pooled[:end], floor)
     top = _layer_top(pooled[:end], floor, lines, growth, span)
-    tail = _fit(pooled[top:end], floor[top:])[0] if top else tail
+    if top:
+        tail = _fit(pooled[top:end], floor[top:])[0]
     if not tail and end * BIN * pitch_mm < SHORT_MM:
         tail = _slow_tail(pooled[:end], floor)
     return end, tail

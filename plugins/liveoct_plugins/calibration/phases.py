@@ -143,7 +143,7 @@ def _polynomials(phases: np.ndarray, amplitudes: np.ndarray, degree: int) -> tup
         if np.ptp(slopes) < 10 * np.pi:
             return None
         design = np.hstack([np.kron(slopes[:, None], basis[:, 1:]), np.tile(basis[:, 1:], (count, 1)), constants])
-        solution = np.linalg.lstsq(design * weights.reshape(-1, 1), (phases * weights).ravel())[0]
+        solution = _least_squares(design * weights.reshape(-1, 1), (phases * weights).ravel())
         k, dispersion = basis[:, 1:] @ solution[:degree], basis[:, 1:] @ solution[degree : 2 * degree]
     if not (np.diff(k) > 0).all():
         return None
@@ -152,3 +152,13 @@ def _polynomials(phases: np.ndarray, amplitudes: np.ndarray, degree: int) -> tup
     even = 2 * (k - k[0]) / (k[-1] - k[0]) - 1
     cubic = Chebyshev.fit(even, dispersion, 3, w=weights.mean(axis=0))
     return float(error), Chirp((even + 1) / 2 * (samples - 1), dispersion - cubic(0) - cubic.deriv()(0) * even)
+
+
+def _least_squares(design: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """By the normal equations, which for thousands of rows and a few columns are many times quicker.
+
+    They square the condition number, so each column is first scaled to a length of 1.
+    """
+    lengths = np.linalg.norm(design, axis=0)
+    scaled = design / lengths
+    return np.asarray(np.linalg.lstsq(scaled.T @ scaled, scaled.T @ values)[0] / lengths)

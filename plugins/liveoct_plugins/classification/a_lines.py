@@ -32,10 +32,13 @@ class _Features:
 
     def _prepare(self, description: Description, length_um: float, offsets_um: np.ndarray) -> None:
         pitch_um = 1000 * description.tissue_pitch_mm()
-        length, top_px = round(length_um / pitch_um), max(round(self.top_um / pitch_um), MIN_SKIP_PX)
-        smoothing, min_run = max(round(self.smoothing_um / pitch_um), 1), int(self.min_width_um / pitch_um) + 1
+        length = round(length_um / pitch_um)
+        top_px = max(round(self.top_um / pitch_um), MIN_SKIP_PX)
+        smoothing = max(round(self.smoothing_um / pitch_um), 1)
+        min_run = int(self.min_width_um / pitch_um) + 1
         self._floor, self._correction = NoiseFloor(description), Correction.of(description)
-        least, most = max(MIN_PIXELS, 2 * (smoothing + min_run)), len(self._correction.inverse_rolloff) - top_px
+        least = max(MIN_PIXELS, 2 * (smoothing + min_run))
+        most = len(self._correction.inverse_rolloff) - top_px
         if not least <= length <= most:
             raise InputError(f"{length_um:g} um are {length} pixels here; give a length of {least} to {most} pixels")
         size = fftw.fast_length(length)

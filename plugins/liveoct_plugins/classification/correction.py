@@ -73,7 +73,8 @@ def correct(
         gain = optics.gain(inverse_rolloff[depth], first_defocus, defocus_per_px, depth)
         power[depth], noise[depth] = own[depth] * gain, floors[depth] * gain
         clipped += f32(own[depth] >= f32(how.clipped_at))
-    for depth in range(count if len(how.source_px) else 0):
-        power[depth] = line[how.source_px[start + depth]] * noise[depth] / floors[depth]
+    if len(how.source_px):
+        for depth in range(count):
+            power[depth] = line[how.source_px[start + depth]] * noise[depth] / floors[depth]
     if clipped > MAX_CLIPPED_SHARE * count:
         power[:] = np.inf

@@ -40,8 +40,11 @@ class PatchGrid:
 @kernel
 def nearest_usable(usable: np.ndarray) -> np.ndarray:
     """For each index, itself or the nearest that is usable. Of two as near, that of even rank."""
-    good, nearest, rank = np.flatnonzero(usable), np.arange(len(usable)), 0
-    for index in range(len(usable) if len(good) else 0):
+    good, nearest = np.flatnonzero(usable), np.arange(len(usable))
+    if not len(good):
+        return nearest
+    rank = 0
+    for index in range(len(usable)):
         if rank + 1 < len(good) and 2 * index + rank % 2 > good[rank] + good[rank + 1]:
             rank += 1
         nearest[index] = good[rank]

@@ -80,7 +80,8 @@ class Patches:
         surface = tissue_surface(surface, line_state)
         power, noise = (liveoct.empty((len(intensity), self.rows)) for _ in range(2))
         usable = _flatten(intensity, surface, self.floor.of(intensity), self.correction, self.top_px, power, noise)
-        patches, min_snr = liveoct.empty((len(self.starts), self.rows, self.columns)), 10 ** (self.min_snr_db / 10)
+        patches = liveoct.empty((len(self.starts), self.rows, self.columns))
+        min_snr = 10 ** (self.min_snr_db / 10)
         fits = _cut(power, noise, usable, self.starts, patches, self.top_px, self.pitch_mm, min_snr)
         return patches, *fits, _patch_of_line(usable, fits[0], self.nearest)
 
@@ -130,7 +131,9 @@ def _cut(
     mean, square, floor, lift = np.empty(rows, f32), np.empty(rows, f32), np.empty(rows, f32), np.empty(rows, f32)
     lines = nearest_usable(usable)
     patches[:] = NAN
-    for patch in range(len(starts) if usable.any() else 0):
+    if not usable.any():
+        return fits
+    for patch in range(len(starts)):
         mean[:] = square[:] = floor[:] = 0
         used, total = 0, f32(0)
         for column in range(columns):
@@ -144,10 +147,8 @@ def _cut(
                 for row in range(rows):
                     mean[row], floor[row] = mean[row] + own[row], floor[row] + floors[row]
                     square[row] += own[row] / floors[row] * own[row]
-        upper, lower = (
-            mean[: rows // 2].sum() / floor[: rows // 2].sum(),
-            mean[rows // 2 :].sum() / floor[rows // 2 :].sum(),
-        )
+        upper = mean[: rows // 2].sum() / floor[: rows // 2].sum()
+        lower = mean[rows // 2 :].sum() / floor[rows // 2 :].sum()
         if used < MIN_USABLE_SHARE * columns or not (upper > 1 + min_snr and lower > 1 + LOWER_HALF_SHARE * min_snr):
             continue
         attenuation, summed_i0 = _fit(mean, floor, top_px, pitch_mm)
@@ -180,8 +181,11 @@ def _fit(power: np.ndarray, floor: np.ndarray, top_px: float, pitch_mm: float) -
         if signal > 0:
             weight, y = (end - first) * (signal / measured) ** 2, np.log(signal)
             z = (top_px + (first + end - 1) / 2) * pitch_mm
-            total, sum_z, sum_y = total + weight, sum_z + weight * z, sum_y + weight * y
-            sum_zz, sum_zy = sum_zz + weight * z * z, sum_zy + weight * z * y
+            total += weight
+            sum_z += weight * z
+            sum_y += weight * y
+            sum_zz += weight * z * z
+            sum_zy += weight * z * y
     spread = total * sum_zz - sum_z * sum_z
     if not spread > 1e-6 * total * sum_zz:  # all its light is in one bin: a reflector, not tissue
         return np.nan, np.nan

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from liveoct_plugins.classification.correction import Correction, correct
+from liveoct_plugins.imaging.columns import highest
 from liveoct_plugins.numerics import fftw
 from liveoct_plugins.numerics.kernel import NAN, f32, fast_log, inlined, kernel
 
@@ -48,7 +49,8 @@ def measure(
     first, length, count = windows.starts[0], windows.length, len(windows.starts)
     reach = windows.starts[-1] - first + length
     power, noise, logs = np.empty(reach, f32), np.empty(reach, f32), np.empty(reach, f32)
-    scratch, waiting, rows = np.empty((2, length), f32), np.empty(len(before), np.int64), 0
+    scratch = np.empty((2, length), f32)
+    waiting, rows = np.empty(len(before), np.int64), 0  # the stretches that are in the plan's input
     for line in range(len(intensity)):
         available = 0
         if 0 <= surface[line] < len(correction.inverse_rolloff) - first:
@@ -67,7 +69,8 @@ def measure(
             slope, roughness = _detrend(log, before[rows].reshape(-1))
             traits[at, 0], traits[at, 1], traits[at, 2] = -500 * slope / windows.pitch_um, roughness, lit
             period[at] = windows.pitch_um * _period_px(own, slope, windows, scratch[0], scratch[1])
-            waiting[rows], rows = at, rows + 1
+            waiting[rows] = at
+            rows += 1
             if rows == len(before):
                 _transform(plan, after, waiting, windows, signature)
                 rows = 0
@@ -88,7 +91,8 @@ def _lit_share(power: np.ndarray, noise: np.ndarray, min_snr: float) -> np.float
 def _detrend(log: np.ndarray, pairs: np.ndarray) -> tuple[np.float32, np.float32]:
     """Write what a straight line leaves into the real parts. Returns its slope, and the RMS of what is left."""
     count = len(log)
-    middle, total, moment, squares = f32(count - 1) / f32(2), f32(0), f32(0), f32(0)
+    middle = f32(count - 1) / f32(2)
+    total = moment = squares = f32(0)
     for depth in range(count):
         total, moment = total + log[depth], moment + log[depth] * (f32(np.int32(depth)) - middle)
     mean, slope = total / f32(count), moment * f32(12 / (count * (count * count - 1)))
@@ -116,11 +120,7 @@ def _period_px(power: np.ndarray, slope: np.float32, windows: Windows, level: np
         shifted = level[shift:]
         for depth in range(count):
             smooth[depth] += shifted[depth]
-    # Floats that aren't negative sort like their bits, and the maximum of integers vectorises.
-    bits, most = smooth.view(np.int32), np.int32(0)
-    for depth in range(count):
-        most = max(most, bits[depth])
-    threshold = np.int32(most).view(f32) / f32(4)
+    threshold = highest(smooth[:count]) / f32(4)  # half the amplitude
 
     count -= windows.min_run - 1
     level[:count] = smooth[:count]
@@ -129,7 +129,8 @@ def _period_px(power: np.ndarray, slope: np.float32, windows: Windows, level: np
         for depth in range(count):
             level[depth] = shifted[depth] if shifted[depth] < level[depth] else level[depth]
     runs = np.int32(level[0] > threshold)
-    first, last, ahead = np.int32(0 if runs else count), np.int32(0), level[1:]
+    first, last = np.int32(0 if runs else count), np.int32(0)
+    ahead = level[1:]
     for depth in range(count - 1):
         rises = (ahead[depth] > threshold) & (level[depth] <= threshold)
         runs = np.int32(runs + np.int32(rises))

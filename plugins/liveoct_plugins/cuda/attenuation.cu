@@ -33,10 +33,8 @@ __device__ void correct(const float* line, const float* floor, const float* inve
   __shared__ int holes;
   if (LEADER) holes = 0;
   __syncthreads();
-  const float first = (start - surface - FOCUS_SHIFT * (FOCUS_PX - surface)) * DEFOCUS_PER_PX;
   EACH(index, count) {
-    const float defocus = first + DEFOCUS_PER_PX * index;
-    const float gain = inverse_rolloff[start + index] * (1 + defocus * defocus);
+    const float gain = gain_at(inverse_rolloff, surface, start, index);
     signal[index] = (line[start + index] - floor[start + index]) * gain;
     floors[index] = floor[start + index] * gain;
     if (!known(signal[index])) holes = 1;

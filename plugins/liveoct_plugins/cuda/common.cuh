@@ -9,5 +9,14 @@
 
 __device__ inline bool known(float value) { return fabsf(value) < ENDLESS; }
 
+#ifdef FOCUS_PX
+// imaging/optics.py: what undoes roll-off and focus, so many steps below the pixel `start`.
+__device__ inline float gain_at(const float* inverse_rolloff, float surface_px, int start, int steps) {
+  const float first = (start - surface_px - FOCUS_SHIFT * (FOCUS_PX - surface_px)) * DEFOCUS_PER_PX;
+  const float defocus = first + DEFOCUS_PER_PX * steps;
+  return inverse_rolloff[start + steps] * (1 + defocus * defocus);
+}
+#endif
+
 // Where this block's line starts, in an array with lines of this length.
 __device__ inline long long at_line(int length) { return (long long)blockIdx.x * length; }

@@ -12,9 +12,8 @@ KERNEL flatten(const float* intensity, const float* surface, const float* floors
   intensity += at_line(DEPTHS), power += at_line(ROWS), noise += at_line(ROWS);
   floors += (long long)(blockIdx.x / LINES) * floor_stride;
   const int start = (int)rintf(surface_px) + TOP_PX;
-  const float first = (start - surface_px - FOCUS_SHIFT * (FOCUS_PX - surface_px)) * DEFOCUS_PER_PX;
   EACH(row, ROWS) {
-    const float defocus = first + row * DEFOCUS_PER_PX, gain = inverse_rolloff[start + row] * (1 + defocus * defocus);
+    const float gain = gain_at(inverse_rolloff, surface_px, start, row);
     power[row] = intensity[source_px[start + row]] * gain;
     noise[row] = floors[start + row] * gain;
     if (intensity[start + row] >= clipped_at) atomicAdd(&clipped, 1);

@@ -52,7 +52,8 @@ class Scan:
     ) -> None:
         self._shape, self._frames = shape, shape[0] * shape[1]
         self._title = "SIMULATED " if simulated else ""
-        (line_mm, depth_mm, self._bscan_mm), self._first_bscan = spacing_mm, first_bscan
+        line_mm, depth_mm, self._bscan_mm = spacing_mm
+        self._first_bscan = first_bscan
         self._spacing = [_decimal(depth_mm), _decimal(line_mm)] if line_mm and depth_mm else None
         self._shared = {
             **dict.fromkeys(_UNKNOWN, ""),
@@ -151,7 +152,8 @@ class Scan:
         source = _reference_to(image)
         purpose = _code("121322", "DCM", "Source image for image processing operation")
         for number, (when, bscan) in enumerate(self._places(), 1):
-            own, frame = self._position(bscan), {"ReferencedFrameNumber": number} if self._frames > 1 else {}
+            own = self._position(bscan)
+            frame = {"ReferencedFrameNumber": number} if self._frames > 1 else {}
             content = {"TemporalPositionIndex": when + 1, "StackID": "1", "InStackPositionNumber": bscan + 1}
             own.FrameContentSequence = [_item(DimensionIndexValues=[when + 1, bscan + 1], **content)]
             own.DerivationImageSequence = [

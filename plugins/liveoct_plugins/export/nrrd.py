@@ -21,18 +21,30 @@ class Nrrd(OneFileEach):
     def _header(self, part: Part, type_name: str) -> str:
         times, bscans, depths, lines = self._shape
         sizes = [lines, depths, bscans, times] if min(times, bscans) > 1 else [lines, depths, bscans * times]
-        line_mm, depth_mm, bscan_mm = self._spacing_mm
-        # One slice has no spacing to get wrong, and a series in time has none at all.
-        third_mm = bscan_mm if bscans > 1 else (bscan_mm or line_mm) if times == 1 else None
-        steps_mm, more = (line_mm, depth_mm, third_mm), len(sizes) - 3
+        steps_mm = self._steps_mm()
+        time_axes = len(sizes) - 3
         fields = {"type": type_name, "dimension": len(sizes), "sizes": " ".join(map(str, sizes))}
-        fields |= {"kinds": "domain domain domain" + " list" * more, "endian": "little", "encoding": "raw"}
+        fields |= {"kinds": _by_axis(["domain"] * 3, "list", time_axes), "endian": "little", "encoding": "raw"}
         if all(steps_mm):
-            directions = " ".join(f"({','.join(map(repr, row))})" for row in np.diag(np.array(steps_mm)).tolist())
-            fields |= {"space": "left-posterior-superior", "space directions": directions + " none" * more}
+            directions = [f"({','.join(map(repr, row))})" for row in np.diag(np.array(steps_mm)).tolist()]
+            fields |= {"space": "left-posterior-superior", "space directions": _by_axis(directions, "none", time_axes)}
             fields |= {"space units": '"mm" "mm" "mm"', "space origin": f"(0,0,{self._first_bscan_mm!r})"}
         else:
-            fields["spacings"] = " ".join(repr(step) if step else "nan" for step in steps_mm) + " nan" * more
-            fields["units"] = " ".join('"mm"' if step else '""' for step in steps_mm) + ' ""' * more
+            fields["spacings"] = _by_axis([repr(step) if step else "nan" for step in steps_mm], "nan", time_axes)
+            fields["units"] = _by_axis(['"mm"' if step else '""' for step in steps_mm], '""', time_axes)
         record = self._provenance([part]).replace("\\", "\\\\")
         return "NRRD0005\n" + "".join(f"{key}: {value}\n" for key, value in fields.items()) + f"liveoct:={record}\n\n"
+
+    def _steps_mm(self) -> tuple[float | None, float | None, float | None]:
+        """Along the file's first three axes."""
+        times, bscans, _, _ = self._shape
+        line_mm, depth_mm, bscan_mm = self._spacing_mm
+        if bscans > 1:
+            return line_mm, depth_mm, bscan_mm
+        if times > 1:  # the third axis is time
+            return line_mm, depth_mm, None
+        return line_mm, depth_mm, bscan_mm or line_mm  # one slice has no spacing to get wrong
+
+
+def _by_axis(of_space: list[str], of_time: str, time_axes: int) -> str:
+    return " ".join(of_space + [of_time] * time_axes)

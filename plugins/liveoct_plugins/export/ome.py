@@ -37,7 +37,8 @@ class OmeTiff(_Ome):
         times, bscans, depths, lines = self._shape
         facts: dict[str, Any] = {"Name": self._title, "Channel": {"Name": self._channels}}
         for axis, step_mm in zip("XYZ", self._spacing_mm, strict=True):
-            facts |= {f"PhysicalSize{axis}": 1000 * step_mm} if step_mm else {}
+            if step_mm:
+                facts[f"PhysicalSize{axis}"] = 1000 * step_mm
         facts["MapAnnotation"] = {"Namespace": NAMESPACE, "provenance": self._provenance(self._parts)}
         shape, xml = (times, bscans, len(self._channels), depths, lines), tifffile.OmeXml()
         xml.addimage(np.float32, shape, (int(np.prod(shape[:3])), 1, 1, depths, lines, 1), axes="TZCYX", **facts)
@@ -63,13 +64,13 @@ class OmeZarr(_Ome):
     def _write_out(self) -> None:
         import zarr
 
-        (times, bscans, depths, lines), channels = self._shape, len(self._channels)
+        times, bscans, depths, lines = self._shape
+        channels = len(self._channels)
         steps_mm = self._spacing_mm[::-1]
         axes = [{"name": "t", "type": "time"}, {"name": "c", "type": "channel"}]
-        axes += [
-            {"name": n, "type": "space"} | ({"unit": "millimeter"} if s else {})
-            for n, s in zip("zyx", steps_mm, strict=True)
-        ]
+        for name, step_mm in zip("zyx", steps_mm, strict=True):
+            unit = {"unit": "millimeter"} if step_mm else {}
+            axes.append({"name": name, "type": "space", **unit})
         transformations = [
             {"type": "scale", "scale": [1.0, 1.0, *(step or 1.0 for step in steps_mm)]},
             {"type": "translation", "translation": [0.0, 0.0, self._first_bscan_mm, 0.0, 0.0]},
@@ -87,8 +88,8 @@ class OmeZarr(_Ome):
         ranges = np.zeros((channels, 2))
         for (time, bscan, channel), plane in zip(np.ndindex(times, bscans, channels), self._all_planes(), strict=True):
             array[time, channel, bscan] = plane
-            if not ranges[channel].any() and (known := plane[np.isfinite(plane)]).size:
-                ranges[channel] = np.percentile(known, [0.5, 99.5])
+            if not ranges[channel].any() and np.isfinite(plane).any():
+                ranges[channel] = np.percentile(plane[np.isfinite(plane)], [0.5, 99.5])
         attributes: dict[str, Any] = {
             "multiscales": [image | {"datasets": [{"path": "0", "coordinateTransformations": transformations}]}],
             "omero": {

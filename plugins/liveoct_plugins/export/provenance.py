@@ -42,8 +42,9 @@ def provenance(stacker: Stacker, parts: Iterable[Part] | None = None, **more: An
 
 def _without_folders(pipeline: Mapping[str, Any]) -> dict[str, Any]:
     def short(value: Any) -> Any:
-        is_path = isinstance(value, str) and (path := PureWindowsPath(value)).root
-        return path.name if is_path else value
+        if isinstance(value, str) and PureWindowsPath(value).root:
+            return PureWindowsPath(value).name
+        return value
 
     def settings(stage: Mapping[str, Any]) -> dict[str, Any]:
         files = stage.get("digests", ())

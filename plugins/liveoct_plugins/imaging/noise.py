@@ -50,6 +50,11 @@ def ignored_depths(description: Description) -> np.ndarray:
     return ignored
 
 
+def searched_depths(description: Description) -> np.ndarray:
+    """(depth,) float32: 1, and 0 in the ghosts. Over the floor, it turns power into an SNR that leaves them out."""
+    return (~ignored_depths(description)).astype(f32)
+
+
 @kernel
 def estimate_floor(intensity: np.ndarray, white: np.ndarray) -> np.ndarray:
     """The darkest tiles at each depth, bridged under the tissue. `white` is the shape that white noise has."""

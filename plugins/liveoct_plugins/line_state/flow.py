@@ -4,7 +4,7 @@ import numpy as np
 
 from liveoct_plugins.imaging.line_states import State
 from liveoct_plugins.line_state.strips import Strips
-from liveoct_plugins.numerics.kernel import f32, kernel
+from liveoct_plugins.numerics.kernel import ceil_div, f32, kernel
 
 CELL_MM, MIN_CELL_PX = 0.022, 4
 """A cell is a column wide and this deep, and a window is two cells by two."""
@@ -23,12 +23,14 @@ _PIXELS, _OLD, _NEW, _OLD_SQUARED, _NEW_SQUARED, _PRODUCT, _SIGNAL_SHARE, _SNR =
 
 @kernel
 def changed_lines(
-    earlier: Strips, later: Strips, aside: int, shift_px: np.ndarray, bounds: np.ndarray, pitch_mm: float
+    earlier: Strips, later: Strips, shift_lines: int, shift_px: np.ndarray, bounds: np.ndarray, pitch_mm: float
 ) -> np.ndarray:
     """(line,): `FLOWING`, `MOVED` or `TISSUE`, given how far the tissue has moved. `bounds` are the columns'."""
-    cell_px, lines = max(round(CELL_MM / pitch_mm), MIN_CELL_PX), len(shift_px)
-    cell_px = max(cell_px, -(-MIN_PIXELS // (2 * min(2 * bounds[0, 1], lines))))
-    sums, states = _cell_sums(earlier, later, aside, shift_px, bounds, cell_px), np.zeros(lines, np.int16)
+    lines = len(shift_px)
+    window_lines = min(2 * bounds[0, 1], lines)
+    cell_px = max(round(CELL_MM / pitch_mm), MIN_CELL_PX, ceil_div(MIN_PIXELS, 2 * window_lines))
+    sums = _cell_sums(earlier, later, shift_lines, shift_px, bounds, cell_px)
+    states = np.zeros(lines, np.int16)
     columns, cells = sums.shape[:2]
     still = 0.0
     for cell in range(0, cells - 1, 2):
@@ -48,26 +50,26 @@ def changed_lines(
             if _correlation(pair[:, cell : cell + 2], MIN_FILLED * 2 * cell_px * (stop - first)) < CHANGED * still:
                 states[first:stop] = State.FLOWING
     # These have slipped into view, and have nothing to be compared with.
-    states[: max(aside, 0)] = states[lines + min(aside, 0) :] = State.MOVED
+    states[: max(shift_lines, 0)] = states[lines + min(shift_lines, 0) :] = State.MOVED
     return states
 
 
 @kernel
 def _cell_sums(
-    earlier: Strips, later: Strips, aside: int, shift_px: np.ndarray, bounds: np.ndarray, cell_px: int
+    earlier: Strips, later: Strips, shift_lines: int, shift_px: np.ndarray, bounds: np.ndarray, cell_px: int
 ) -> np.ndarray:
     """(column, cell, quantity), over the pixels that are bright enough in both repeats."""
     lines, rows = later.speckle.shape
-    sums, by_row = np.zeros((len(bounds), -(-rows // cell_px), 8), f32), np.empty((8, rows), f32)
+    sums, by_row = np.zeros((len(bounds), ceil_div(rows, cell_px), 8), f32), np.empty((8, rows), f32)
     for column, (first, stop) in enumerate(bounds):
         by_row[:] = 0
-        for line in range(max(first, aside), min(stop, lines + aside)):
-            if later.tops[line] < 0 or earlier.tops[line - aside] < 0:
+        for line in range(max(first, shift_lines), min(stop, lines + shift_lines)):
+            if later.tops[line] < 0 or earlier.tops[line - shift_lines] < 0:
                 continue
-            offset = later.tops[line] - earlier.tops[line - aside] - shift_px[line]
+            offset = later.tops[line] - earlier.tops[line - shift_lines] - shift_px[line]
             whole = int(np.floor(offset))
             fraction, start = f32(offset - whole), np.uint64(max(-whole, 0))
-            old, new, snr = earlier.speckle[line - aside, max(whole, 0) :], later.speckle[line], later.snr[line]
+            old, new, snr = earlier.speckle[line - shift_lines, max(whole, 0) :], later.speckle[line], later.snr[line]
             for index in range(np.uint64(max(min(len(old) - 1, rows - max(-whole, 0)), 0))):
                 row, upper, lower = start + index, old[index], old[index + np.uint64(1)]
                 used = f32((upper != 0) & (lower != 0) & (new[row] != 0))
@@ -93,9 +95,13 @@ def _correlation(cells: np.ndarray, min_pixels: float) -> float:
     for column in range(cells.shape[0]):
         for row in range(cells.shape[1]):
             cell = cells[column, row]
-            pixels, signal = pixels + cell[_PIXELS], signal + cell[_SIGNAL_SHARE]
-            old, new, product = old + cell[_OLD], new + cell[_NEW], product + cell[_PRODUCT]
-            old_squared, new_squared = old_squared + cell[_OLD_SQUARED], new_squared + cell[_NEW_SQUARED]
+            pixels += cell[_PIXELS]
+            signal += cell[_SIGNAL_SHARE]
+            old += cell[_OLD]
+            new += cell[_NEW]
+            product += cell[_PRODUCT]
+            old_squared += cell[_OLD_SQUARED]
+            new_squared += cell[_NEW_SQUARED]
     if pixels < min_pixels:
         return np.nan
     spreads = (old_squared - old * old / pixels) * (new_squared - new * new / pixels)

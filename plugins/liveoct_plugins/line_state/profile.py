@@ -65,7 +65,8 @@ def group_bounds(surface: np.ndarray, top_power: np.ndarray, shadow_power: np.nd
                 break
             stop += 1
         if not np.isnan(surface[first]):
-            bounds[count, 0], bounds[count, 1], count = first, stop, count + 1
+            bounds[count, 0], bounds[count, 1] = first, stop
+            count += 1
         first = stop
     return bounds[:count]
 
@@ -195,9 +196,13 @@ def _close_gaps(states: np.ndarray, state: int, is_like: np.ndarray) -> None:
     """
     last, max_gap = -1, np.count_nonzero(states == state)
     for line in range(len(states) + 1):
-        if (line == len(states) and last >= 0) or (line < len(states) and states[line] == state):
-            is_slight = last >= 0 and line < len(states) and line - last <= SLIGHT_SHARE * max_gap
-            for between in range(last + 1, line if line - last <= max_gap else 0):
+        is_the_side = line == len(states)
+        ends_a_gap = last >= 0 if is_the_side else states[line] == state
+        if not ends_a_gap:
+            continue
+        if line - last <= max_gap:
+            is_slight = last >= 0 and not is_the_side and line - last <= SLIGHT_SHARE * max_gap
+            for between in range(last + 1, line):
                 if is_like[between] or (is_slight and states[between] != State.AIR):
                     states[between] = state
-            last = line
+        last = line

@@ -8,7 +8,7 @@ import numpy as np
 from liveoct import ArraySpec, Axis, Description, Header, LineFlag, Place, read_only, stage
 from liveoct_plugins.imaging.columns import column_lines, column_means, even_bounds, pitch_or_guess_mm
 from liveoct_plugins.imaging.line_states import NAMES, State, looks_for_flow
-from liveoct_plugins.imaging.noise import NoiseFloor, ignored_depths
+from liveoct_plugins.imaging.noise import NoiseFloor, searched_depths
 from liveoct_plugins.imaging.optics import optics_of
 from liveoct_plugins.imaging.slabs import slab_mean
 from liveoct_plugins.line_state.flow import changed_lines
@@ -33,7 +33,7 @@ class LineState:
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
         image, pitch_mm = description.arrays["intensity"], pitch_or_guess_mm(description)
         lines, width = image.shape[0], column_lines(description)
-        self.floor, self.searched = NoiseFloor(description), (~ignored_depths(description)).astype(f32)
+        self.floor, self.searched = NoiseFloor(description), searched_depths(description)
         is_cut_out = description.raw_name != "spectra" and description.depths * pitch_mm < LEAST_RANGE_MM
         optics = optics_of(description.system, image.shape[1], pitch_mm)
         self.instrument = Instrument(pitch_mm, 2 * width, optics, is_cut_out)
@@ -92,13 +92,13 @@ class LineState:
                 states[is_tissue] = UNKNOWN
             return self._no_shift
         earlier, self._earlier = self._earlier, strips
-        aside, shift_px = register(earlier, strips)
+        shift_lines, shift_px = register(earlier, strips)
         if self._looks_for_flow:
-            changes = changed_lines(earlier, strips, aside, shift_px, self._columns, self.instrument.pitch_mm)
-            self._flowing = np.roll(self._flowing, aside) & (changes != State.MOVED.value)
+            changes = changed_lines(earlier, strips, shift_lines, shift_px, self._columns, self.instrument.pitch_mm)
+            self._flowing = np.roll(self._flowing, shift_lines) & (changes != State.MOVED.value)
             self._flowing |= changes == State.FLOWING.value
             states[is_tissue] = np.where(self._flowing, State.FLOWING.value, changes)[is_tissue]
-        return np.column_stack([np.full_like(shift_px, aside), shift_px])
+        return np.column_stack([np.full_like(shift_px, shift_lines), shift_px])
 
 
 @kernel

@@ -72,25 +72,26 @@ def register(earlier: Strips, later: Strips) -> tuple[int, np.ndarray]:
 
     Where no speckle matches, the surfaces alone give the shift along depth.
     """
-    lines, aside = len(later.tops), 0
+    lines, shift_lines = len(later.tops), 0
     step = max(lines // SAMPLED_LINES, 1)
     best = _peak(earlier, later, 0, 0, lines, step)[1]
-    for other in range(-SIDE_SEARCH_LINES, SIDE_SEARCH_LINES + 1 if best < CLEAR_PEAK else 0):
-        if other and 2 * abs(other) < lines:
-            peak = _peak(earlier, later, other, 0, lines, step)[1]
-            if peak > max(best, MIN_PEAK):
-                aside, best = other, peak
+    if best < CLEAR_PEAK:
+        for other in range(-SIDE_SEARCH_LINES, SIDE_SEARCH_LINES + 1):
+            if other and 2 * abs(other) < lines:
+                peak = _peak(earlier, later, other, 0, lines, step)[1]
+                if peak > max(best, MIN_PEAK):
+                    shift_lines, best = other, peak
 
     blocks = max(lines // BLOCK_LINES, 1)
     shifts, peaks, by_line = np.empty(blocks), np.empty(blocks), np.empty(lines, f32)
     for block in range(blocks):
-        shifts[block], peaks[block] = _peak(earlier, later, aside, *_lines_of(block, blocks, lines), 1)
+        shifts[block], peaks[block] = _peak(earlier, later, shift_lines, *_lines_of(block, blocks, lines), 1)
     found = peaks >= MIN_PEAK
-    usual = np.median(shifts[found]) if found.any() else _surface_shift(earlier, later, aside, 0, lines)
+    usual = np.median(shifts[found]) if found.any() else _surface_shift(earlier, later, shift_lines, 0, lines)
     for block in range(blocks):
         first, stop = _lines_of(block, blocks, lines)
         by_line[first:stop] = shifts[block] if found[block] else usual
-    return aside, by_line
+    return shift_lines, by_line
 
 
 @kernel
@@ -99,18 +100,19 @@ def _lines_of(block: int, blocks: int, lines: int) -> tuple[int, int]:
 
 
 @kernel
-def _peak(earlier: Strips, later: Strips, aside: int, first: int, stop: int, step: int) -> tuple[float, float]:
+def _peak(earlier: Strips, later: Strips, shift_lines: int, first: int, stop: int, step: int) -> tuple[float, float]:
     """The shift along depth at which these lines match best, by a parabola through the peak, and the correlation."""
-    guess, rows = round(_surface_shift(earlier, later, aside, first, stop)), later.speckle.shape[1]
+    guess = round(_surface_shift(earlier, later, shift_lines, first, stop))
+    rows = later.speckle.shape[1]
     products, energy = np.zeros(2 * DEPTH_SEARCH_PX + 1, f32), f32(1e-20)
-    for line in range(max(first, aside), min(stop, len(later.tops) + aside), step):
-        if later.tops[line] < 0 or earlier.tops[line - aside] < 0:
+    for line in range(max(first, shift_lines), min(stop, len(later.tops) + shift_lines), step):
+        if later.tops[line] < 0 or earlier.tops[line - shift_lines] < 0:
             continue
-        new, old = later.speckle[line], earlier.speckle[line - aside]
+        new, old = later.speckle[line], earlier.speckle[line - shift_lines]
         for row in range(rows):
             energy += f32(0.5) * (new[row] ** 2 + old[row] ** 2)
         for index in range(len(products)):
-            offset = later.tops[line] - earlier.tops[line - aside] - (guess + index - DEPTH_SEARCH_PX)
+            offset = later.tops[line] - earlier.tops[line - shift_lines] - (guess + index - DEPTH_SEARCH_PX)
             one, other, total = new[max(-offset, 0) :], old[max(offset, 0) :], f32(0)
             for row in range(min(len(one), len(other))):
                 total += one[row] * other[row]
@@ -123,9 +125,10 @@ def _peak(earlier: Strips, later: Strips, aside: int, first: int, stop: int, ste
 
 
 @kernel
-def _surface_shift(earlier: Strips, later: Strips, aside: int, first: int, stop: int) -> float:
+def _surface_shift(earlier: Strips, later: Strips, shift_lines: int, first: int, stop: int) -> float:
     moves, count = np.empty(stop - first), 0
-    for line in range(max(first, aside), min(stop, len(later.tops) + aside)):
-        if later.tops[line] >= 0 and earlier.tops[line - aside] >= 0:
-            moves[count], count = later.tops[line] - earlier.tops[line - aside], count + 1
+    for line in range(max(first, shift_lines), min(stop, len(later.tops) + shift_lines)):
+        if later.tops[line] >= 0 and earlier.tops[line - shift_lines] >= 0:
+            moves[count] = later.tops[line] - earlier.tops[line - shift_lines]
+            count += 1
     return float(np.median(moves[:count])) if count else 0.0

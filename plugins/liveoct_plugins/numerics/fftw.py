@@ -73,7 +73,13 @@ def aligned(values: np.ndarray) -> np.ndarray:
 
 def fast_length(samples: int) -> int:
     """The next length that FFTW is quick at, and that is a multiple of 16."""
-    return min(factor << max((-(-samples // factor) - 1).bit_length(), 4) for factor in (1, 3, 5))
+    lengths = []
+    for factor in (1, 3, 5):
+        length = 16 * factor
+        while length < samples:
+            length *= 2
+        lengths.append(length)
+    return min(lengths)
 
 
 def _planned_with_wisdom(source: np.ndarray, target: np.ndarray) -> Any:
@@ -87,7 +93,8 @@ def _planned_with_wisdom(source: np.ndarray, target: np.ndarray) -> Any:
             pyfftw.import_wisdom((b"", path.read_bytes(), b""))
         known = pyfftw.export_wisdom()[1]
         plan = pyfftw.FFTW(source, target, flags=("FFTW_MEASURE",), planning_timelimit=_PLANNING_LIMIT_S)
-        if len(wisdom := pyfftw.export_wisdom()[1]) != len(known):
+        wisdom = pyfftw.export_wisdom()[1]
+        if len(wisdom) != len(known):
             with suppress(OSError):
                 handle, name = tempfile.mkstemp(dir=path.parent)
                 with os.fdopen(handle, "wb") as file:

@@ -46,6 +46,12 @@ def formula(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
+@formula
+def ceil_div(count: int, size: int) -> int:
+    """How many parts of that size it takes to hold so many."""
+    return -(-count // size)
+
+
 @inlined
 def fast_log(x: np.float32) -> np.float32:
     """ln x for positive x, to float32's precision. Unlike Numba's own, it vectorises."""

@@ -40,7 +40,8 @@ class Reconstruct:
         self.background = None if background is None else background.astype(f32)
         dtype = np.dtype(description.arrays["spectra"].dtype or f32)
         self.limits = count_limits(dtype, system, background, samples)
-        self.unseen_limits = ((1,) if dtype.kind == "u" else (1, -1)) if may_clip_unseen(system, dtype) else ()
+        ends = (1,) if dtype.kind == "u" else (1, -1)
+        self.unseen_limits = ends if may_clip_unseen(system, dtype) else ()
         """The ends of the counts' range, 1 for the top, at which each frame is searched for clipping."""
         self.smoothing = smoothing_basis(samples) if background is None and not self._frame_mean else None
         self._first_frame = False
@@ -71,12 +72,16 @@ class Reconstruct:
         if spectra.dtype not in KERNEL_DTYPES:
             with np.errstate(over="ignore"):
                 spectra = liveoct.read_only(spectra.astype(f32))
-        if (own := self.reference_of(header)) is not None:
+        own = self.reference_of(header)
+        if own is not None:
             return spectra, own
         if self.background is not None:
             return spectra, self.background
         mean = mean_spectrum(spectra, self.limits)
-        return spectra, (mean @ self.smoothing[0] @ self.smoothing[1] if self.smoothing else mean).astype(f32)
+        if self.smoothing:
+            fit, basis = self.smoothing
+            mean = mean @ fit @ basis
+        return spectra, mean.astype(f32)
 
     def reference_of(self, header: Header) -> np.ndarray | None:
         """The frame's own, unless the user has given a background."""

@@ -7,7 +7,7 @@ import numpy as np
 import liveoct
 from liveoct import LineFlag, read_only
 from liveoct_plugins.numerics import fftw, lanes
-from liveoct_plugins.numerics.kernel import NAN, f32, kernel
+from liveoct_plugins.numerics.kernel import NAN, ceil_div, f32, kernel
 from liveoct_plugins.numerics.lanes import LANES
 from liveoct_plugins.reconstruction.resampling import Resampling
 
@@ -82,7 +82,7 @@ class Transform:
 
     def even(self, spectra: np.ndarray, background: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """All but the FFT: complex (line, output) on `resampling.grid`, and each line's flags."""
-        even = liveoct.empty((-(-len(spectra) // BLOCK_LINES) * BLOCK_LINES, len(self.factors)), np.complex64)
+        even = liveoct.empty((ceil_div(len(spectra), BLOCK_LINES) * BLOCK_LINES, len(self.factors)), np.complex64)
         flags = np.zeros(len(spectra), np.uint8)
         _even(spectra, background, limits, *self._tables[:-1], self._fringes, even.view(f32), flags)
         return even[: len(spectra)], flags

@@ -6,7 +6,7 @@ import numpy as np
 
 import liveoct
 from liveoct import Axis
-from liveoct_plugins.numerics.kernel import NAN, f32, kernel
+from liveoct_plugins.numerics.kernel import NAN, ceil_div, f32, kernel
 
 SIGMAS_IN_A_WIDTH = 5
 CELLS_IN_A_WIDTH = 6
@@ -27,21 +27,14 @@ class Cells(NamedTuple):
     @classmethod
     def for_smoothing(cls, width_lines: float, height_px: float) -> "Cells":
         """Sizes are powers of two that divide every length of transform."""
-        across, down = (
-            1 << int(np.clip(np.log2(max(n, 1) / CELLS_IN_A_WIDTH), 0, 4)) for n in (width_lines, height_px)
-        )
+        across, down = _cell_size(width_lines), _cell_size(height_px)
         return cls((across, down), (_gaussian(width_lines / across), _gaussian(height_px / down)))
 
     def axes(self, line: Axis, depth: Axis) -> tuple[Axis, Axis]:
         """The last cell may have fewer lines. Depths past the last whole cell are left out."""
-        sizes = -(-line.size // self.size_px[0]), depth.size // self.size_px[1]
-        across, down = (
-            axis.model_copy(
-                update={"size": size, "origin": axis.origin + axis.step * (n - 1) / 2, "step": axis.step * n}
-            )
-            for axis, size, n in zip((line, depth), sizes, self.size_px, strict=True)
-        )
-        return across, down
+        cell_lines, cell_px = self.size_px
+        across = _binned(line, cell_lines, ceil_div(line.size, cell_lines))
+        return across, _binned(depth, cell_px, depth.size // cell_px)
 
     def tissue(
         self, intensity: np.ndarray, inverse_floor: np.ndarray, surface: np.ndarray, min_snr: float
@@ -60,6 +53,17 @@ class Cells(NamedTuple):
         return result
 
 
+def _cell_size(smoothing_width: float) -> int:
+    """A power of two, from 1 to 16."""
+    return 1 << int(np.clip(np.log2(max(smoothing_width, 1) / CELLS_IN_A_WIDTH), 0, 4))
+
+
+def _binned(axis: Axis, pixels: int, cells: int) -> Axis:
+    """So many cells, of so many pixels each."""
+    origin = axis.origin + axis.step * (pixels - 1) / 2
+    return axis.model_copy(update={"size": cells, "origin": origin, "step": axis.step * pixels})
+
+
 def _gaussian(width: float) -> np.ndarray:
     offsets = np.arange(-int(width / 2), int(width / 2) + 1)
     return np.exp(-0.5 * (offsets * SIGMAS_IN_A_WIDTH / max(width, 1)) ** 2).astype(f32)
@@ -70,8 +74,9 @@ def level_each(spectra: np.ndarray) -> None:
     """To a sum of 1, so that a glint counts no more in the smoothing than the tissue beside it."""
     for spectrum in spectra.reshape(-1, spectra.shape[2]):
         total = spectrum.sum()
-        for band in range(len(spectrum) if total > 0 else 0):
-            spectrum[band] /= total
+        if total > 0:
+            for band in range(len(spectrum)):
+                spectrum[band] /= total
 
 
 @kernel
@@ -94,7 +99,7 @@ def _mean_snr(
     intensity: np.ndarray, inverse_floor: np.ndarray, surface: np.ndarray, cell_lines: int, cell_px: int
 ) -> np.ndarray:
     """Zero for a cell of which less than half lies in tissue."""
-    snr = np.zeros((-(-len(intensity) // cell_lines), intensity.shape[1] // cell_px), f32)
+    snr = np.zeros((ceil_div(len(intensity), cell_lines), intensity.shape[1] // cell_px), f32)
     totals, counts = np.empty((2, intensity.shape[1]), f32)
     for across in range(len(snr)):
         totals[:] = counts[:] = 0

@@ -16,7 +16,8 @@ def plain_spectra(
     windows_nm: tuple[float, float] = (48, 8),
 ) -> np.ndarray:
     """(cell across, cell down, band), of the 930 nm simulator, on the cells of `known`."""
-    system, (lines, samples) = description.system, spectra.shape
+    system = description.system
+    lines, samples = spectra.shape
     assert system.wavelengths_nm is not None and system.dispersion_rad is not None
     assert description.reference_lines is not None and description.depth_pitch_mm and system.line_pitch_um
     k, reference = 1 / system.wavelengths_nm[::-1], description.reference_lines.mean(axis=0)

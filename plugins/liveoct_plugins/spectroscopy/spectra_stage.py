@@ -9,7 +9,7 @@ from pydantic import Field
 from liveoct import ArraySpec, Axis, Description, Header, InputError, stage
 from liveoct_plugins.imaging.geometry import USABLE_RANGE
 from liveoct_plugins.imaging.line_states import tissue_surface
-from liveoct_plugins.imaging.noise import NoiseFloor, ignored_depths
+from liveoct_plugins.imaging.noise import NoiseFloor, searched_depths
 from liveoct_plugins.numerics.kernel import f32
 from liveoct_plugins.reconstruction import Reconstruct, smoothing_basis
 from liveoct_plugins.spectroscopy.cells import Cells, level_each, scale_each
@@ -49,7 +49,7 @@ class DepthSpectra:
         self._check_windows(ends_nm, description)
         self._reconstruct = Reconstruct(window="none")
         self._reconstruct.prepare(description)
-        self._floor, self._searched = NoiseFloor(description), (~ignored_depths(description)).astype(f32)
+        self._floor, self._searched = NoiseFloor(description), searched_depths(description)
         self._searched[round(USABLE_RANGE * description.depths) :] = 0  # what folds back leaves ghosts in colour
         self._smoothing = smoothing_basis(description.samples)
         self._dark_counts = description.arrays["spectra"].attrs.get("dark_counts", 0.0)
@@ -65,7 +65,8 @@ class DepthSpectra:
         step_nm = (long_nm - short_nm - 2 * margin_nm) / (self.bands - 1)
         band = Axis(name="wavelength", size=self.bands, origin=short_nm + margin_nm, step=step_nm, unit="nm")
         axes = (*self._cells.axes(image[0], image[1]), band)
-        if (values := np.prod([axis.size for axis in axes])) > MAX_VALUES:
+        values = np.prod([axis.size for axis in axes])
+        if values > MAX_VALUES:
             raise InputError(f"a frame's spectra would be {values:,} values, over {MAX_VALUES:,}; give fewer bands")
 
         places = self._reconstruct.transform.resampling.grid / (description.samples - 1)

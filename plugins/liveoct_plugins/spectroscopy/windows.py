@@ -35,9 +35,13 @@ class Windows:
     def __init__(
         self, places: np.ndarray, centres: np.ndarray, wide: float | None, narrow: float, cell: tuple[int, int]
     ) -> None:
-        self._bands, self._cell, length, short = len(centres), cell, len(places), len(places) // cell[1]
-        steps = WIDE_STEPS_IN_A_WIDTH * np.ptp(centres) / wide if wide else -1
-        nodes = min(BLOCK * math.ceil((steps + 1) / BLOCK), len(centres))
+        self._bands, self._cell = len(centres), cell
+        length = len(places)
+        short = length // cell[1]
+        nodes = 0  # the centres at which the wide window is taken
+        if wide:
+            steps = WIDE_STEPS_IN_A_WIDTH * np.ptp(centres) / wide
+            nodes = min(BLOCK * math.ceil((steps + 1) / BLOCK), len(centres))
         node_centres = np.interp(np.linspace(0, len(centres) - 1, nodes), np.arange(len(centres)), centres)
         narrows = _for_complex(gaussians(places, centres, narrow))
         # Of each band, the stretches of the short transform's length that its narrow window touches.

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from liveoct import Description, stage
 from liveoct_plugins.imaging.columns import column_means, highest, over_floor, running_minimum
-from liveoct_plugins.imaging.noise import NoiseFloor, ignored_depths
+from liveoct_plugins.imaging.noise import NoiseFloor, searched_depths
 from liveoct_plugins.numerics.kernel import NAN, f32, kernel
 from liveoct_plugins.structure.surface import without_outliers
-from liveoct_plugins.structure.tops import Search, find_tops, search_for
+from liveoct_plugins.structure.tops import IS_UNDER_FLUID, TOP_PX, Search, find_tops, search_for
 
 THICKNESS_PX = 10
 """More than any one reflection is wide."""
@@ -31,10 +31,9 @@ class CellSurface:
 
     def prepare(self, description: Description) -> None:
         self._gap_px = max(round(self.max_cell_um / 1000 / description.tissue_pitch_mm()), 1)
-        self._floor, self._searched = NoiseFloor(description), (~ignored_depths(description)).astype(f32)
-        self._search = search_for(description, 10 ** (self.min_snr_db / 10), THICKNESS_PX)._replace(
-            cell_px=self._gap_px
-        )
+        self._floor, self._searched = NoiseFloor(description), searched_depths(description)
+        search = search_for(description, 10 ** (self.min_snr_db / 10), THICKNESS_PX)
+        self._search = search._replace(cell_px=self._gap_px)
         self(description.arrays["intensity"].blank())
 
     def __call__(self, intensity: np.ndarray) -> np.ndarray:
@@ -47,12 +46,16 @@ def _find(intensity: np.ndarray, inverse_floor: np.ndarray, search: Search, gap_
     lines, depths = intensity.shape
     edges, scratch = np.full(lines, NAN), np.empty((2, depths + gap_px), f32)
     snr, negated, dilated = np.empty(depths, f32), np.zeros(depths + gap_px - 1, f32), np.empty(depths, f32)
-    tops, column = find_tops(column_means(intensity, search.bounds), inverse_floor, search), 0
-    for line in range(lines if depths >= gap_px + THICKNESS_PX else 0):
-        column += line >= search.bounds[column, 1]
+    if depths < gap_px + THICKNESS_PX:
+        return edges
+    tops = find_tops(column_means(intensity, search.bounds), inverse_floor, search)
+    column = 0
+    for line in range(lines):
+        if line >= search.bounds[column, 1]:
+            column += 1
         over_floor(intensity[line], inverse_floor, snr)
-        if tops[2, column]:
-            snr[: int(tops[0, column])] = 0
+        if tops[IS_UNDER_FLUID, column]:
+            snr[: int(tops[TOP_PX, column])] = 0
         behind = negated[gap_px - 1 :]
         for depth in range(depths):
             behind[depth] = -snr[depth]

@@ -50,7 +50,10 @@ def step_under_fluid(
     # A mirror that is folded over zero delay is blurred.
     rough_db = min(max(_width_px(glint, inside) - MIRROR_PX, 0), MAX_ROUGH_DB) if top else 0
     is_mirror = not cell_px and not rough_db and highest(glint) > MIRROR_GLINT * inside
-    first, least_px = (first, MIRRORED_LAYER_PX) if is_mirror else (max(first, top + glint_px), max(reach, cell_px))
+    if is_mirror:
+        least_px = MIRRORED_LAYER_PX
+    else:
+        first, least_px = max(first, top + glint_px), max(reach, cell_px)
     if mean_of(snr, first, first + least_px) * reach > CLEAR_SHARE * mean_of(snr, first, len(snr)) * (len(snr) - first):
         return _NO_STEP
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from liveoct_plugins.imaging.columns import BRIGHTEST, has_data
 from liveoct_plugins.numerics.kernel import NAN, f32, kernel
-from liveoct_plugins.structure.tops import Search
+from liveoct_plugins.structure.tops import IS_UNDER_FLUID, TOP_LEVEL, TOP_PX, Search
 
 NEIGHBOURS = 2
 """Lines on each side that are averaged, to tame speckle."""
@@ -37,23 +37,25 @@ def starts_by_line(tops: np.ndarray, search: Search) -> np.ndarray:
     one line is too noisy to show the step. The edge then lies between the columns', and the upper pixel is `GIVEN`.
     """
     bounds = search.bounds
+    top_px, level, is_under_fluid = tops[TOP_PX], tops[TOP_LEVEL], tops[IS_UNDER_FLUID]
     starts = np.full((bounds[-1, 1], 3), f32(-1))
     for column, (first, stop) in enumerate(bounds):
         for line in range(first, stop):
             side = max(column - 1, 0) if 2 * line < first + stop else min(column + 1, len(bounds) - 1)
             opposite = min(max(2 * column - side, 0), len(bounds) - 1)
-            if tops[2, column] and not tops[2, side] and 0 <= tops[0, opposite] < tops[0, side]:
+            if is_under_fluid[column] and not is_under_fluid[side] and 0 <= top_px[opposite] < top_px[side]:
                 side = opposite  # a column astride a step in the tissue looks like fluid
-            one, other = (column if tops[0, column] >= 0 else side), (side if tops[0, side] >= 0 else column)
-            is_even = abs(tops[0, side] - tops[0, column]) <= search.free_px + search.thickness_px
-            if tops[2, column] and tops[2, side] and is_even:
+            one = column if top_px[column] >= 0 else side
+            other = side if top_px[side] >= 0 else column
+            is_even = abs(top_px[side] - top_px[column]) <= search.free_px + search.thickness_px
+            if is_under_fluid[column] and is_under_fluid[side] and is_even:
                 share = abs(line + 0.5 - (first + stop) / 2) / (stop - first)
-                edge = round(tops[0, column] + share * (tops[0, side] - tops[0, column]))
-                starts[line, 0], starts[line, 1], starts[line, 2] = GIVEN, edge, tops[1, column]
-            elif tops[0, one] >= 0:
-                starts[line, 0] = max(min(tops[0, one], tops[0, other]) - search.thickness_px, 0)
-                starts[line, 1] = max(max(tops[0, one], tops[0, other]) - search.thickness_px, 0)
-                starts[line, 2] = min(tops[1, one], tops[1, other])
+                edge = round(top_px[column] + share * (top_px[side] - top_px[column]))
+                starts[line, 0], starts[line, 1], starts[line, 2] = GIVEN, edge, level[column]
+            elif top_px[one] >= 0:
+                starts[line, 0] = max(min(top_px[one], top_px[other]) - search.thickness_px, 0)
+                starts[line, 1] = max(max(top_px[one], top_px[other]) - search.thickness_px, 0)
+                starts[line, 2] = min(level[one], level[other])
     return starts
 
 
@@ -61,7 +63,8 @@ def starts_by_line(tops: np.ndarray, search: Search) -> np.ndarray:
 def find_edges(intensity: np.ndarray, inverse_floor: np.ndarray, starts: np.ndarray, search: Search) -> np.ndarray:
     """(line,): the depth pixel of the edge, or NaN. `inverse_floor` is zero at depths to leave out."""
     lines, depths = intensity.shape
-    edges, scratch, thickness_px = np.full(lines, NAN), np.empty((2, depths), f32), search.thickness_px
+    edges, scratch = np.full(lines, NAN), np.empty((2, depths), f32)
+    thickness_px = search.thickness_px
     for line in range(lines):
         upper, lower, level = int(starts[line, 0]), int(starts[line, 1]), starts[line, 2]
         if upper == GIVEN and _own_snr(intensity, inverse_floor, line, lower, OWN_DEPTH_PX) > STEP_SHARE * level:
@@ -183,6 +186,8 @@ def _median(edges: np.ndarray, line: int, reach: int, window: np.ndarray) -> np.
         if not np.isnan(edge):
             at = count
             while at and window[at - 1] > edge:
-                window[at], at = window[at - 1], at - 1
-            window[at], count = edge, count + 1
+                window[at] = window[at - 1]
+                at -= 1
+            window[at] = edge
+            count += 1
     return f32(min(max(edges[line], window[(count - 1) // 2]), window[count // 2]))

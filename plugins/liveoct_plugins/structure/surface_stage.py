@@ -8,8 +8,8 @@ from pydantic import Field
 
 from liveoct import Description, stage
 from liveoct_plugins.imaging.columns import column_means
-from liveoct_plugins.imaging.noise import NoiseFloor, ignored_depths
-from liveoct_plugins.numerics.kernel import f32, kernel
+from liveoct_plugins.imaging.noise import NoiseFloor, searched_depths
+from liveoct_plugins.numerics.kernel import kernel
 from liveoct_plugins.structure.surface import MAX_JUMP_THICKNESSES, find_edges, starts_by_line, without_outliers
 from liveoct_plugins.structure.tops import Search, find_tops, search_for
 
@@ -24,7 +24,7 @@ class Surface:
 
     def prepare(self, description: Description) -> None:
         self.floor = NoiseFloor(description)
-        self.searched = (~ignored_depths(description)).astype(f32)
+        self.searched = searched_depths(description)
         self.search = search_for(description, 10 ** (self.min_snr_db / 10), self.min_thickness_px)
         self(description.arrays["intensity"].blank())
 

@@ -55,6 +55,8 @@ FREE_SLOPE, MAX_FREE_PX = 0.3, 24
 POOLED_CONTRAST = 4.0
 """A neighbour with so much more light has an instrument in it, and is left out of the search for a step."""
 _DEPTH, _LEVEL, _SCORE, _UNDER_FLUID = range(4)
+TOP_PX, TOP_LEVEL, IS_UNDER_FLUID = range(3)
+"""The rows of what `find_tops` gives."""
 
 
 class Search(NamedTuple):
@@ -72,7 +74,8 @@ class Search(NamedTuple):
 
 
 def search_for(description: Description, min_snr: float, thickness_px: int) -> Search:
-    (lines, depths), pitch_mm = description.arrays["intensity"].shape, pitch_or_guess_mm(description)
+    lines, depths = description.arrays["intensity"].shape
+    pitch_mm = pitch_or_guess_mm(description)
     bounds = even_bounds(lines, column_lines(description))
     column_mm = bounds[0, 1] * line_pitch_or_guess_um(description) / 1000
     free_px = float(min(FREE_SLOPE * column_mm / pitch_mm, MAX_FREE_PX))
@@ -95,10 +98,11 @@ def find_tops(means: np.ndarray, inverse_floor: np.ndarray, search: Search) -> n
         if counts[column]:
             _add_step(snr, outermost, column, search, leap_px, scratch, candidates[column], counts)
     _carry_steps(candidates, counts, outermost)
-    chosen, tops = _best_path(candidates, counts, search.free_px, leap_px), np.empty((3, columns), f32)
+    chosen = _best_path(candidates, counts, search.free_px, leap_px)
+    tops = np.empty((3, columns), f32)
     for column in range(columns):
-        tops[0, column], tops[1, column] = chosen[column, _DEPTH], chosen[column, _LEVEL]
-        tops[2, column] = chosen[column, _UNDER_FLUID]
+        tops[TOP_PX, column], tops[TOP_LEVEL, column] = chosen[column, _DEPTH], chosen[column, _LEVEL]
+        tops[IS_UNDER_FLUID, column] = chosen[column, _UNDER_FLUID]
     return tops
 
 
@@ -143,7 +147,8 @@ def _carry_steps(candidates: np.ndarray, counts: np.ndarray, path: np.ndarray) -
         if not counts[column]:
             age = CARRIED_COLUMNS
             continue
-        own, new, age = candidates[column, counts[column] - 1], candidates[column, counts[column]], age + 1
+        own, new = candidates[column, counts[column] - 1], candidates[column, counts[column]]
+        age += 1
         if age <= CARRIED_COLUMNS and step > path[column, _DEPTH]:
             new[_DEPTH], new[_LEVEL], new[_UNDER_FLUID] = step, level, 1
             new[_SCORE] = path[column, _SCORE] - MAX_FLUID_SCORE
@@ -166,7 +171,10 @@ def _bodies(snr: np.ndarray, lasting: np.ndarray, search: Search, scratch: np.nd
     while first < len(lasting) and count < len(found):
         stop, dark = first + thickness_px, 0
         while stop + dark < len(snr) and dark < GAP_PX:
-            stop, dark = (stop + dark + 1, 0) if snr[stop + dark] >= level else (stop, dark + 1)
+            if snr[stop + dark] >= level:
+                stop, dark = stop + dark + 1, 0
+            else:
+                dark += 1
         body = snr[first:stop]
         if len(body) >= 2 * thickness_px or highest(body) < SPECULAR * highest(lasting[first:stop]):
             score = f32(0)
@@ -178,10 +186,12 @@ def _bodies(snr: np.ndarray, lasting: np.ndarray, search: Search, scratch: np.nd
             found[count, _DEPTH], found[count, _LEVEL], found[count, _SCORE] = first, level, score
             count += 1
         first = _next_over(lasting, stop, level)
-    best, best_above = found[:count, _SCORE].max() if count else f32(1), f32(0)
+    best = found[:count, _SCORE].max() if count else f32(1)
+    best_above = f32(0)
     for body_index in range(count):
         score = found[body_index, _SCORE] / best
-        found[body_index, _SCORE], best_above = score - f32(COVERED_SHARE) * best_above, max(best_above, score)
+        found[body_index, _SCORE] = score - f32(COVERED_SHARE) * best_above
+        best_above = max(best_above, score)
     return count
 
 

@@ -90,7 +90,8 @@ def _estimate(by_subject: np.ndarray) -> dict[str, Any]:
     subjects = len(values)
     if not subjects:
         return {"value": None, "interval": None, "subjects": 0}
-    means = np.random.default_rng(0).dirichlet([*[1] * subjects, 0.5, 0.5], DRAWS) @ [*values, 0, 1]
+    counts = np.append(np.ones(subjects), [0.5, 0.5])
+    means = np.random.default_rng(0).dirichlet(counts, DRAWS) @ [*values, 0, 1]
     low, high = np.percentile(means, [2.5, 97.5])
     interval = [round(float(end), 4) for end in (min(low, values.mean()), max(high, values.mean()))]
     return {"value": _mean(values), "interval": interval, "subjects": subjects}
