@@ -10,10 +10,9 @@ from liveoct.sdk.packages import installed
 from liveoct.sdk.plugin import Compute
 
 _PRESETS = ", ".join(sorted(installed("presets")))
+_REPLAYS = "Of a recording, run and process also take recorded and shown."
 
-PipelineOption = Annotated[
-    str, typer.Option(metavar="PRESET|FILE", help=f"{_PRESETS} or a TOML file. To replay: recorded or shown.")
-]
+PipelineOption = Annotated[str, typer.Option(metavar="PRESET|FILE", help=f"{_PRESETS} or a TOML file. {_REPLAYS}")]
 PluginOption = Annotated[
     list[Path] | None, typer.Option(metavar="FILE.py", help="A plugin file that --pipeline recorded may run.")
 ]
