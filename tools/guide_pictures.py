@@ -16,6 +16,7 @@ from pathlib import Path
 
 from PIL import Image
 from playwright.sync_api import Browser, sync_playwright
+from playwright.sync_api import TimeoutError as PageTimeoutError
 
 import liveoct
 
@@ -25,6 +26,16 @@ from guides import DOCS, Picture, executed, follow, page_of, worked_pages
 IMAGES = DOCS / "images" / "guides"
 MAX_PIXELS = 1280 * 720
 SETTLE_MS = 4000  # for the map to fill, and the graph to have its rates
+TRIES = 20
+WATCH_COVER = """() => {
+  const cover = document.getElementById("cover");
+  window.wasStale = !cover.hidden;
+  new MutationObserver(() => (window.wasStale ||= !cover.hidden)).observe(cover, { attributes: true });
+}"""
+
+
+class TooBusyError(Exception):
+    """The console is STALE, which no picture in the manual should be."""
 
 
 def written(path: str, browser: Browser) -> bytes:
@@ -61,9 +72,14 @@ def console(view: str, browser: Browser, bscan: int | None = None, overlay: str 
         elif overlay == "":
             page.keyboard.press("o")
         page.wait_for_timeout(SETTLE_MS)
-        if bscan:
-            page.wait_for_function(f"() => document.body.textContent.includes('B-scan {bscan} of')")
-        return page.screenshot()
+        for _ in range(TRIES):
+            if bscan:
+                page.wait_for_function(f"() => document.body.textContent.includes('B-scan {bscan} of')")
+            page.evaluate(WATCH_COVER)
+            picture = page.screenshot()
+            if not page.evaluate("window.wasStale"):
+                return picture
+        raise TooBusyError
 
 
 PICTURES: dict[str, Callable[[Browser], bytes]] = {
@@ -102,12 +118,22 @@ def save(name: str, content: bytes) -> None:
     image.save(IMAGES / f"{name}.jpg", quality=72, optimize=True)
 
 
-def is_true(guide: str, browser: Browser, rewrite: bool) -> bool:
+def is_retaken(name: str, browser: Browser) -> bool:
+    try:
+        save(name, PICTURES[name](browser))
+    except (TooBusyError, PageTimeoutError):
+        print(f"{name}.jpg stays as it was, since the console gave no current picture. Is this computer busy?")
+        return False
+    return True
+
+
+def is_true(guide: str, browser: Browser, rewrite: bool, pictures: bool) -> bool:
     page, is_as_shown = page_of(guide), True
     with closing(follow(guide)) as steps:
         for step in steps:
             if isinstance(step, Picture):
-                save(step.name, PICTURES[step.name](browser))
+                if pictures:
+                    is_as_shown &= is_retaken(step.name, browser)
             elif rewrite and "..." not in step.shown.splitlines():
                 before = f"{step.commands}```\n\n```text\n"
                 text = page.read_text(encoding="utf-8")
@@ -123,6 +149,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("guides", nargs="*", help="such as first-run or reference/faults; default: all")
     parser.add_argument("--rewrite", action="store_true", help="put what is printed into the guides")
+    parser.add_argument("--no-pictures", action="store_true", help="leave the pictures as they are")
     options = parser.parse_args()
     verdicts = []
     with sync_playwright() as playwright:
@@ -130,7 +157,8 @@ def main() -> None:
         for guide in options.guides or worked_pages():
             with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
                 os.environ["XDG_STATE_HOME"] = os.environ["XDG_CONFIG_HOME"] = scratch  # apart from your runs and keys
-                verdicts += [is_true(name, browser, options.rewrite) for name in [*BUILDS_ON.get(guide, []), guide]]
+                for name in [*BUILDS_ON.get(guide, []), guide]:
+                    verdicts.append(is_true(name, browser, options.rewrite, pictures=not options.no_pictures))
     sys.exit(0 if all(verdicts) else 1)
 
 

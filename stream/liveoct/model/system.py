@@ -64,6 +64,7 @@ class Scan(BaseModel, frozen=True, allow_inf_nan=False):
         return place.repeat == self.repeats - 1
 
     def ends_volume(self, place: Place) -> bool:
+        """Whether a frame in this place is the last of its volume."""
         return self.ends_group(place) and place.bscan == self.frames_per_volume - 1
 
 

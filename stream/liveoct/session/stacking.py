@@ -42,6 +42,7 @@ class Stacker:
         """Side arrays and line positions, which any frame may lack."""
 
     def describe(self, description: Description) -> None:
+        """Take the description of the frames that follow."""
         if taken := description.arrays.keys() & _OWN_NAMES:
             raise InputError(f"the output has its own '{taken.pop()}'; rename that array with an outputs table")
         self.description, self.pipelines[description.config_version] = description, description.pipeline
