@@ -210,3 +210,27 @@ def test_frames_that_wait_for_a_hung_stage_are_counted_when_a_stop_gives_up_on_i
         assert has_many.wait(60)
     may_return.set()
     assert running.report()["acquired"] > 1 and adds_up(running.report())
+
+
+@pytest.mark.parametrize("suffix", ["npz", "h5", "tif"])
+def test_a_live_export_keeps_its_frames_when_later_ones_no_longer_fit(suffix):
+    def described(pitch_um):
+        scale = system(content="intensity", depth_pitch_um=pitch_um)
+        return liveoct.Description(lines=4, samples=32, dtype="uint16", system=scale)
+
+    @liveoct.source()
+    class Zooming:
+        def open(self, system):
+            return described(5)
+
+        def frames(self):
+            yield from numbered(2)
+            yield described(9)
+            yield from numbered(2)
+
+    pipeline = Pipeline().with_sink(suffix, settings={"path": f"out.{suffix}"})
+    with pytest.raises(RunError, match="changes"), liveoct.run(Zooming(), pipeline, headless=True) as running:
+        running.wait()
+    with liveoct.open(f"out.{suffix}") as feed:
+        assert [frame["intensity"].max() for frame in feed] == [0, 1]
+        assert feed.description.depth_pitch_mm == pytest.approx(0.005)

@@ -29,9 +29,9 @@ class Dicom(OneFileEach):
     study_id: Annotated[Text, Field(max_length=16)] = ""
     body_part: Annotated[str, Field(pattern=r"^[A-Z_ ]{0,16}$", description="A DICOM term, such as BRAIN.")] = ""
 
-    def prepare(self, description: Description) -> None:
+    def _lay_out(self, description: Description) -> None:
         self._objects = import_module("liveoct_plugins.export.dicom_objects")  # pydicom is slow to import
-        super().prepare(description)
+        super()._lay_out(description)
         self._names = ["intensity", *(name for name in self._names if name != "intensity")]
         if other := next((name for name in self._names[1:] if description.arrays[name].unit != "1/mm"), None):
             raise InputError(f"arrays has '{other}', but DICOM takes only the image and attenuation; write it as .nrrd")

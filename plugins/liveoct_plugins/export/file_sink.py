@@ -24,6 +24,11 @@ class FileSink(ABC):
 
     def prepare(self, description: Description) -> None:
         self._stacker.describe(description)
+        if not self._has_frames:
+            self._lay_out(description)
+
+    def _lay_out(self, description: Description) -> None:  # noqa: B027
+        """Decide what the file holds, or refuse the stream. That stands from the first frame on."""
 
     def on_event(self, event: Event) -> None:
         self._has_failed |= event.is_failure_of_the_source

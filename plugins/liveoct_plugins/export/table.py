@@ -26,8 +26,7 @@ class Csv(Streaming):
     def side_files(path: Path, arrays: Collection[str]) -> list[Path]:
         return [path.with_name(f"{path.name}.json")]
 
-    def prepare(self, description: Description) -> None:
-        super().prepare(description)
+    def _lay_out(self, description: Description) -> None:
         self._record = self._claim(*self.side_files(self.path, description.arrays))
         line = description.axis("line")
         by_axis = {name: spec[0] for name, spec in description.arrays.items() if _has_one_value_each(spec)}

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from liveoct import Description, Frame, InputError, Place, RunError
+from liveoct import Description, Frame, FrameError, InputError, Place, RunError
 from liveoct_plugins.export.complex_parts import Part, parts_of
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.spool import Spooling
@@ -34,11 +34,16 @@ class Volumes(Spooling):
         self._stamps: list[Stamp] = []
 
     def write(self, frame: Frame) -> None:
+        if self._has_other_voxel:
+            raise FrameError(f"{self.path}: the size of a voxel changes; write the frames in parts, with --range")
         super().write(frame)
         self._stamps.append(Stamp.of(frame.header))
 
     def prepare(self, description: Description) -> None:
         super().prepare(description)
+        self._has_other_voxel = spacing_mm(description, self.depths_in) != self._spacing_mm
+
+    def _lay_out(self, description: Description) -> None:
         if not (image := description.arrays.get("intensity")):
             raise InputError(f"{self.path} needs 'intensity', which nobody gives; add the reconstruct stage")
         grids = {name: grid_of(spec, spec.shape, image) for name, spec in description.arrays.items() if spec.axes}
@@ -48,11 +53,6 @@ class Volumes(Spooling):
             raise InputError(f"arrays has '{other}', which is no image; choose from {', '.join(usable)}, or write .h5")
         self._names = list(dict.fromkeys(self.arrays)) or self._usual(sorted(usable, key=lambda n: n != "intensity"))
         self._grids, self._description = grids, description
-        self._spacing_mm: tuple[float | None, ...]
-        if self._spools and self._spacing_mm != spacing_mm(description, self.depths_in):
-            raise RunError(
-                f"{self.path}: the size of a voxel changes within the recording; write it in parts, with --range"
-            )
         self._spacing_mm = spacing_mm(description, self.depths_in)
 
     def _usual(self, images: list[str]) -> list[str]:

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from liveoct.model.description import Description
-from liveoct.model.errors import InputError, RunError
+from liveoct.model.errors import FrameError, InputError
 from liveoct.model.frame import Frame, Header, Place
 
 Rows = list[tuple[str, np.ndarray]]
 """Each is the name of a stacked array, and its next row."""
 
+_NOT_YET = "absent"
 _OWN_NAMES = {
     "seq",
     "config_version",
@@ -30,12 +31,12 @@ class Stacker:
     """Turns frames into rows of stacked arrays: one for each frame, each group of repeats, or each volume."""
 
     description: Description
+    """Of the frames that it has taken or, before any, of those to come."""
 
     def __init__(self) -> None:
         self.pipelines: dict[int, dict[str, Any]] = {}
         """By `config_version`."""
         self._layout: dict[str, str] = {}
-        self._first_names: set[str] = set()
         self._place: Place | None = None
         self._by_group, self._by_volume = _LastResults(), _LastResults()
         self._of_source = _LastResults()
@@ -45,6 +46,11 @@ class Stacker:
         """Take the description of the frames that follow."""
         if taken := description.arrays.keys() & _OWN_NAMES:
             raise InputError(f"the output has its own '{taken.pop()}'; rename that array with an outputs table")
+        self._coming = description
+        if not self._layout:
+            self._adopt(description)
+
+    def _adopt(self, description: Description) -> None:
         self.description, self.pipelines[description.config_version] = description, description.pipeline
         self._by_group.names = [name for name, spec in description.arrays.items() if spec.per == "group"]
         self._by_volume.names = [name for name, spec in description.arrays.items() if spec.per == "volume"]
@@ -52,10 +58,15 @@ class Stacker:
         self._of_source.names = [*given, "line_positions_mm"]
 
     def rows(self, frame: Frame) -> Rows:
-        """The frame's own, and those of the group and the volume that ended before it."""
+        """The frame's own, and those of the group and the volume that ended before it.
+
+        A frame that doesn't fit those before it raises `FrameError`, and changes nothing.
+        """
         if frame.header.line_positions_mm is not None:
             frame = Frame(frame.header, {**frame.arrays, "line_positions_mm": frame.header.line_positions_mm})
-        self._check_layout(frame)
+        self._check_layout(frame, self._coming)
+        if self.description is not self._coming:
+            self._adopt(self._coming)
         header, earlier, specs = frame.header, self._place, self.description.arrays
         self._of_source.keep(frame)
         rows = _numbers(header) + self._of_source.end()
@@ -81,23 +92,25 @@ class Stacker:
         numbers = [("group_volume", np.asarray(place.volume)), ("group_bscan", np.asarray(place.bscan))]
         return numbers + self._by_group.end()
 
-    def _check_layout(self, frame: Frame) -> None:
-        description = self.description
-        occasional = (*self._by_group.names, *self._by_volume.names, *self._of_source.names)
-        layout = {name: "missing" for name in description.arrays if name not in occasional}
+    def _check_layout(self, frame: Frame, description: Description) -> None:
+        """An array that any frame may lack gets its place in the layout when it first comes."""
+        layout = dict.fromkeys((*description.arrays, "line_positions_mm"), _NOT_YET)
+        layout |= {name: "missing" for name, spec in description.arrays.items() if spec.made_by and spec.per == "frame"}
         layout |= {name: f"{array.dtype} {array.shape}" for name, array in frame.arrays.items()}
         layout["the depth pixel"] = f"{description.depth_pitch_mm} mm"
         layout |= {key: str(getattr(description.system, key)) for key in ("line_pitch_um", "frame_pitch_um")}
-        if not self._layout:
-            self._layout, self._first_names = dict(layout), {*description.arrays, "line_positions_mm"}
-        for name, now in layout.items():
-            if name in occasional and name in self._first_names:
-                self._layout.setdefault(name, now)
-            if now != self._layout.get(name):
-                raise RunError(
-                    f"{name} changes from {self._layout.get(name)} to {now} at frame {frame.header.seq}, so frames "
+        if layout == self._layout:
+            return
+        known = self._layout or layout
+        for name in known | layout:
+            before, now = known.get(name, "missing"), layout.get(name, "missing")
+            is_occasional = _NOT_YET in (before, now) and name in known and name in layout
+            if before != now and not is_occasional:
+                raise FrameError(
+                    f"{name} changes from {before} to {now} at frame {frame.header.seq}, so frames "
                     "can't be stacked; stop before it with --frames, or write an .mcap file"
                 )
+        self._layout = known | {name: now for name, now in layout.items() if now != _NOT_YET}
 
     def constants(self) -> dict[str, np.ndarray]:
         """`class_names` are the tissue's. The states of lines have their own."""
