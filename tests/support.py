@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import aiohttp
@@ -61,6 +62,12 @@ def blocks(language, *pages):
     """The manual's examples."""
     text = "".join((ROOT / page).read_text(encoding="utf-8") for page in pages)
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def in_threads(preset):
+    """For tests of what stages compute, which would spend most of their time on starting processes."""
+    pipeline = liveoct.Pipeline.load(preset)
+    return replace(pipeline, steps={name: replace(step, run_in="thread") for name, step in pipeline.steps.items()})
 
 
 def system(**values):

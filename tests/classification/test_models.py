@@ -13,20 +13,20 @@ from matplotlib.image import imread
 import liveoct
 from liveoct import InputError, Pipeline, stage
 from liveoct_plugins.models.model import DEMO_FOLDER
-from support import cli, source_settings
+from support import cli, in_threads, source_settings
 
 BRAIN, BREAST = (DEMO_FOLDER / f"{preset}-swept-1310.model" for preset in ("brain", "breast"))
 VERSION_1 = Path(__file__).with_name("version-1")
 
 
-def classes_of(preset, arrays=("tissue_class",), settings=None, **values):
-    pipeline = Pipeline.load(preset).pruned_to(arrays)
+def classes_of(preset, arrays=("tissue_class",), settings=None, load=in_threads, **values):
+    pipeline = load(preset).pruned_to(arrays)
     return liveoct.process("simulator", pipeline, settings=source_settings(**{"bscans": 1} | values) | (settings or {}))
 
 
 @pytest.mark.parametrize("instrument", ["swept-1310", "spectral-930"])
 def test_the_demo_finds_the_tumour_and_says_that_it_is_a_demo(instrument):
-    results = classes_of("brain", ["en_face_class"], instrument=instrument, bscans=16, truth=True)
+    results = classes_of("brain", ["en_face_class"], load=Pipeline.load, instrument=instrument, bscans=16, truth=True)
     truth = np.take_along_axis(results["true_attenuation"], results["true_surface"].astype(int)[..., None] + 30, 2)[
         ..., 0
     ]
@@ -116,7 +116,7 @@ def test_real_scans_need_a_model_of_their_own(data, preset, model):
     ran = cli("run", data / "callisto/bois.raw", "--pipeline", preset, "--headless")
     assert ran.returncode == 1 and "liveoct train" in ran.stderr and ran.stderr.count("\n") == 1
     with pytest.raises(InputError, match="kind of data is 'simulated', but this run's is 'real'"):
-        liveoct.process(data / "callisto/bois.raw", Pipeline.load(preset).with_model(model))
+        liveoct.process(data / "callisto/bois.raw", in_threads(preset).with_model(model))
 
 
 def edited(source, change=lambda fields: None, network=None):
@@ -155,7 +155,7 @@ def damaged(content):
 )
 def test_a_corrupt_model_names_its_fault(preset, make, words):
     with pytest.raises(InputError, match=words) as refusal:
-        classes_of(preset, settings={"classifier.model": make()}, lines=64)
+        classes_of(preset, settings={"classifier.model": make()}, load=Pipeline.load, lines=64)
     assert "Traceback" not in str(refusal.value)
 
 
@@ -181,6 +181,6 @@ def test_models_of_version_1_open_and_work(method, preset):
 
 
 def test_a_picture_shows_the_classes():
-    liveoct.process("simulator", "brain", settings=source_settings(bscans=3, lines=256), out="classes.png")
+    liveoct.process("simulator", in_threads("brain"), settings=source_settings(bscans=3, lines=256), out="classes.png")
     pixels = np.rint(imread("classes.png")[..., :3] * 255)
     assert all((pixels == colour).all(axis=2).mean() > 0.005 for colour in ((0x56, 0xB4, 0xE9), (0xE6, 0x9F, 0x00)))

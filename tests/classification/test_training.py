@@ -20,7 +20,7 @@ from liveoct_plugins.training.labels import END, Row, read_labels
 from liveoct_plugins.training.learning import balanced, likeliest_scale
 from liveoct_plugins.training.networks import NetworkLearner
 from liveoct_plugins.training.scores import scores_of
-from support import cli, numbered, source_settings, write
+from support import cli, in_threads, numbered, source_settings, write
 
 HEADING = "file,subject,label,first_frame,last_frame,first_line,last_line\n"
 
@@ -62,7 +62,9 @@ def labels(scans, organ, subjects, name="labels.csv", names=("healthy", "tumour"
 )
 def test_each_method_learns_and_scores_new_subjects_live_as_it_did_held_out_ones(scans, method, least):
     organ = "brain" if method in ("optical", "cnn") else "breast"
-    report = train(method, labels(scans, organ, range(4)), "own.model", steps=200)
+    folds, validation = (2, "each of 2 groups of subjects") if method == "cnn" else (None, "each subject")
+    report = train(method, labels(scans, organ, range(4)), "own.model", steps=200, folds=folds)
+    assert report["validation"] == f"{validation} left out in turn"
     assert report == json.loads(Path("own.model.report.json").read_text()) and report["simulated"]
     held_out = report["scores"]
     assert list(held_out["by_subject"]) == ["P0", "P1", "P2", "P3"] and held_out["balanced_accuracy"] > least
@@ -127,7 +129,7 @@ def test_real_scans_of_one_subject_give_a_model_that_runs_live_and_says_that_it_
         )
         assert cli("run", wood, *options, *changes).returncode == 0
         assert json.loads(Path(f"{preset}.json").read_text())["stages"]["classifier"]["processed"] > 0
-        results = liveoct.process(wood, Pipeline.load(preset).with_model(method), settings=settings)
+        results = liveoct.process(wood, in_threads(preset).with_model(method), settings=settings)
         assert (results["tissue_class"][0, 490:590] == -1).all() and np.isin(
             results["tissue_class"][0, :400], (0, 2)
         ).mean() > 0.7

@@ -8,7 +8,7 @@ from scipy import ndimage
 import liveoct
 import scenes
 from liveoct import Gap, Pipeline, stage
-from support import phantom, scripted, source_settings, system
+from support import in_threads, phantom, scripted, source_settings, system
 
 THEATRE = {
     **dict.fromkeys(("dry", "dim", "clear-saline", "bloody-saline", "slope", "autocorrelation"), "tissue"),
@@ -142,7 +142,7 @@ def test_the_breast_presets_surface_is_under_turbid_fluid_too():
 @pytest.mark.parametrize("preset", ["structure", "attenuation", "brain", "breast", "spectroscopy"])
 def test_in_every_preset_only_tissue_has_values(preset):
     settings = SURGERY | {"source.instrument": "spectral-930", "source.blood_width_um": 400, "source.steel_um": 300}
-    results = liveoct.process("simulator", preset, settings=settings)
+    results = liveoct.process("simulator", in_threads(preset), settings=settings)
     is_tissue, valued = states_of(results)[1::2] == "tissue", 0
     assert not is_tissue[results["true_state"][1::2] == 2].any() and 0.3 < is_tissue.mean() < 0.8
     for name in ("attenuation_mean", "tissue_class", "tissue_layers", "spectral_cluster", "en_face", "en_face_class"):
@@ -155,7 +155,7 @@ def test_in_every_preset_only_tissue_has_values(preset):
 
 
 def test_the_classes_names_are_still_the_tissues():
-    results = liveoct.process("simulator", "brain", settings=source_settings(bscans=1))
+    results = liveoct.process("simulator", in_threads("brain"), settings=source_settings(bscans=1))
     assert results["class_names"].tolist() == ["healthy", "tumour"]
 
 

@@ -1,7 +1,5 @@
 """The `spectroscopy` preset: its clusters, its fit during a run, and the SVM."""
 
-from dataclasses import replace
-
 import miepython
 import numpy as np
 import pytest
@@ -11,10 +9,10 @@ import liveoct
 from liveoct import InputError, Pipeline
 from liveoct.testing import check_stage
 from liveoct_plugins.training.api import score, train
-from support import Witness, cli, source_settings, write
+from support import Witness, cli, in_threads, source_settings, write
 
 PRESET = Pipeline.load("spectroscopy")
-IN_THREADS = replace(PRESET, steps={name: replace(step, run_in="thread") for name, step in PRESET.steps.items()})
+IN_THREADS = in_threads("spectroscopy")
 
 
 def stained(settings=None, pipeline=IN_THREADS, **source):
@@ -142,7 +140,8 @@ def test_real_wood_is_one_material_with_an_empty_gap_and_the_picture_says_what_i
 
 @pytest.mark.parametrize("name", ["depth_spectra", "metric", "clusters", "rgb"])
 def test_the_stages_keep_the_contract(name):
-    assert check_stage(PRESET.steps[name].use, name, pipeline=IN_THREADS).checks
+    step = PRESET.steps[name]
+    assert check_stage(step.use, name, pipeline=IN_THREADS.pruned_to(step.gives.values())).checks
 
 
 def labelled(name, subjects):
