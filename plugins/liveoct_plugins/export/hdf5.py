@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from liveoct import Axis, Frame, sink
+from liveoct import ArraySpec, Axis, Frame, sink
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.streaming import Streaming
 
@@ -75,12 +75,21 @@ class Hdf5(Streaming):
         most = (None, *(size or None for size in row.shape))
         dataset = self._file.create_dataset(name, (0, *row.shape), row.dtype, maxshape=most, chunks=chunks)
         if spec := self._stacker.description.arrays.get(name):
-            axes = [Axis(name=spec.per, size=0, unit=""), *(axis for axis in spec.axes or () if isinstance(axis, Axis))]
-            dataset.attrs.update({"unit": spec.unit, "label": spec.label})
-            dataset.attrs.update({"class_names": list(spec.class_names)} if spec.class_names else {})
-            if spec.axes is not None:
-                for key, field in {"axes": "name", "origins": "origin", "steps": "step", "axis_units": "unit"}.items():
-                    dataset.attrs[key] = [getattr(axis, field) for axis in axes]
+            dataset.attrs.update(_attributes_of(spec))
         elif name in _UNITS:
             dataset.attrs["unit"] = _UNITS[name]
         return dataset
+
+
+def _attributes_of(spec: ArraySpec) -> dict[str, Any]:
+    attributes: dict[str, Any] = {"unit": spec.unit, "label": spec.label}
+    if spec.class_names:
+        attributes["class_names"] = list(spec.class_names)
+    if spec.axes is not None:
+        rows = Axis(name=spec.per, size=0, unit="")
+        axes = [rows, *(axis for axis in spec.axes if isinstance(axis, Axis))]
+        attributes["axes"] = [axis.name for axis in axes]
+        attributes["origins"] = [axis.origin for axis in axes]
+        attributes["steps"] = [axis.step for axis in axes]
+        attributes["axis_units"] = [axis.unit for axis in axes]
+    return attributes

@@ -3,7 +3,10 @@
 export const element = (id) => document.getElementById(id);
 export const whole = (number) => (number == null ? "–" : Math.round(number).toLocaleString("en"));
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const duration = (ms) => (ms < 1000 ? `${whole(ms)} ms` : ms < 1e5 ? `${(ms / 1000).toFixed(1)} s` : `${whole(ms / 6e4)} min`);
+export function duration(ms) {
+  if (ms < 1000) return `${whole(ms)} ms`;
+  return ms < 1e5 ? `${(ms / 1000).toFixed(1)} s` : `${whole(ms / 6e4)} min`;
+}
 
 export function make(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);

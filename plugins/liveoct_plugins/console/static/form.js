@@ -31,7 +31,8 @@ function fieldFor(setting, value) {
   const [kind, ...others] = kinds.filter(({ type }) => type !== "null");
   const optional = kinds.some(({ type }) => type === "null");
   const type = others.length ? undefined : kind?.type;
-  const listed = others.length ? null : kind?.enum ?? (type === "boolean" && optional ? [true, false] : null);
+  const truths = type === "boolean" && optional ? [true, false] : null; // a checkbox has no third state
+  const listed = others.length ? null : (kind?.enum ?? truths);
   if (listed) {
     const all = [...listed, ...(optional ? [null] : [])];
     const input = make("select", {}, ...options(all.map((choice) => [String(choice), String(choice ?? "none")])));
@@ -47,7 +48,8 @@ function fieldFor(setting, value) {
     const input = make("input", { type: "number", step: type === "integer" ? 1 : "any", value: value ?? "", ...limits });
     return { input, read: () => (input.value === "" ? null : input.valueAsNumber) };
   }
-  const input = make("input", { value: value == null ? "" : typeof value === "string" ? value : JSON.stringify(value) });
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  const input = make("input", { value: value == null ? "" : text });
   return { input, read: () => (type === "string" ? input.value || (optional ? null : "") : parsed(input.value)) };
 }
 

@@ -17,7 +17,7 @@ export function showGraph(status, selected, onSelect) {
     const rate = before?.counts.has(name) ? (1000 * (now.counts.get(name) - before.counts.get(name))) / (now.at - before.at) : null;
     const state = step.state === "running" && status.failing.includes(name) ? "failing" : step.state;
     // The console rests after each frame, and its own figure is the age in the status bar.
-    const latency = step.latency_ms?.p50 == null || name === "console" ? "" : ` · ${step.latency_ms.p50.toFixed(step.latency_ms.p50 < 10 ? 1 : 0)} ms`;
+    const latency = name === "console" ? "" : latencyOf(step);
     set(node.lastChild, "textContent", state === "running" ? `${whole(rate)}/s${latency}` : state);
     node.classList.toggle("trouble", !["running", "ended"].includes(state));
     press(node, name === selected);
@@ -72,3 +72,9 @@ function drawEdges() {
 }
 
 new ResizeObserver(drawEdges).observe(element("graph"));
+
+function latencyOf(step) {
+  const ms = step.latency_ms?.p50;
+  if (ms == null) return "";
+  return ` · ${ms.toFixed(ms < 10 ? 1 : 0)} ms`;
+}

@@ -22,7 +22,8 @@ function update() {
   updatedAt = performance.now();
   if (status.run !== run) {
     run = status.run;
-    setMode(status.replay ? look.mode ?? "replay" : look.mode === "engineer" ? "engineer" : "theatre");
+    if (status.replay) setMode(look.mode ?? "replay");
+    else setMode(look.mode === "engineer" ? "engineer" : "theatre");
     if (status.replay && run) loadReview();
   }
   const verdict = judge();

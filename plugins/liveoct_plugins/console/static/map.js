@@ -15,7 +15,8 @@ export class MapPane extends Pane {
     const { x, y, scale } = (this.#layer = layer);
     const sideways = look.turns % 2;
     const isTrue = x.unit === "mm" && y.unit === "mm";
-    const aspect = (isTrue ? aspectOf(x, y) : 4 / 3) ** (sideways ? -1 : 1);
+    const unturned = isTrue ? aspectOf(x, y) : 4 / 3;
+    const aspect = sideways ? 1 / unturned : unturned;
     const visible = this.frame([x, y, scale], aspect, { left: 0.2, right: legendEms(scale), top: 0.5, bottom: 1.7 }, () => {
       drawLegend(this, scale);
       const size = (axis, name) => (axis.unit === "mm" ? `${+(axis.size * axis.step).toPrecision(3)} mm` : `${axis.size} ${name}`);

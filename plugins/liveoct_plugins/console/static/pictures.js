@@ -35,8 +35,11 @@ export function showPictures({ stale, sideStale, mapStale, frozen }) {
 function showBScan(picture, stale) {
   const { layers, probe, place, awaited_bscan: awaited } = picture;
   const wanted = picture.overlay && view.overlay_on && !picture.unchecked;
-  const lacking = wanted && !picture.side ? `No ${labelOf(picture)} for this frame` : "B-scan";
-  write("bscan-title", layers.overlay ? capitalised(layers.overlay.label) : layers.image ? lacking : "No stage gives an image");
+  let title = "B-scan";
+  if (layers.overlay) title = capitalised(layers.overlay.label);
+  else if (!layers.image) title = "No stage gives an image";
+  else if (wanted && !picture.side) title = `No ${labelOf(picture)} for this frame`;
+  write("bscan-title", title);
   const parts = [
     awaited != null && `Waiting for B-scan ${awaited + 1} to be scanned again. This is`,
     picture.bscans > 1 && `B-scan ${place.bscan + 1} of ${picture.bscans} ·`,

@@ -66,7 +66,9 @@ function tint(pixels, codes, table) {
     if (!codes[index]) continue;
     const over = table[codes[index]];
     const weight = TINT_WEIGHTS[pixels[index] & 0xff];
-    pixels[index] = OPAQUE | ((Math.imul(over & 0xff00ff, weight) >>> 8) & 0xff00ff) | ((((over & 0xff00) * weight) >>> 8) & 0xff00);
+    const redBlue = Math.imul(over & 0xff00ff, weight) >>> 8;
+    const green = ((over & 0xff00) * weight) >>> 8;
+    pixels[index] = OPAQUE | (redBlue & 0xff00ff) | (green & 0xff00);
   }
 }
 

@@ -36,7 +36,9 @@ export function showStatus(verdict) {
 }
 
 function showRecording({ recording, ended, replay, disk_minutes_left: minutes }, connected) {
-  const state = recording === "failed" ? "failed" : !connected ? "unknown" : recording && !ended ? "on" : "off";
+  let state = recording && !ended ? "on" : "off";
+  if (!connected) state = "unknown";
+  if (recording === "failed") state = "failed";
   const texts = { failed: "RECORDING FAILED", unknown: "", on: "● REC", off: replay ? "" : "Not recording" };
   set(element("recording").dataset, "state", state);
   write("record-state", texts[state]);

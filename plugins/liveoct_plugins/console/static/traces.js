@@ -39,8 +39,8 @@ export function showTraces({ stale }) {
 }
 
 function showDepthSpectrum({ values, axis, late_frame: late }, stale) {
-  const what = !values.length ? "no spectrum" : late === null ? `spectrum by ${axis.unit}` : `spectrum of frame ${late}`;
-  write("depth-spectrum-title", `At the pointer: ${what}`);
+  const spectrum = late === null ? `spectrum by ${axis.unit}` : `spectrum of frame ${late}`;
+  write("depth-spectrum-title", `At the pointer: ${values.length ? spectrum : "no spectrum"}`);
   draw(depthSpectrumPane, stale ? [] : values, endsOf(axis), [0, 1]);
 }
 
