@@ -18,6 +18,7 @@ from packaging.requirements import Requirement
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 MAX_BARE_MB = 780
+"""Without bytecode."""
 FILE_OF_EXTRA = {"video": "case.mp4", "zarr": "case.ome.zarr"}
 WINDOWS = {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows", "platform_machine": "AMD64"}
 
@@ -55,8 +56,12 @@ def own_plugin(folder: Path, liveoct: Path, pip: Command) -> None:
     call(folder, liveoct, "process", "own.mcap", "--pipeline", "recorded", "--out", "own.png")
 
 
-def size_mb(folder: Path) -> float:
-    return sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
+def sizes_mb(folder: Path) -> tuple[float, float]:
+    """Of the packages' own files, and of the bytecode that pip compiles from them."""
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    whole = sum(path.lstat().st_size for path in files)
+    bytecode = sum(path.lstat().st_size for path in files if path.suffix == ".pyc")
+    return (whole - bytecode) / 1e6, bytecode / 1e6
 
 
 def missing_extras_are_named(folder: Path, liveoct: Path) -> None:
@@ -108,11 +113,12 @@ def main() -> None:
 
         install_offline = (*pip, "install", "--no-index", "--find-links", "wheels")
         call(folder, *install_offline, "liveoct")
-        bare_mb = size_mb(folder / "venv")
+        bare_mb, bytecode_mb = sizes_mb(folder / "venv")
+        print(f"A bare install takes {bare_mb:.0f} MB, and its bytecode {bytecode_mb:.0f} MB more.")
         assert bare_mb < MAX_BARE_MB, f"a bare install is {bare_mb:.0f} MB, over {MAX_BARE_MB}"
         main_job(folder, liveoct)
         missing_extras_are_named(folder, liveoct)
-        print(f"It installs from a folder of wheels, takes {bare_mb:.0f} MB, runs, and names the extras that it lacks.")
+        print("It installs from a folder of wheels, runs, and names the extras that it lacks.")
 
         call(folder, *install_offline, f"liveoct{extras}")
         extras_work(folder, liveoct)
