@@ -96,6 +96,10 @@ class Monitor:
 
     def recovered(self, now_ns: int) -> list[str]:
         """End the alarms of the steps that work again."""
+        for step, alarm in self._alarms.items():
+            is_display = step in self._steps and self._steps[step].is_display
+            if is_display and self._counters[step].processed <= alarm.processed:
+                alarm.at_ns = now_ns  # nobody sees an alarm until the display is back, however long that takes
         quiet = [step for step, alarm in self._alarms.items() if now_ns - alarm.at_ns > ALARM_NS]
         steps = [step for step in quiet if self._counters[step].processed > self._alarms[step].processed]
         for step in steps:
