@@ -58,7 +58,7 @@ class PretendCamera:
         self._number, self._due_s = 0, np.inf
 
     def start(self) -> None:
-        self._due_s = time.monotonic() + self._period_s
+        self._due_s = time.perf_counter() + self._period_s
 
     def stop(self) -> None:
         self._due_s = np.inf
@@ -70,7 +70,7 @@ class PretendCamera:
         return self._number < self.UNPLUGGED_AT
 
     def wait(self, timeout_s: float) -> bool:
-        left_s = self._due_s - time.monotonic()
+        left_s = self._due_s - time.perf_counter()
         time.sleep(min(max(left_s, 0), timeout_s))
         return left_s <= timeout_s
 

@@ -11,11 +11,13 @@ import shutil
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import aiohttp
 import numpy as np
+import psutil
 import pytest
 
 import liveoct
@@ -43,6 +45,20 @@ def cli_here(*arguments):
 
 def start(*arguments):
     return subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def still_running(processes):
+    """Those that don't end within a minute. One that nobody is left to reap has ended."""
+
+    def runs(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    for _ in range(600):
+        if not (processes := [process for process in processes if runs(process)]):
+            break
+        psutil.wait_procs(processes, timeout=0.1)
+    return processes
 
 
 def need(program):

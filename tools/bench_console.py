@@ -79,9 +79,9 @@ class Page:
         """The sizes of the pictures that a page on another computer would get. Nothing is drawn here."""
 
         async def receive() -> list[int]:
-            sizes, until_s = [], time.monotonic() + seconds
+            sizes, until_s = [], time.perf_counter() + seconds
             async with self._session.ws_connect(address.replace("/?", "/pictures?")) as link:
-                while time.monotonic() < until_s:
+                while time.perf_counter() < until_s:
                     await link.send_str("{}")
                     sizes.append(len(await link.receive_bytes()))
             return [size for size in sizes if size > 10_000]

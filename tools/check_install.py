@@ -9,18 +9,14 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
-import zipfile
-from collections.abc import Iterator
-from importlib.metadata import PathDistribution
 from pathlib import Path
 
-from packaging.requirements import Requirement
+from windows_wheels import download_for_windows
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 MAX_BARE_MB = 780
 """Without bytecode."""
 FILE_OF_EXTRA = {"video": "case.mp4", "zarr": "case.ome.zarr"}
-WINDOWS = {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows", "platform_machine": "AMD64"}
 
 Command = tuple[str | Path, ...]
 
@@ -78,27 +74,6 @@ def extras_work(folder: Path, liveoct: Path) -> None:
         assert (folder / name).exists()
 
 
-def windows_has_wheels(folder: Path, pip: Command, wheel: Path) -> None:
-    """pip picks dependencies for the system that it runs on, so those that only Windows needs are asked for by name."""
-    download = (*pip, "download", "--only-binary=:all:", "--platform", "win_amd64", "--dest", "windows")
-    asked: set[str] = set()
-    wanted = {str(wheel)}
-    while wanted - asked:
-        call(folder, *download, *(wanted - asked))
-        asked |= wanted
-        wanted = {name for own in (folder / "windows").glob("*.whl") for name in needs_only_on_windows(own)}
-
-
-def needs_only_on_windows(wheel: Path) -> Iterator[str]:
-    with zipfile.ZipFile(wheel) as archive:
-        (info,) = (path for path in zipfile.Path(archive).iterdir() if path.name.endswith(".dist-info"))
-        requirements = PathDistribution(info).requires or []
-    for requirement in map(Requirement, requirements):
-        marker = requirement.marker
-        if marker and marker.evaluate(WINDOWS) and not marker.evaluate():
-            yield f"{requirement.name}{requirement.specifier}"
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -108,7 +83,7 @@ def main() -> None:
         pip = (scripts / "python", "-m", "pip", "--quiet", "--disable-pip-version-check")
         extras = f"[{','.join(FILE_OF_EXTRA)}]"
         call(folder, *pip, "wheel", "--only-binary=:all:", "--wheel-dir", "wheels", f"{CHECKOUT}{extras}")
-        windows_has_wheels(folder, pip, next((folder / "wheels").glob("liveoct-*.whl")))
+        download_for_windows([str(next((folder / "wheels").glob("liveoct-*.whl")))], folder / "windows")
         print("All that it needs has wheels, here and for Windows.")
 
         install_offline = (*pip, "install", "--no-index", "--find-links", "wheels")

@@ -66,10 +66,10 @@ def first_fault(name, files, cases, scratch):
 
 def fuzz(names, seed, minutes, scratch, keep):
     valid = {name: fuzz_targets.valid_files(name, scratch / name) for name in names}
-    end_s, tried, faults = time.monotonic() + 60 * minutes, 0, Counter()
+    end_s, tried, faults = time.perf_counter() + 60 * minutes, 0, Counter()
     batches = ((first, name) for first in count(0, CASES_IN_A_PROCESS) for name in names)
     for first, name in batches:
-        if time.monotonic() > end_s:
+        if time.perf_counter() > end_s:
             break
         cases = [f"{seed}/{name}/{number}" for number in range(first, first + CASES_IN_A_PROCESS)]
         case, fault = first_fault(name, valid[name], cases, scratch / "damaged")

@@ -67,13 +67,13 @@ class Soak:
             await asyncio.sleep(AWAY_S)
 
     async def view_for_a_while(self) -> None:
-        url, until_s = self.address.replace("/?", "/pictures?"), time.monotonic() + VIEWING_S
+        url, until_s = self.address.replace("/?", "/pictures?"), time.perf_counter() + VIEWING_S
         async with aiohttp.ClientSession() as session, session.ws_connect(url) as link:
-            while (asked_s := time.monotonic()) < until_s:
+            while (asked_s := time.perf_counter()) < until_s:
                 await link.send_str("{}")
                 data = await link.receive_bytes()
                 if picture := json.loads(data[4 : 4 + int.from_bytes(data[:4], "little")])["picture"]:
-                    age_ms = 1000 * (time.monotonic() - asked_s) - picture["acquired_at_ms"]
+                    age_ms = 1000 * (time.perf_counter() - asked_s) - picture["acquired_at_ms"]
                     self.ages_ms.append((asked_s, age_ms))
                     if not self.disturbances:
                         self.calm_ages_ms.append((asked_s, age_ms))
@@ -86,24 +86,24 @@ class Soak:
             await asyncio.sleep(AWAY_S)
 
     def navigate_for_a_while(self, port: int) -> None:
-        until_s = time.monotonic() + VIEWING_S
+        until_s = time.perf_counter() + VIEWING_S
         with socket.create_connection(("127.0.0.1", port), 30) as link, link.makefile("rb") as stream:
-            while time.monotonic() < until_s:
+            while time.perf_counter() < until_s:
                 name, seconds, fraction, size = struct.unpack(">14x20s2IQ8x", stream.read(IGTL_HEADER_BYTES))
                 stream.read(size)
                 if name.startswith(b"SIM_bscan"):
-                    self.igtl_ages_ms.append((time.monotonic(), 1000 * (time.time() - seconds - fraction / 2**32)))
+                    self.igtl_ages_ms.append((time.perf_counter(), 1000 * (time.time() - seconds - fraction / 2**32)))
 
     def kill(self) -> None:
         """The slow stage's process and the console's in turn. It returns when that works again."""
         group, name = ("sinks", "console") if self.kills % 2 else ("stages", "slow")
         workers = [child for child in self.process.children() if "child_main" in " ".join(child.cmdline())]
         worker = max(workers, key=lambda own: (bool(own.net_connections()) == (name == "console"), own.create_time()))
-        restarts, deadline_s = self.run.status()[group][name]["restarts"], time.monotonic() + KILL_PERIOD_S
+        restarts, deadline_s = self.run.status()[group][name]["restarts"], time.perf_counter() + KILL_PERIOD_S
         worker.kill()
         self.kills += 1
         while (step := self.run.status()[group][name])["restarts"] == restarts or step["state"] != "running":
-            assert time.monotonic() < deadline_s, f"{name} has not come back"
+            assert time.perf_counter() < deadline_s, f"{name} has not come back"
             time.sleep(0.1)
 
     async def disturb(self, job: Callable[..., object], *arguments: object) -> None:
@@ -115,19 +115,19 @@ class Soak:
             self.disturbances -= 1
 
     async def swap(self) -> None:
-        start_s = time.monotonic() - KILL_PERIOD_S / 2
+        start_s = time.perf_counter() - KILL_PERIOD_S / 2
         while True:
             await asyncio.sleep(SWAP_PERIOD_S)
             family = [self.process, *self.process.children(recursive=True)]
             sizes = (member.as_dict(["memory_info"])["memory_info"] for member in family if member.is_running())
-            self.memory_mb.append((time.monotonic(), sum(size.rss for size in sizes if size) / 1e6))
+            self.memory_mb.append((time.perf_counter(), sum(size.rss for size in sizes if size) / 1e6))
             if self.swaps % 2:
                 await asyncio.to_thread(self.run.set, {"posterior.width_um": 150 + self.swaps % 50})
             else:
                 (self.folder / "slow.py").write_text(SLOW.format(self.swaps))
                 await self.disturb(self.run.reload)
             self.swaps += 1
-            if time.monotonic() - start_s > (self.kills + 1) * KILL_PERIOD_S:
+            if time.perf_counter() - start_s > (self.kills + 1) * KILL_PERIOD_S:
                 with suppress(psutil.NoSuchProcess):  # one that has just been replaced
                     await self.disturb(self.kill)
 

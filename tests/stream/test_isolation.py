@@ -1,7 +1,6 @@
 """Whatever a plugin does, it loses only its own results and those that need them."""
 
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -14,10 +13,10 @@ import pytest
 import liveoct
 from liveoct import InputError, Pipeline, RunError, stage
 from liveoct.engine import supervisor
-from support import Witness, adds_up, counts, numbered, recorded_seqs, start, write
+from support import Witness, adds_up, counts, numbered, recorded_seqs, start, still_running, write
 
 FAULTY = """
-import ctypes, os, re, time
+import faulthandler, os, re, time
 import liveoct
 import numpy as np
 
@@ -27,7 +26,7 @@ def misbehave(how):
     if how == "exit":
         os._exit(3)
     if how == "segfault":
-        ctypes.string_at(0)
+        faulthandler._read_null()
     if how == "hang":
         time.sleep(600)
     if how == "spin":
@@ -47,16 +46,17 @@ def faulty(spectra, header: liveoct.Header, *, how: str, at: int = 2, until: int
 def after(x):
     return x
 """
+ON_WINDOWS = sys.platform == "win32"
+CRASH = "the exception 0xC0000005" if ON_WINDOWS else "signal 11"
 FAULTS = {
     "raise": "ValueError: out of luck",
     "shape": "the shape (77,)",
     "exit": "ended with code 3",
-    "segfault": "signal 11",
+    "segfault": CRASH,
     "hang": "it hangs",
     "spin": "it hangs",
     "eat": "max_memory_mb of 400",
 }
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
 @stage(gives="level")
@@ -71,7 +71,6 @@ def faulty_pipeline(how, **settings):
     return pipeline.with_stage("faulty.py:after").with_stage(level)
 
 
-@posix_only
 @pytest.mark.parametrize("how", FAULTS)
 def test_a_fault_is_reported_and_the_stage_comes_back(how):
     witness, pipeline = Witness(), faulty_pipeline(how)
@@ -80,7 +79,7 @@ def test_a_fault_is_reported_and_the_stage_comes_back(how):
         witness.until(lambda: any("y" in frame for frame in witness.frames[3:]))
     report, fault = running.report(), witness.faults()[0]
     assert fault["step"] == "faulty" and FAULTS[how] in fault["text"]
-    if how not in ("shape", "exit"):
+    if how not in ("shape", "exit") and not (how == "spin" and ON_WINDOWS):
         assert 'faulty.py", line' in fault["traceback"] and "misbehave" in fault["traceback"]
     assert report["stages"]["faulty"]["restarts"] == (how not in ("raise", "shape"))
     assert adds_up(report) and counts(report, "level")[2] == counts(report, "after")[2] == 0
@@ -90,7 +89,6 @@ def test_a_fault_is_reported_and_the_stage_comes_back(how):
     assert liveoct.Recording("case.mcap").events()[0].data["text"] == fault["text"]
 
 
-@posix_only
 @pytest.mark.parametrize("how", FAULTS)
 def test_in_process_a_failed_frame_fails_the_run_and_leaves_no_file(how, tmp_path):
     with pytest.raises(RunError) as caught:
@@ -180,11 +178,10 @@ def test_a_display_gets_the_unfiltered_image_when_a_filter_gives_none(how):
     assert (witness.frames[0]["intensity"].max(), late["intensity"].max()) == (2, 1)
 
 
-@posix_only
 @pytest.mark.parametrize(
     ("code", "words"),
     [
-        ("import ctypes\nctypes.string_at(0)", ["signal 11", "bad.py, line 2"]),
+        ("import faulthandler\nfaulthandler._read_null()", [CRASH, "bad.py, line 2"]),
         ("import sys\nsys.exit(4)", ["bad.py, line 2", "SystemExit"]),
         ("import os\nos._exit(4)", ["code 4"]),
         ("import time\ntime.sleep(600)", ["no answer", "bad.py, line 2"]),
@@ -200,6 +197,11 @@ def test_a_file_that_goes_wrong_on_import_is_an_error_and_no_more(code, words, m
     assert all(word in str(caught.value) for word in words), caught.value
 
 
+def test_a_stage_that_imports_scipy_loads():
+    write("calm.py", "import liveoct, scipy.linalg\n@liveoct.stage(gives='x')\ndef calm(spectra):\n    return 1")
+    assert liveoct.process(numbered(2), Pipeline().with_stage("calm.py:calm"))["x"].tolist() == [1, 1]
+
+
 def test_someone_elses_file_is_never_imported_into_the_run():
     write("own.py", "import os, liveoct\nopen('pids', 'a').write(f'{os.getpid()} ')\n" + FAULTY)
     liveoct.process(numbered(2), Pipeline().with_stage("own.py:faulty", settings={"how": ""}))
@@ -207,14 +209,13 @@ def test_someone_elses_file_is_never_imported_into_the_run():
     assert pids and str(os.getpid()) not in pids
 
 
-@posix_only
 def test_nothing_outlives_a_killed_parent_not_even_a_grandchild_or_a_stage_that_holds_the_gil():
     write(
         "spawner.py",
-        "import re, subprocess, liveoct\n"
+        "import re, subprocess, sys, liveoct\n"
         "@liveoct.stage(gives='x')\n"
         "def spawner(spectra):\n"
-        "    subprocess.Popen(['sleep', '600'])\n"
+        "    subprocess.Popen([sys.executable, '-c', 'print(\"asleep\"); import time; time.sleep(600)'])\n"
         "    print('under way')\n"
         "    re.match('(a*)*b', 'a' * 99)\n",
     )
@@ -222,16 +223,20 @@ def test_nothing_outlives_a_killed_parent_not_even_a_grandchild_or_a_stage_that_
     process = start(
         "run", "scan.npy", "--loop", "--pipeline", write("chain.toml", "[stages.s]\nuse='spawner.py:spawner'")
     )
-    assert any(line == "under way\n" for line in process.stdout)
+    awaited = {"under way\n", "asleep\n"}
+    while awaited:
+        line = process.stdout.readline()
+        assert line
+        awaited.discard(line)
     family = psutil.Process(process.pid).children(recursive=True)
-    assert any(member.name() == "sleep" for member in family)
+    assert len(family) >= 3  # the console, the stage, and what that has started
     process.kill()
-    process.communicate(timeout=60)  # times out unless all of them, which share its pipes, have gone
-    assert process.returncode == -signal.SIGKILL
+    process.communicate(timeout=60)
+    assert not still_running(family)
 
 
 DRIVER = """
-import ctypes, os
+import faulthandler, os
 import liveoct
 import numpy as np
 
@@ -250,7 +255,7 @@ class Driver:
             self.buffer[:] = number
             yield self.buffer
         if self.crash:
-            ctypes.string_at(0)
+            faulthandler._read_null()
 
     def close(self):
         open("closed", "w").close()
@@ -267,11 +272,10 @@ def test_someone_elses_driver_runs_in_its_own_process():
     assert frames[3].header.gaps == (liveoct.Gap(2, "overrun", 3),) and Path("closed").exists()
 
 
-@posix_only
 def test_a_driver_that_crashes_ends_the_run_with_the_recording_closed():
     write("driver.py", DRIVER)
     options = {"settings": {"source.crash": True}, "headless": True, "record": "case.mcap"}
-    with pytest.raises(RunError, match="signal 11"), liveoct.run("driver.py:Driver", Pipeline(), **options) as running:
+    with pytest.raises(RunError, match=CRASH), liveoct.run("driver.py:Driver", Pipeline(), **options) as running:
         running.wait()
     assert liveoct.Recording("case.mcap").complete and recorded_seqs("case.mcap")[:3] == [0, 1, 2]
 

@@ -31,9 +31,9 @@ class Remote(Device):
         self._context: zmq.Context[zmq.Socket[bytes]] = undo.enter_context(zmq.Context())
         with ExitStack() as armed:
             self.arm(armed)
-            self._dtype, self._fault, until_s = None, "", time.monotonic() + self.timeout_s
+            self._dtype, self._fault, until_s = None, "", time.perf_counter() + self.timeout_s
             while (spectra := (self.read() or Buffer(None)).spectra) is None:
-                if time.monotonic() > until_s:
+                if time.perf_counter() > until_s:
                     cause = self._fault or f"nothing has come in {self.timeout_s:g} s"
                     raise DeviceError(f"zmq: at {self.address}, {cause}; {self.no_trigger}")
         self._dtype, (lines, samples) = spectra.dtype, spectra.shape

@@ -84,7 +84,7 @@ class Device(ABC):
         self._connection.close()
 
     def frames(self) -> Iterator[SourceItem]:
-        self._last_s, self._cause = time.monotonic(), ""
+        self._last_s, self._cause = time.perf_counter(), ""
         while True:
             try:
                 yield from self._stream()
@@ -122,13 +122,13 @@ class Device(ABC):
     def _stream(self) -> Iterator[SourceItem]:
         with ExitStack() as armed:
             self._start(armed)
-            heard_s, last, is_silent = time.monotonic(), None, False
+            heard_s, last, is_silent = time.perf_counter(), None, False
             pace = _Pace(self._description.frame_period_s if self._galvos else None)
             while True:
                 if (buffer := self.read()) is None:
                     is_silent = yield from self._wait(heard_s, is_silent)
                     continue
-                heard_s, is_silent = time.monotonic(), False
+                heard_s, is_silent = time.perf_counter(), False
                 if self._cause:
                     yield from self._after_an_outage()
                 if lost := _lost_between(last, buffer.number):
@@ -153,7 +153,7 @@ class Device(ABC):
 
     def _wait(self, heard_s: float, was_silent: bool) -> Generator[SourceItem, None, bool]:
         limit_s = self.timeout_s + 2 * (self._description.frame_period_s or 0)
-        is_silent = time.monotonic() - heard_s > limit_s
+        is_silent = time.perf_counter() - heard_s > limit_s
         text = f"no trigger arrived in {limit_s:.3g} s; {self.no_trigger}"
         if is_silent and not self._has_given:
             raise RunError(text)
@@ -164,7 +164,7 @@ class Device(ABC):
         return is_silent
 
     def _after_an_outage(self) -> Iterator[SourceItem]:
-        buffers = (time.monotonic() - self._last_s) / (self._description.frame_period_s or np.inf) - 1
+        buffers = (time.perf_counter() - self._last_s) / (self._description.frame_period_s or np.inf) - 1
         yield Gap(max(round(buffers), 1), f"{self._cause} (the length is an estimate)")
         self._cause = ""
         yield self._description  # which starts the scan pattern again
@@ -174,11 +174,11 @@ class _Pace:
     """The galvos' slew was checked at the stated line rate, so a faster trigger must stop them."""
 
     def __init__(self, period_s: float | None) -> None:
-        self._period_s, self._since_s, self._buffers = period_s, time.monotonic(), 0
+        self._period_s, self._since_s, self._buffers = period_s, time.perf_counter(), 0
 
     def check(self, buffers: int) -> None:
         self._buffers += buffers
-        elapsed_s = time.monotonic() - self._since_s
+        elapsed_s = time.perf_counter() - self._since_s
         if self._period_s and (self._buffers - 2) * self._period_s > MAX_RATE_EXCESS * elapsed_s:
             times = self._buffers * self._period_s / elapsed_s
             raise RunError(

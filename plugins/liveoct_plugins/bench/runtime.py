@@ -68,7 +68,7 @@ def _swaps(rounds: int, seconds: float) -> dict[str, Any]:
     @liveoct.sink(takes=("en_face", "nothing"))
     class Clock:
         def write(self, frame: liveoct.Frame) -> None:
-            latencies_ms.append((time.monotonic_ns() - frame.header.monotonic_ns) / 1e6)
+            latencies_ms.append((time.perf_counter_ns() - frame.header.monotonic_ns) / 1e6)
 
     pipeline = Pipeline.load("attenuation").with_stage(_EMPTY).with_sink(Clock)
     with liveoct.run(simulated(LINES // 2, SAMPLES), pipeline, line_rate=SWAP_LINES_PER_S, headless=True) as running:

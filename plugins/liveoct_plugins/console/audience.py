@@ -35,7 +35,7 @@ class Audience:
 
     @property
     def is_watching(self) -> bool:
-        return any(time.monotonic_ns() - viewer.asked_ns < SILENT_NS for viewer in list(self._viewers))
+        return any(time.perf_counter_ns() - viewer.asked_ns < SILENT_NS for viewer in list(self._viewers))
 
     def wishes(self, stream: Stream) -> Wishes:
         """A replay wants all, since any frame may be the one that it pauses at."""
@@ -49,7 +49,7 @@ class Audience:
         return Wishes(arrays, tuple(maps), keeps_volume, tuple(bscan for bscan in bscans if bscan is not None))
 
     def tell(self, status: dict[str, Any]) -> None:
-        self.status, self._told_ns = status, time.monotonic_ns()
+        self.status, self._told_ns = status, time.perf_counter_ns()
 
     def show(self, stream: Stream, frame: Frame, late: Frame | None) -> None:
         """`late` is for a replay of pictures, in which each brings its slow result along."""
@@ -91,7 +91,7 @@ class Audience:
         """Each request gets the next picture or, if none comes soon, the status alone."""
         answered_s = 0.0
         while True:
-            left_s = answered_s + STATUS_PERIOD_S - time.monotonic()
+            left_s = answered_s + STATUS_PERIOD_S - time.perf_counter()
             if not viewer.is_ready or (left_s > 0 and not viewer.has_news(self._scene)):
                 changed.clear()
                 with suppress(TimeoutError):
@@ -99,13 +99,13 @@ class Audience:
                         await changed.wait()
                 continue
             viewer.is_ready = False
-            answered_s = time.monotonic()
+            answered_s = time.perf_counter()
             painting = None
             if self._scene and viewer.has_news(self._scene):
                 scene, painting = viewer.paint(self._scene)
                 if self.status.get("recording") and scene.frame.header.seq > self._recorded_seq:
                     self._recorded_seq = scene.frame.header.seq
                     self.shown.append(painting.as_event(self.status["alarms"]))
-            status = self.status if time.monotonic_ns() - self._told_ns < SILENT_NS else None
+            status = self.status if time.perf_counter_ns() - self._told_ns < SILENT_NS else None
             with suppress(ConnectionError):
                 await page.send_bytes(as_message(painting, status))

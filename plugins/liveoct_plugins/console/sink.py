@@ -55,8 +55,8 @@ class Console:
         period_s = self._stream.description.frame_period_s or 0
         if rest_s < 1.2 * period_s:
             rest_s = min(rest_s, 0.8 * period_s)  # to drop only a few frames would make the picture judder
-        self._next_s = max(self._next_s, time.monotonic() - rest_s / 2) + rest_s
-        time.sleep(max(self._next_s - time.monotonic(), 0))
+        self._next_s = max(self._next_s, time.perf_counter() - rest_s / 2) + rest_s
+        time.sleep(max(self._next_s - time.perf_counter(), 0))
 
     def write_aside(self, frame: Frame) -> None:
         if "intensity" not in frame or not is_unchecked(self._stream.description, frame.header.place):

@@ -15,7 +15,7 @@ from liveoct_plugins.render.view import Request, View
 class Viewer:
     def __init__(self) -> None:
         self.view, self.is_ready = View(), False
-        self.asked_ns = time.monotonic_ns()
+        self.asked_ns = time.perf_counter_ns()
         self._at_ms = 0.0
         self._sent: tuple[Scene, View] | None = None
         self._held: Scene | None = None
@@ -26,7 +26,7 @@ class Viewer:
         return self.view.bscan if self.view.bscan != self._opened else None
 
     def hear(self, request: Request) -> None:
-        self.view, self._at_ms, self.asked_ns = request.view, request.at_ms, time.monotonic_ns()
+        self.view, self._at_ms, self.asked_ns = request.view, request.at_ms, time.perf_counter_ns()
         self.is_ready |= request.ready
         if request.view.bscan is None:
             self._opened = None

@@ -78,7 +78,7 @@ class Recorder:
         assert self._writer
         if status.get("recording") == "failed":
             self._has_failed = True
-        now_s, size = time.monotonic(), self._writer.size_bytes
+        now_s, size = time.perf_counter(), self._writer.size_bytes
         self._sizes.append((now_s, size))
         then_s, then_size = self._sizes[0]
         with suppress(OSError):

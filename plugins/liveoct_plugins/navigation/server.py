@@ -83,11 +83,11 @@ class Server:
         self._closed.set()
         self._thread.join()
         self._socket.close()
-        deadline_s = time.monotonic() + _FLUSH_S
+        deadline_s = time.perf_counter() + _FLUSH_S
         for client in self._clients:
             client.close()
         for client in self._clients:
-            client.thread.join(max(deadline_s - time.monotonic(), 0))
+            client.thread.join(max(deadline_s - time.perf_counter(), 0))
             with suppress(OSError):
                 client.connection.shutdown(socket.SHUT_RDWR)
 

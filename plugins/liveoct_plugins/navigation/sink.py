@@ -128,7 +128,7 @@ class OpenIgtLink:
 
     def _is_stale(self) -> bool:
         """A replay may be paused, and its name says what it is."""
-        age_ms = (time.monotonic_ns() - self._acquired_ns) / 1e6
+        age_ms = (time.perf_counter_ns() - self._acquired_ns) / 1e6
         return not self._is_replay and age_ms > stale_after_ms(self._stream.description.frame_period_s)
 
     def _gather(self, frame: Frame, planes: dict[str, np.ndarray]) -> None:

@@ -67,14 +67,14 @@ def _watch(feed: Feed) -> _Arrivals:
     kept: list[Frame] = []
     times_s: list[float] = []
     gaps: list[Gap] = []
-    last_s = time.monotonic()
+    last_s = time.perf_counter()
     for item in feed.events():
         if isinstance(item, Event) and item.kind == "trouble":
             raise RunError(item.data["text"])
         if isinstance(item, Gap):
             gaps.append(item)
         elif isinstance(item, Frame):
-            last_s = time.monotonic()
+            last_s = time.perf_counter()
             times_s.append(last_s)
             raw = item[description.raw_name]
             has_room = len(kept) * raw.nbytes < KEPT_BYTES and len(kept) * description.lines < KEPT_LINES
@@ -82,7 +82,7 @@ def _watch(feed: Feed) -> _Arrivals:
                 kept.append(item)
             if last_s - times_s[0] > LOOK_S or not (feed.plugin.self_paced or has_room):
                 break
-        elif time.monotonic() - last_s > patience_s:
+        elif time.perf_counter() - last_s > patience_s:
             break
     return _Arrivals(kept, times_s, gaps)
 

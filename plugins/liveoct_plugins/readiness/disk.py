@@ -41,8 +41,8 @@ def speed_and_space(folder: Path, bytes_per_s: float, minutes: float) -> Iterato
 def _written_bytes_per_s(folder: Path, most_bytes: float) -> float:
     block = os.urandom(_BLOCK_BYTES)  # which no disk can compress
     with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
-        start_s = time.monotonic()
-        while time.monotonic() - start_s < WRITE_S and file.tell() < most_bytes:
+        start_s = time.perf_counter()
+        while time.perf_counter() - start_s < WRITE_S and file.tell() < most_bytes:
             file.write(block)
             os.fsync(file.fileno())
-        return file.tell() / (time.monotonic() - start_s)
+        return file.tell() / (time.perf_counter() - start_s)

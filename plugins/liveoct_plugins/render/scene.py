@@ -56,7 +56,7 @@ class Scene:
 
 
 def _result(frame: Frame) -> Result:
-    return Result(frame, (time.monotonic_ns() - frame.header.monotonic_ns) / 1e6)
+    return Result(frame, (time.perf_counter_ns() - frame.header.monotonic_ns) / 1e6)
 
 
 def _seq(result: Result) -> int:

@@ -3,13 +3,12 @@
 import atexit
 import gc
 import logging
-import signal
 import sys
 from importlib.metadata import EntryPoint
 
 import typer
 
-from liveoct.cli import ctl, hosts, info, live, plugins, process, terminal
+from liveoct.cli import ctl, hosts, info, live, plugins, process, signals, terminal
 from liveoct.model.errors import InputError, LiveOCTError, one_line
 from liveoct.options import HasCommandClass
 from liveoct.sdk import packages
@@ -64,10 +63,7 @@ def main() -> None:
     # Libraries leave few cycles but very many objects. Searching those takes a quarter of a short command's time.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    signals.end_as_on_ctrl_c()
     carry_out()
 
 

@@ -102,12 +102,12 @@ class Acquisition:
         self._channel = channel
         try:
             with self.feed, ExitStack() as closing:
-                closing.callback(lambda: setattr(self, "closing_since_s", time.monotonic()))
+                closing.callback(lambda: setattr(self, "closing_since_s", time.perf_counter()))
                 if not self.lossless or self.feed.plugin.self_paced:
                     self.feed.warm_up(self._description.frame_period_s)
                 channel.tell(Hello())
                 self.go.wait()
-                self._deadline_s = time.monotonic() + (self._pace.seconds or float("inf"))
+                self._deadline_s = time.perf_counter() + (self._pace.seconds or float("inf"))
                 self._acquire()
         except (Exception, SystemExit) as error:
             if not (self._stopped.is_set() and self._following):
@@ -117,7 +117,7 @@ class Acquisition:
 
     @property
     def _is_over(self) -> bool:
-        return self._stopped.is_set() or self._frames == self._pace.frames or time.monotonic() >= self._deadline_s
+        return self._stopped.is_set() or self._frames == self._pace.frames or time.perf_counter() >= self._deadline_s
 
     def _acquire(self) -> None:
         playhead, playback, pace = self._playhead, self.playback, self._pace
@@ -143,7 +143,7 @@ class Acquisition:
         self._send(shown)
         if is_frame and not shown:
             self._wait_for(self.through)
-        self._sent_s = time.monotonic()
+        self._sent_s = time.perf_counter()
 
     def _send(self, shown: bool) -> None:
         own, item = self._playhead.peek(), self._playhead.take()
@@ -166,7 +166,7 @@ class Acquisition:
             stuck = self.feed.plugin.self_paced and np.array_equal(raw[-1], self._last_line)
             # A strict run makes up no time for a frame that has none, so that its output can be repeated.
             utc_ns = item.header.utc_ns or (0 if self._strict else time.time_ns())
-            header = item.header._replace(monotonic_ns=time.monotonic_ns(), utc_ns=utc_ns)
+            header = item.header._replace(monotonic_ns=time.perf_counter_ns(), utc_ns=utc_ns)
             message = Acquired(header, len(raw), stuck, shown)
             self._channel.send([(message, {key_of(SOURCE, name): array for name, array in item.arrays.items()})])
             self._last_line, self._recorded_ns = raw[-1], item.header.monotonic_ns
@@ -189,10 +189,10 @@ class Acquisition:
         as_recorded = self._pace.line_rate_hz is None and recorded_s > 0
         period_s = recorded_s if as_recorded else self._description.frame_period_s or 0.0
         period_s /= self.playback.speed if self.playback else 1
-        now_s = time.monotonic()
+        now_s = time.perf_counter()
         # After a long stall, go on from now: a burst of overdue frames is nothing that a scanner gives.
         due_s = now_s if self._sent_s is None else max(self._sent_s + period_s, now_s - MAX_CATCH_UP_S)
-        while (wait_s := min(due_s, self._deadline_s) - time.monotonic()) > 0:
+        while (wait_s := min(due_s, self._deadline_s) - time.perf_counter()) > 0:
             if self._wake.wait(wait_s):
                 return False
         self._sent_s = due_s

@@ -138,11 +138,11 @@ class Changeover:
         """A running worker returns only what is needed, so an array that is new takes a frame to come."""
         running = [link for link in route.parents if link not in results]
         cycle_s = (self._hub.described.frame_period_s or 0) + max((link.lag_ns for link in running), default=0) / 1e9
-        deadline_s = time.monotonic() + _INPUT_WAIT_S + 2 * cycle_s
+        deadline_s = time.perf_counter() + _INPUT_WAIT_S + 2 * cycle_s
         for link in running:
             given = {key for wired in link.worker.steps for key in wired.writes.values()}
             self._hub.call(partial(link.also_return, given & route.needs))
-        while self._hub.intake.latest and time.monotonic() < deadline_s:
+        while self._hub.intake.latest and time.perf_counter() < deadline_s:
             sources = [self._hub.intake.latest[1], *(results.get(link, link.latest) for link in route.parents)]
             inputs = {key: array for arrays in sources for key, array in arrays.items() if key in route.needs}
             if inputs.keys() == route.needs:

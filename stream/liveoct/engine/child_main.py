@@ -4,16 +4,14 @@ import faulthandler
 import json
 import os
 import sys
-import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import zmq
 
 from liveoct.discovery import finding, loading
 from liveoct.engine.worker import Worker
-from liveoct.ipc import messages
+from liveoct.ipc import family, messages
 from liveoct.ipc.channel import Socket
 from liveoct.ipc.faults import fault_of
 from liveoct.ipc.messages import Letter
@@ -48,18 +46,11 @@ class Parent:
 
 
 def main() -> None:
-    lifeline = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
-    order = json.loads(lifeline.readline())
+    order = json.loads(sys.stdin.buffer.readline())
     sys.path[:] = order["path"].split(os.pathsep)
-    faulthandler.enable(os.open(order["trace"], os.O_WRONLY | os.O_CREAT))
-    if sys.platform == "win32":
-        threading.Thread(target=lambda: (lifeline.read(), os._exit(1)), daemon=True).start()
-    else:
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core would take long, and hold a patient's scans
-        with suppress(OSError):  # when memory runs out, Linux takes this process before the recorder's
-            Path("/proc/self/oom_score_adj").write_text("1000")
+    scratch, trace = Path(order["trace"]).parent, os.open(order["trace"], os.O_WRONLY | os.O_CREAT)
+    faulthandler.enable(trace)
+    family.settle_in(scratch, trace)
     with zmq.Context() as context:
         parent = Parent(context, order["endpoint"], order["identity"].encode())
         parent.send([(messages.Hello(), {})])
@@ -69,7 +60,7 @@ def main() -> None:
             if isinstance(first, finding.Look):
                 parent.send([(finding.declaration(first), {})])
             elif isinstance(first, messages.Load):
-                _pin_code(first.steps, Path(order["trace"]).parent)
+                _pin_code(first.steps, scratch)
                 Worker(parent).serve()
             else:
                 isolated_child.serve(parent)

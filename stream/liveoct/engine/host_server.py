@@ -89,13 +89,13 @@ class _Switchboard:
                 elif member in scanners and not isinstance(message, messages.Dropped):
                     self._port.post(message, arrays, scanners[member])
             for scanner, session in list(self._sessions.items()):
-                if time.monotonic() - session.heard_s > 2 * SILENCE_S:
+                if time.perf_counter() - session.heard_s > 2 * SILENCE_S:
                     log.warning("a scanner's link is cut; its worker is ended")
                     self._pool.send(self._sessions.pop(scanner).member, [(Abort(""), {})])
 
     def _from_scanner(self, scanner: bytes, message: messages.Message, arrays: wire.Arrays) -> None:
         if session := self._sessions.get(scanner):
-            session.heard_s = time.monotonic()
+            session.heard_s = time.perf_counter()
             if isinstance(message, Ping):
                 self._port.post(message, to=scanner)
             else:
@@ -107,5 +107,7 @@ class _Switchboard:
             self._port.post(messages.Died(cause), to=scanner)
         else:
             serve_one = partial(relay, reach=partial(Child, messages.ANSWERS, message.max_memory_mb))
-            self._sessions[scanner] = _Session(self._pool.start("worker", serve_one, can_hang=False), time.monotonic())
+            self._sessions[scanner] = _Session(
+                self._pool.start("worker", serve_one, can_hang=False), time.perf_counter()
+            )
             self._port.post(Ping(), to=scanner)

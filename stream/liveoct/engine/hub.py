@@ -79,7 +79,7 @@ class Hub:
         peers = [peer for route in new for peer in self.supervisor.peers[route.link]]
         if lost := next((peer for peer in peers if peer.state == "gone"), None):
             raise RunError(lost.fault)
-        now_ns = time.monotonic_ns()
+        now_ns = time.perf_counter_ns()
         self.config = config
         self._describe_anew()
         self.schedule.switch(config.routes)
@@ -110,7 +110,7 @@ class Hub:
             self.supervisor.close()
             self.intake.close()
             self.acquisition.on_event = lambda _: None
-            self.wind_down.mark_drained(time.monotonic_ns())
+            self.wind_down.mark_drained(time.perf_counter_ns())
             self.ended.set()
 
     def _loop(self) -> None:
@@ -118,7 +118,7 @@ class Hub:
         while not self.monitor.source_ended or self._source_is_closing() or self.wind_down.has_workers:
             self._receive()
             self._answer_calls()
-            now_ns = time.monotonic_ns()
+            now_ns = time.perf_counter_ns()
             self._dispatch(now_ns)
             is_tick = now_ns >= next_tick_ns
             if is_tick:
@@ -127,20 +127,20 @@ class Hub:
             if is_tick or self.monitor.source_ended:
                 self.wind_down.end_finished_workers(now_ns)
             self.supervisor.flush()
-        self._dispatch(time.monotonic_ns())  # counts the frames that waited for a worker which a stop has given up on
+        self._dispatch(time.perf_counter_ns())  # counts the frames that waited for a worker which a stop gave up on
 
     def _source_is_closing(self) -> bool:
         """Releasing hardware may take longer than a stop otherwise allows."""
         since_s = self.acquisition.closing_since_s
         if since_s is None or self._source not in self._pool.threads:
             return False
-        return time.monotonic() - since_s < CLOSE_TIMEOUT_S + 1
+        return time.perf_counter() - since_s < CLOSE_TIMEOUT_S + 1
 
     def _receive(self) -> None:
         for member, message, arrays in self._pool.receive():
             if member == self._source:
                 self._from_source(message, arrays)
-            elif peer := self.supervisor.receive(member, message, arrays, time.monotonic_ns()):
+            elif peer := self.supervisor.receive(member, message, arrays, time.perf_counter_ns()):
                 self._from_worker(peer, message)
 
     def _answer_calls(self) -> None:

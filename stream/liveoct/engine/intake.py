@@ -47,9 +47,9 @@ class Intake:
         self._is_running_up = not message.shown
         if self._is_running_up:
             stages = [route for route in self._schedule.routes if not route.worker.is_sink]
-            self._schedule.acquire(header, arrays, description, time.monotonic_ns(), only=stages)
+            self._schedule.acquire(header, arrays, description, time.perf_counter_ns(), only=stages)
             return
-        self._schedule.acquire(header, arrays, description, time.monotonic_ns())
+        self._schedule.acquire(header, arrays, description, time.perf_counter_ns())
         if self._recent:
             self._recent.add(header, arrays, description)
 
@@ -93,7 +93,7 @@ class Intake:
     def _record_recent(self, recorder: Route, since_ns: float) -> None:
         if not self._recent:
             return
-        now_ns = time.monotonic_ns()
+        now_ns = time.perf_counter_ns()
         for kept in self._recent.since(since_ns):
             self.first_recorded = min(self.first_recorded, kept.header.seq)
             recorder.link.gaps += kept.gaps

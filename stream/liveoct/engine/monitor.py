@@ -81,7 +81,9 @@ class Monitor:
         if not current and logged:  # of a version that has been replaced, so no alarm
             return False
         known = self._alarms.get(step)
-        self._alarms[step] = _Alarm(known.text if known else text, time.monotonic_ns(), self._counters[step].processed)
+        self._alarms[step] = _Alarm(
+            known.text if known else text, time.perf_counter_ns(), self._counters[step].processed
+        )
         if not known and (logged or traceback):
             log.error("%s", f"{text}\n{traceback}".rstrip())
         return not known
@@ -126,7 +128,7 @@ class Monitor:
         return RunError(next(iter(self.losses()), text))
 
     def report(self) -> Report:
-        seconds = ((self.ended_ns or time.monotonic_ns()) - self.started_ns) / 1e9 if self.started_ns else 0.0
+        seconds = ((self.ended_ns or time.perf_counter_ns()) - self.started_ns) / 1e9 if self.started_ns else 0.0
         return {
             "acquired": self.acquired,
             "recorded": sum(counters.processed for counters in self._recorders()),

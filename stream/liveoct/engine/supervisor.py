@@ -109,12 +109,12 @@ class Supervisor:
 
     def admit(self, peer: Peer) -> None:
         peer.state, peer.failed_frames = "running", 0
-        peer.since_s = peer.worked_s = time.monotonic()
+        peer.since_s = peer.worked_s = time.perf_counter()
         self._schedule.admit(peer.link, peer.copy)
 
     def send(self, peer: Peer, message: Message, arrays: wire.Arrays | None = None) -> None:
         if not peer.owed:
-            peer.heard_s = time.monotonic()
+            peer.heard_s = time.perf_counter()
         peer.owed += 1
         self._outbox.setdefault(peer.member, []).append((message, arrays or {}))
 
@@ -167,7 +167,7 @@ class Supervisor:
 
     def _part_with(self, peer: Peer, outcome: messages.FrameState, for_now: bool = False) -> None:
         self._members.pop(peer.member, None)
-        self._schedule.expel(peer.link, peer.copy, outcome, time.monotonic_ns(), returns=for_now)
+        self._schedule.expel(peer.link, peer.copy, outcome, time.perf_counter_ns(), returns=for_now)
         peer.state, peer.dying, peer.owed = "resting" if for_now else "gone", False, 0
         if answer := peer.answer:
             peer.answer = None
@@ -204,7 +204,7 @@ class Supervisor:
         peer.heard_s = now_ns / 1e9
 
     def look_after(self, source_ended: bool) -> None:
-        now_s = time.monotonic()
+        now_s = time.perf_counter()
         for peer in [peer for peers in self.peers.values() for peer in peers]:
             worker = peer.link.worker
             if peer.state == "resting" and now_s >= peer.since_s:
@@ -309,14 +309,14 @@ class Supervisor:
             self._lost(peer, reason, "".join(["Traceback (most recent call last):\n", *calls]) if calls else "")
         else:
             peer.dying = True
-            self._schedule.expel(peer.link, peer.copy, "failed", time.monotonic_ns(), returns=True)
+            self._schedule.expel(peer.link, peer.copy, "failed", time.perf_counter_ns(), returns=True)
 
     def _cut_off(self, peer: Peer, reason: str) -> None:
         last = messages.End((), complete=False) if peer.link.worker.run_in == "thread" else messages.Abort(reason)
         self._outbox.setdefault(peer.member, []).append((last, {}))
 
     def _lost(self, peer: Peer, text: str, trace: str = "", cut: bool = False) -> None:
-        link, now_s = peer.link, time.monotonic()
+        link, now_s = peer.link, time.perf_counter()
         if peer.state == "on trial":
             self._fault(peer, link.worker.name, text, trace)
             self._part_with(peer, "failed")

@@ -37,7 +37,7 @@ class WindDown:
         return any(self._lingers(route.link) for route in self._schedule.routes)
 
     def stop(self) -> None:
-        self._stopped_ns = self._stopped_ns or time.monotonic_ns()
+        self._stopped_ns = self._stopped_ns or time.perf_counter_ns()
         self._acquisition.stop()
 
     def enforce_stop(self, now_ns: int) -> None:

@@ -129,7 +129,7 @@ class Worker:
         last = self._runners[-1]
         if last.works_in_background:
             has_failed = self._guarded(last.name, last.wait)
-            now_ns = time.monotonic_ns()
+            now_ns = time.perf_counter_ns()
             outcomes = [Outcome("failed" if has_failed else state, now_ns, cost) for state, _, cost in outcomes]
             columns = {} if has_failed else columns
         fits = {runner.name: fit for runner in self._runners if (fit := runner.new_fit())}
@@ -143,13 +143,13 @@ class Worker:
     def _run(
         self, runner: Runner, headers: list[Header], columns: Columns, gaps: list[Gap], taken: list[Sequence[str]]
     ) -> Outcome:
-        start_ns = time.monotonic_ns()
+        start_ns = time.perf_counter_ns()
         self._tell(runner, gaps)
         if not runner.can_use(columns):
             self._tell(runner, [Gap(1, "an earlier stage failed", header.seq) for header in headers])
             return Outcome("skipped")
         has_worked = self._call(runner, runner.run, headers, columns, taken)
-        now_ns = time.monotonic_ns()
+        now_ns = time.perf_counter_ns()
         return Outcome("processed" if has_worked else "failed", now_ns, (now_ns - start_ns) // len(headers))
 
     def _forget(self) -> None:

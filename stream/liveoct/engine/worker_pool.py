@@ -89,9 +89,9 @@ class WorkerPool:
         # This wakes idle threads, but would wait for ever on one that hangs in a stage.
         terminating = threading.Thread(target=self._context.term, daemon=True)
         terminating.start()
-        deadline_s = time.monotonic() + _EXIT_WAIT_S
+        deadline_s = time.perf_counter() + _EXIT_WAIT_S
         for thread in self._awaited:
-            thread.join(max(deadline_s - time.monotonic(), 0))
+            thread.join(max(deadline_s - time.perf_counter(), 0))
         terminating.join(0.05)
 
     def _connected(self, endpoint: str) -> Socket:

@@ -5,14 +5,13 @@ import json
 import os
 import re
 import secrets
-import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections import deque
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +19,7 @@ import psutil
 import zmq
 
 from liveoct.ipc import outbox
+from liveoct.ipc.family import Family
 from liveoct.ipc.messages import Fault, Hello, Letter, Message
 from liveoct.ipc.sockets import MessageSocket
 from liveoct.model.errors import InputError
@@ -30,10 +30,6 @@ DEFAULT_MAX_MEMORY_MB = min(psutil.virtual_memory().total // 4_000_000, 4000)
 _EXIT_WAIT_S = 0.3
 _MAX_TRACE_LINES = 60
 _PRINTING_INTO_A_PIPE = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:backslashreplace"}
-
-# Leads the child's process group, and kills it when our end of its pipe closes, however we died. A thread in the
-# child could not do that while a plugin holds the GIL, nor for the plugin's own children.
-_WATCHDOG = 'read _; rm -rf "$0"; kill -KILL 0'
 
 
 class ChildError(Exception):
@@ -67,22 +63,13 @@ class Child:
             undo.callback(self.port.close)
             self._trace = folder / "trace.txt"
             order = {"endpoint": self.port.bind_privately(folder), "identity": self._identity.decode()}
-            # In a group of its own, since Ctrl-C is for the parent, which closes things in order.
-            group: dict[str, Any] = {}
-            if sys.platform == "win32":
-                group["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
-            else:
-                watchdog = subprocess.Popen(
-                    ["/bin/sh", "-c", _WATCHDOG, folder], stdin=subprocess.PIPE, process_group=0
-                )
-                group["process_group"] = undo.enter_context(watchdog).pid
-                undo.callback(os.killpg, watchdog.pid, signal.SIGKILL)
+            self._family = undo.enter_context(closing(Family(folder)))
             # Not by `multiprocessing`, which would run a user's unguarded script again, and can't serve notebooks.
-            command = [sys.executable, "-P", "-c", "from liveoct.engine.child_main import main; main()"]
+            arguments = ["-P", "-c", "from liveoct.engine.child_main import main; main()"]
             environment = os.environ | SINGLE_THREADED_LIBRARIES | _PRINTING_INTO_A_PIPE
             with outbox.pipe_to("stdout") as (stdout, printing), outbox.pipe_to("stderr") as (stderr, complaining):
-                self._process = subprocess.Popen(
-                    command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, bufsize=0, env=environment, **group
+                self._process = self._family.start_python(
+                    arguments, environment, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, bufsize=0
                 )
             undo.callback(printing.join, CHECK_S)
             undo.callback(complaining.join, CHECK_S)
@@ -120,18 +107,17 @@ class Child:
                 for letter in unsent:
                     self.send(*letter)
         if ended and not letters:
-            code = self._process.returncode
-            how = f"with code {code}" if code >= 0 else f"by signal {-code} ({signal.strsignal(-code)})"
+            how = self._family.how_it_ended(self._process.returncode)
             raise ChildError(f"its process ended {how}", self._last_words())
-        if not letters and time.monotonic() - self._checked_s >= CHECK_S:
-            self._checked_s = time.monotonic()
+        if not letters and time.perf_counter() - self._checked_s >= CHECK_S:
+            self._checked_s = time.perf_counter()
             self._check()
         return letters
 
     def next_letter(self, timeout_s: float) -> Letter | None:
         """For a caller that does nothing else meanwhile. A fault in the child is raised here."""
-        deadline_s = time.monotonic() + timeout_s
-        while not self._unread and time.monotonic() < deadline_s:
+        deadline_s = time.perf_counter() + timeout_s
+        while not self._unread and time.perf_counter() < deadline_s:
             self.port.socket.poll(int(CHECK_S * 1000))
             self._unread += self.receive()
         letter = self._unread.popleft() if self._unread else None
@@ -152,9 +138,8 @@ class Child:
 
     def abort(self, reason: str) -> ChildError:
         """End it so that it first tells where it is."""
-        if sys.platform != "win32":
-            self._process.send_signal(signal.SIGABRT)
-            self.finish()
+        self._family.abort()
+        self.finish()
         return ChildError(reason, self._last_words())
 
     def _check(self) -> None:

@@ -42,7 +42,7 @@ class Host:
         socket.curve_serverkey = keys.other.encode()
         socket.connect(endpoint)
         self.port.post(Start(RELEASE, max_memory_mb))
-        self._heard_s = self._pinged_s = time.monotonic()
+        self._heard_s = self._pinged_s = time.perf_counter()
         self._answered = False
 
     def __enter__(self) -> Self:
@@ -61,13 +61,13 @@ class Host:
 
     def receive(self) -> list[Letter]:
         letters: list[Letter] = []
-        now_s = time.monotonic()
+        now_s = time.perf_counter()
         for _, message, arrays in self.port.letters((*ANSWERS, Ping, Died)):
             self._heard_s, self._answered = now_s, True
             if isinstance(message, Died):
                 raise ChildError(f"on {self._name}, {message.text}", message.traceback)
             if isinstance(message, Processed):  # its clock is not ours
-                message.outcomes = [outcome._replace(at_ns=time.monotonic_ns()) for outcome in message.outcomes]
+                message.outcomes = [outcome._replace(at_ns=time.perf_counter_ns()) for outcome in message.outcomes]
             if not isinstance(message, Ping):
                 letters.append((message, arrays))
         if letters:
@@ -88,9 +88,9 @@ class Host:
 
     def abort(self, reason: str) -> ChildError:
         self.send(Abort(reason))
-        deadline_s = time.monotonic() + _LAST_WORDS_S
+        deadline_s = time.perf_counter() + _LAST_WORDS_S
         try:
-            while time.monotonic() < deadline_s:
+            while time.perf_counter() < deadline_s:
                 self.port.socket.poll(int(CHECK_S * 1000))
                 self.receive()
         except ChildError as error:

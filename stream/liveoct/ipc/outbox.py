@@ -74,7 +74,7 @@ class _Outbox:
         """Wait until all is delivered. False if the reader has gone, or has taken nothing for `patience_s`."""
         with self._changed:
             while self._entries or self._busy_since_s is not None:
-                if self._busy_since_s is not None and time.monotonic() - self._busy_since_s > patience_s:
+                if self._busy_since_s is not None and time.perf_counter() - self._busy_since_s > patience_s:
                     return False
                 self._changed.wait(_CHECK_S)
         return not self._has_failed
@@ -86,7 +86,7 @@ class _Outbox:
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: self._entries)
                 batch = self._take_batch()
-                dropped, self._dropped, self._busy_since_s = self._dropped, 0, time.monotonic()
+                dropped, self._dropped, self._busy_since_s = self._dropped, 0, time.perf_counter()
             try:
                 if dropped:
                     print(f"\n[liveoct left out {dropped:,} messages that nobody read]", file=getattr(sys, self._name))

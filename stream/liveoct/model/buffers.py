@@ -54,7 +54,7 @@ def _new_block(size: int) -> np.ndarray:
 
 
 def _give_back(idle: deque[tuple[np.ndarray, float]], block: np.ndarray) -> None:
-    idle.append((block, now_s := time.monotonic()))
+    idle.append((block, now_s := time.perf_counter()))
     with suppress(IndexError):  # another thread has taken the last
         if now_s - idle[0][1] > MAX_IDLE_S:
             idle.popleft()

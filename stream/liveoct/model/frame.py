@@ -63,7 +63,7 @@ class Header(NamedTuple):
     seq: int = 0
     """The frame's number. It counts from 0, missing frames included."""
     monotonic_ns: int = 0
-    """Acquisition on this machine's monotonic clock. A replay stamps it anew."""
+    """Acquisition, by this machine's `time.perf_counter_ns`. A replay stamps it anew."""
     utc_ns: int = 0
     """Acquisition, in nanoseconds since 1970. For a file with no times it is 0, unless a run plays it."""
     place: Place = _UNPLACED

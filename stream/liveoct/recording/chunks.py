@@ -59,6 +59,8 @@ class ChunkFile:
         with ExitStack() as undo:
             self._file = undo.enter_context(path.open("wb" if is_device(path) else "xb", buffering=0))
             hold_open_file(self._file.fileno())
+            # Windows serves a handle one call at a time, so a flush through the writer's own would hold up its frames.
+            self._flushed = undo.enter_context(path.open("ab", buffering=0))
             library = f"liveoct {metadata.version('liveoct')}"
             self._append(layout.MAGIC + _bytes_of(records.Header(profile=layout.PROFILE, library=library)))
             self._index: IO[bytes] | None = None
@@ -186,5 +188,5 @@ class ChunkFile:
                 self._sync_error = error
 
     def _sync_now(self) -> None:
-        os.fsync(self._file.fileno())
+        os.fsync(self._flushed.fileno())
         self._deleted = not os.fstat(self._file.fileno()).st_nlink

@@ -39,8 +39,8 @@ def mean_spectrum(hub: Hub, is_paused: bool) -> tuple[np.ndarray, int]:
 def _coming_spectra(hub: Hub, description: Description, is_paused: bool) -> Iterator[np.ndarray]:
     """(line, sample) of each new frame, for a few seconds. Of a paused replay, the frame that it shows counts too."""
     seen = None if is_paused else hub.intake.latest
-    deadline_s = time.monotonic() + _WAIT_S + 2 * (description.frame_period_s or 0)
-    while time.monotonic() < deadline_s:
+    deadline_s = time.perf_counter() + _WAIT_S + 2 * (description.frame_period_s or 0)
+    while time.perf_counter() < deadline_s:
         latest = hub.intake.latest
         if latest is None or latest is seen:
             time.sleep(_POLL_S)

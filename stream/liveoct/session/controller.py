@@ -75,7 +75,7 @@ class Controller:
         return self._gather_status() if self._hub.ended.is_set() else self._hub.call(self._gather_status)
 
     def _gather_status(self) -> RunStatus:
-        config, report, now = self._hub.config, self.monitor.report(), self._hub.status(time.monotonic_ns())
+        config, report, now = self._hub.config, self.monitor.report(), self._hub.status(time.perf_counter_ns())
         stages: dict[str, StageStatus] = {}
         sinks: dict[str, StepStatus] = {}
         counts = report["stages"] | report["sinks"]

@@ -66,7 +66,7 @@ class ReplayControl:
         if not done.done():
             raise hub.monitor.end_error("the source has ended")
         done.result()
-        hub.call(lambda: hub.wind_down.notice_hold(time.monotonic_ns()))
+        hub.call(lambda: hub.wind_down.notice_hold(time.perf_counter_ns()))
         state = playback.state()
         doing = "paused at" if state["paused"] else "playing from"
         return {**state, "text": f"{doing} frame {state['position']}"}

@@ -103,9 +103,9 @@ class Run(LocalControls):
 
 
 def _wait_for(event: threading.Event, timeout_s: float | None) -> bool:
-    deadline_s = float("inf") if timeout_s is None else time.monotonic() + timeout_s
+    deadline_s = float("inf") if timeout_s is None else time.perf_counter() + timeout_s
     while True:
-        left_s = max(deadline_s - time.monotonic(), 0)
+        left_s = max(deadline_s - time.perf_counter(), 0)
         if event.wait(min(left_s, SIGNAL_CHECK_S)):
             return True
         if left_s <= SIGNAL_CHECK_S:

@@ -10,7 +10,8 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-SWITCH_INTERVAL_S = 0.0002  # kernels need the GIL briefly but often, and by default wait 5 ms for it
+# Kernels need the GIL briefly but often, and by default wait 5 ms for it. Windows takes under 1 ms for no wait at all.
+SWITCH_INTERVAL_S = 0.001 if sys.platform == "win32" else 0.0002
 
 
 class _SharedSetting(ABC):

@@ -122,11 +122,11 @@ class IsolatedSource:
         return notes
 
     def _ask(self, message: Message) -> Message:
-        inbox, deadline_s = _Inbox(), time.monotonic() + LOOK_TIMEOUT_S
+        inbox, deadline_s = _Inbox(), time.perf_counter() + LOOK_TIMEOUT_S
         self._send(message, inbox)
         try:
             while (letter := self._next_in(inbox)) is None:
-                if time.monotonic() > deadline_s:
+                if time.perf_counter() > deadline_s:
                     raise self._child.abort(f"it gave no answer for {LOOK_TIMEOUT_S:g} s")
         except ChildError as error:
             raise InputError(self._explained(error)) from None
