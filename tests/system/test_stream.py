@@ -3,6 +3,7 @@
 import _thread
 import gc
 import itertools
+import signal
 import threading
 import weakref
 from pathlib import Path
@@ -116,7 +117,10 @@ def test_leaving_ends_the_run_and_leaves_no_file(leave):
     assert has_ended() and not list(Path().iterdir())
 
 
-def test_ctrl_c_ends_the_run_and_its_processes():
+def test_ctrl_c_ends_the_run_and_its_processes(request):
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
+
     def script():
         yield numbered(1)[0]
         while not has_come.wait(0.01):
