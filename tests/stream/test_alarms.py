@@ -12,7 +12,7 @@ def test_a_display_that_is_slow_to_come_back_still_shows_why_it_was_gone():
     monitor = Monitor(schedule)
     monitor._steps = dict(Pipeline().with_sink("console").steps)
     monitor.fault("console", "console: its process ended")
-    back_ns = time.monotonic_ns() + 10 * ALARM_NS
+    back_ns = time.perf_counter_ns() + 10 * ALARM_NS
     assert monitor.recovered(back_ns) == []
     schedule.counters["console"].processed += 1
     assert monitor.recovered(back_ns + ALARM_NS // 2) == []
