@@ -5,13 +5,14 @@ import os
 import re
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 
 import nidaqmx
 import pytest
-from nidaqmx.constants import AcquisitionType, ChannelType
 
+from devices.bench import Bench
+from liveoct_drivers.hardware import device, galvo
 from support import source_settings
 
 os.environ["PYLON_CAMEMU"] = "1"
@@ -20,6 +21,7 @@ BINDINGS = {"alazar": "atsbindings", "spectrum": "spcm_core"}
 OWN = {"alazar": {}, "spectrum": {"device": "/dev/spcm0", "rate_ms_per_s": 500}}
 
 
+@cache
 def constants_of(package):
     """Read from its text, since importing it needs the vendor's driver."""
     folder, found = Path(importlib.util.find_spec(package).origin).parent, {}
@@ -44,12 +46,30 @@ def built(tmp_path_factory):
     return folder
 
 
-class Card:
-    """A fake digitiser, with its C variables by name."""
+@pytest.fixture
+def bench(monkeypatch):
+    bench = Bench()
+    monkeypatch.setattr(nidaqmx.utils, "_select_interpreter", lambda *_: bench.daq)
+    for module in (device, galvo):
+        monkeypatch.setattr(module, "time", bench.time)
+    return bench
 
-    def __init__(self, name, path):
-        self.name, self._library = name, ctypes.CDLL(str(path))
-        self.values = {"samples": 256, "lines": 64, "line_rate_hz": 64_000, "library": str(path)} | OWN[name]
+
+class Card:
+    """A fake digitiser on the bench, with its C variables by name."""
+
+    def __init__(self, name, path, bench):
+        self.name, self._library, self._bench = name, ctypes.CDLL(str(path)), bench
+        self.values = {"samples": 256, "lines": 64, "line_rate_hz": bench.rate_hz, "library": str(path)} | OWN[name]
+        self.signals = lambda line: (line.brightness, line.sync_v)
+        """What its two inputs get in a line: the first count of the fringe, and the sync's volts."""
+        number, numbers = ctypes.c_int, ctypes.POINTER(ctypes.c_int)
+        self._wires = {
+            "bench_arm": ctypes.CFUNCTYPE(None, number, number, number)(self._arm),
+            "bench_take": ctypes.CFUNCTYPE(number, number, number, numbers, numbers)(self._take),
+        }
+        for wire, function in self._wires.items():
+            ctypes.c_void_p.in_dll(self._library, wire).value = ctypes.cast(function, ctypes.c_void_p).value
 
     def settings(self, **values):
         return source_settings(**self.values | values)
@@ -60,68 +80,33 @@ class Card:
     def __setitem__(self, name, value):
         ctypes.c_int.in_dll(self._library, name).value = value
 
+    def register(self, name):
+        """Of a Spectrum card, by the vendor's name. It is -1 if it was never set."""
+        return self._library.register_value(constants_of("spcm_core")[name])
+
     @property
     def broken_rule(self):
         return (ctypes.c_char * 300).in_dll(self._library, "broken").value.decode()
 
+    def _arm(self, is_armed, has_output, lines_per_frame_trigger):
+        self._bench.call()
+        if is_armed:
+            self._bench.detector.arm(has_output, lines_per_frame_trigger)
+        else:
+            self._bench.detector.disarm()
+        self._bench.call()
+
+    def _take(self, count, wait_ms, fringes, syncs_mv):
+        lines = self._bench.detector.take(count, wait_ms / 1000)
+        for index, line in enumerate(lines or ()):
+            fringe, sync_v = self.signals(line)
+            fringes[index], syncs_mv[index] = int(fringe), round(1000 * sync_v)
+        return lines is not None
+
 
 @pytest.fixture(params=BINDINGS)
-def card(request, built, tmp_path):
+def card(request, built, bench, tmp_path):
     """However the test ends, the driver must have kept the call order, and have let go of the card."""
-    card = Card(request.param, shutil.copy(built / f"{request.param}.so", tmp_path))
+    card = Card(request.param, shutil.copy(built / f"{request.param}.so", tmp_path), bench)
     yield card
     assert (card.broken_rule, card["armed"], card["opened"]) == ("", 0, 0)
-
-
-class Daq:
-    """A fake of the layer of NI's package that calls its driver."""
-
-    STOPPED_AFTER = 300
-
-    def __init__(self):
-        self.tasks = []
-
-    def create_task(self, name):
-        self.tasks.append(task := SimpleNamespace(channels=[], started=False, cleared=False))
-        return task, True
-
-    def create_ao_voltage_chan(self, task, channel, name, low_v, high_v, *_):
-        assert all(other.cleared for other in self.tasks[:-1]), "a channel is in two tasks"
-        task.channels.append(channel)
-
-    def cfg_samp_clk_timing(self, task, rate_hz, clock, edge, mode, samples):
-        task.rate_hz, task.clock, task.is_endless = rate_hz, clock, mode == AcquisitionType.CONTINUOUS.value
-
-    def write_analog_f64(self, task, samples, auto_start, timeout, layout, volts):
-        assert volts.shape == (len(task.channels), samples) and not (auto_start or task.started)
-        task.volts = volts.copy()
-
-    def get_task_attribute_string(self, task, attribute):
-        return ", ".join(task.channels)
-
-    def internal_get_last_created_chan(self):
-        return self.tasks[-1].channels[-1]
-
-    def get_chan_attribute_int32(self, *_):
-        return ChannelType.ANALOG_OUTPUT.value
-
-    def get_write_attribute_uint64(self, *_):
-        return self.STOPPED_AFTER
-
-    def start_task(self, task):
-        task.started = task.volts is not None
-
-    def clear_task(self, task):
-        task.cleared = True
-
-    def _nothing(self, *_):
-        pass
-
-    stop_task = task_control = wait_until_task_done = set_write_attribute_int32 = _nothing
-
-
-@pytest.fixture
-def daq(monkeypatch):
-    daq = Daq()
-    monkeypatch.setattr(nidaqmx.utils, "_select_interpreter", lambda *_: daq)
-    return daq

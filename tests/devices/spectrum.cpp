@@ -5,33 +5,37 @@
 
 static std::map<int, int64_t> registers;
 static int locked, gone, dma, overrun;
-static int64_t line, block, ring_bytes, position, available;
+static int64_t block, ring_bytes, position, available;
 static char* ring;
 static int refused() { return locked = ERR_SEQUENCE; }  // until the error has been read
 
-static void fill() {
-  auto word = (int16_t*)(ring + (position + available) % ring_bytes), end = word + block / 2;
-  for (; word < end; line++)
-    for (int sample = registers[SPC_POSTTRIGGER] - registers[SPC_SEGMENTSIZE]; sample < registers[SPC_POSTTRIGGER]; sample++)
+// False after a time-out.
+static bool fill() {
+  int channels = registers[SPC_CHENABLE] == 3 ? 2 : 1, lines = block / 2 / channels / registers[SPC_SEGMENTSIZE];
+  if (!take(lines, registers[SPC_TIMEOUT])) return false;
+  auto word = (int16_t*)(ring + (position + available) % ring_bytes);
+  int after = registers[SPC_POSTTRIGGER], first = after - registers[SPC_SEGMENTSIZE];
+  for (int line = 0; line < lines; line++)
+    for (int sample = first; sample < after; sample++)
       for (int channel = 0; channel < 2; channel++)
-        if (registers[SPC_CHENABLE] >> channel & 1) *word++ = sample < 0 ? -1 : count(line, sample, channel) - 2048;
-  available += block, served++, usleep(buffer_us);
+        if (channels == 2 || channel == fringe_channel) *word++ = sample < 0 ? -1 : count(line, sample, channel, 500) - 2048;
+  available += block, served++;
+  return true;
 }
 
 static int wait_for_dma() {
   REQUIRE(armed && dma && registers[SPC_TIMEOUT] > 0 && registers[SPC_TIMEOUT] <= 200)
   if (overrun) return locked = ERR_FIFOHWOVERRUN;
-  if (!triggered) return usleep(1000 * registers[SPC_TIMEOUT]), ERR_TIMEOUT;
-  if (served == unplug_at) return unplug_at = -1, absent_for = gone = 1, locked = ERR_ABORT;
-  fill();
+  if (served == unplug_at) return unplug_at = -1, absent_for = gone = 1, set_armed(0), locked = ERR_ABORT;
+  if (!fill()) return ERR_TIMEOUT;
   if (served + 1 == overflow_at) fill();  // good blocks still wait when it overruns
   if (served == overflow_at) overflow_at = -1, overrun = 1;
   return ERR_OK;
 }
 
 static int command(int64_t bits) {
-  if (bits & M2CMD_CARD_RESET) registers.clear(), armed = dma = 0;
-  if (bits & M2CMD_CARD_STOP) armed = 0;
+  if (bits & M2CMD_CARD_RESET) registers.clear(), dma = 0, set_armed(0);
+  if (bits & M2CMD_CARD_STOP) set_armed(0);
   if (bits & M2CMD_DATA_STOPDMA) dma = 0;
   if (bits & M2CMD_DATA_STARTDMA) {
     REQUIRE(ring && !dma)
@@ -42,15 +46,18 @@ static int command(int64_t bits) {
     REQUIRE(registers.count(SPC_LOOPS) && !registers[SPC_LOOPS] && registers[SPC_SEGMENTSIZE] > registers[SPC_POSTTRIGGER])
     REQUIRE(registers[SPC_TRIG_ORMASK] == SPC_TMASK_EXT0 && registers[SPC_TRIG_EXT0_MODE] == SPC_TM_POS)
     REQUIRE(registers[SPC_TRIG_EXT0_LEVEL0] == 1500 && registers[SPC_SAMPLERATE] == 500000000)
+    REQUIRE(registers[SPC_CHENABLE] >> fringe_channel & 1)
     REQUIRE(registers[fringe_channel ? SPC_AMP1 : SPC_AMP0] == 500)
     k_clock = registers[SPC_CLOCKMODE] == SPC_CM_EXTERNAL;
     REQUIRE(k_clock || registers[SPC_CLOCKMODE] == SPC_CM_INTPLL)
-    armed = 1, line = overrun = position = available = 0;
+    overrun = position = available = 0;
+    set_armed(1, registers[SPCM_X0_MODE] == SPCM_XMODE_TRIGOUT);
   }
   return bits & M2CMD_DATA_WAITDMA ? wait_for_dma() : ERR_OK;
 }
 
 extern "C" {
+int register_value(int name) { return registers.count(name) ? registers[name] : -1; }
 void* spcm_hOpen(const char* name) {
   if (absent_for > 0) return absent_for--, nullptr;
   if (opened || strcmp(name, "/dev/spcm0")) return nullptr;
@@ -77,14 +84,14 @@ int spcm_dwSetParam_i64(void* card, int name, int64_t value) {
     return ERR_OK;
   }
   REQUIRE(!armed)
-  registers[name] = value;
+  registers[name] = name == SPC_SAMPLERATE ? 500000000 : value;  // the nearest that this card has
   return ERR_OK;
 }
 int spcm_dwGetParam_i64(void* card, int name, int64_t* value) {
   REQUIRE(card == &registers && opened && !locked)
   std::map<int, int64_t> known{{SPC_MIINST_MAXADCVALUE, 2048}, {SPC_MIINST_BYTESPERSAMPLE, 2},
                                {SPC_DATA_AVAIL_USER_LEN, available}, {SPC_DATA_AVAIL_USER_POS, position},
-                               {SPC_M2STATUS, overrun * M2STAT_DATA_OVERRUN}};
+                               {SPC_SAMPLERATE, registers[SPC_SAMPLERATE]}, {SPC_M2STATUS, overrun * M2STAT_DATA_OVERRUN}};
   REQUIRE(known.count(name))
   *value = known[name];
   return ERR_OK;

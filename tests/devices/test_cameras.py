@@ -1,5 +1,6 @@
 """On Basler's emulator and on the demo producer of the genicam wheel. Neither touches a network."""
 
+import signal
 import sys
 from itertools import islice
 from pathlib import Path
@@ -8,6 +9,7 @@ import genicam
 import numpy as np
 import pytest
 from PIL import Image
+from pypylon import pylon
 
 import liveoct
 from liveoct import Frame, Gap
@@ -74,6 +76,37 @@ def test_a_camera_with_no_trigger_says_so():
     values = BASLER | {"features": {"TriggerMode": "On", "TriggerSource": "Software"}, "timeout_s": 0.2}
     with pytest.raises(liveoct.RunError, match="no trigger arrived"):
         liveoct.process("basler", settings=source_settings(**values), frames=1)
+
+
+def test_a_trigger_that_the_camera_has_stored_stays_on(monkeypatch):
+    instant_camera = pylon.InstantCamera
+
+    def with_its_trigger_on(device):
+        camera = instant_camera(device)
+        camera.Open()
+        camera.TriggerMode.Value = "On"
+        camera.Close()
+        return camera
+
+    monkeypatch.setattr(pylon, "InstantCamera", with_its_trigger_on)
+    with liveoct.open("basler", settings=source_settings(**BASLER)) as feed:
+        assert feed.source._camera.TriggerMode.Value == "On"
+
+
+def test_a_list_of_features_sets_a_selector_twice():
+    selectors = ["FrameBurstStart", "FrameStart"]
+    features = [{"TriggerSelector": selector, "TriggerMode": "On"} for selector in selectors]
+    with liveoct.open("basler", settings=source_settings(**BASLER, features=features)) as feed:
+        camera = feed.source._camera
+        for selector in selectors:
+            camera.TriggerSelector.Value = selector
+            assert camera.TriggerMode.Value == "On"
+
+
+def test_harvesters_does_not_keep_ctrl_c(gentl):
+    handler = signal.getsignal(signal.SIGINT)
+    with liveoct.open("gentl", settings=source_settings(**gentl)):
+        assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_frames_that_a_producer_drops_leave_a_gap(gentl):

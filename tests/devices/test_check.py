@@ -62,8 +62,7 @@ def test_a_stage_that_cannot_keep_up():
 
 
 @pytest.mark.parametrize("card", ["alazar"], indirect=True)
-def test_no_trigger_sets_the_exit_status(card, monkeypatch):
-    monkeypatch.setenv("UNTRIGGERED", "1")
+def test_no_trigger_sets_the_exit_status(card):
     options = [word for key, value in card.settings(timeout_s=0.2).items() for word in ("--set", f"{key}={value}")]
     ran = cli("check", "alazar", *options)
     assert ran.returncode == 1 and "no trigger arrived" in ran.stdout and "Not ready" in ran.stdout

@@ -1,23 +1,23 @@
 """A stranger's camera, built on the public base class alone."""
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 import liveoct
+from devices.bench import DETECTORS_OUTPUT
 from liveoct import ArraySpec, Axis, Description, Event, Frame, Gap
-from liveoct_drivers.hardware import Buffer, Device, DeviceError, OverrunError, device
+from liveoct_drivers.hardware import Buffer, Device, DeviceError, OverrunError
 from support import system
 
 SCAN = {"pattern": "raster", "lines": 6, "flyback_lines": 2, "frames_per_volume": 4, "width_mm": 2, "height_mm": 3}
-GALVO = {"x": "Dev1/ao0", "y": "Dev1/ao1", "clock": "/Dev1/PFI0", "volts_per_mm": (1, 1), "limit_v": 2}
+GALVO = {"x": "Dev1/ao0", "y": "Dev1/ao1", "clock": DETECTORS_OUTPUT, "volts_per_mm": (1, 1), "limit_v": 2}
 GALVO |= {"slew_v_per_ms": 50, "park_v": (-1.5, 0)}
 POSE = ArraySpec(axes=(Axis(name="row", size=4), Axis(name="column", size=4)))
 
 
-def camera(script, calls, period_s):
+def camera(bench, script, calls, period_s):
     """Each read gives the next number of the script, or raises it. Once unplugged, it misses one `connect`."""
     script = iter(script)
 
@@ -40,7 +40,7 @@ def camera(script, calls, period_s):
             undo.callback(calls.append, "disarm")
 
         def read(self):
-            time.sleep(period_s)  # as the triggers pace it
+            bench.wait(period_s)  # as the triggers pace it
             step = next(script)
             if isinstance(step, DeviceError):
                 self.is_away = not isinstance(step, OverrunError)
@@ -50,11 +50,11 @@ def camera(script, calls, period_s):
     return Theirs()
 
 
-def test_it_gets_gaps_reconnection_and_galvos(daq, monkeypatch):
-    monkeypatch.setattr(device, "RETRY_S", device.WAIT_S)
+def test_it_gets_gaps_reconnection_and_galvos(bench):
+    daq = bench.daq
     script, calls, seen = [1, 2, 4, OverrunError("overflow"), 5, 6, DeviceError("unplugged"), 7, 8], [], []
     own = system(scan=SCAN, galvo=GALVO, check_plausibility=False)
-    with liveoct.open(camera(script, calls, period_s=0.002), own) as feed:
+    with liveoct.open(camera(bench, script, calls, period_s=0.002), own) as feed:
         for item in feed.events():
             seen.append(item)
             if isinstance(item, Frame) and item["spectra"].max() == 8:
@@ -79,8 +79,8 @@ def test_it_gets_gaps_reconnection_and_galvos(daq, monkeypatch):
         assert np.allclose(back.volts[:, -1], GALVO["park_v"])
 
 
-def test_galvos_refuse_a_driver_that_gives_no_line_rate(daq):
+def test_galvos_refuse_a_driver_that_gives_no_line_rate(bench):
     calls = []
     with pytest.raises(liveoct.InputError, match="frame_period_s"):
-        liveoct.open(camera([], calls, period_s=None), system(scan=SCAN, galvo=GALVO))
-    assert calls == ["connect", "disconnect"] and not daq.tasks
+        liveoct.open(camera(bench, [], calls, period_s=None), system(scan=SCAN, galvo=GALVO))
+    assert calls == ["connect", "disconnect"] and not bench.daq.tasks

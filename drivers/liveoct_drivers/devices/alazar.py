@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat
 
-from liveoct import Description, InputError, System, source
+from liveoct import Description, InputError, Scan, System, source
 from liveoct_drivers.hardware import (
     WAIT_S,
     Buffer,
@@ -28,7 +28,9 @@ _RATES_MS = {100: 0x24, 125: 0x25, 180: 0x27, 200: 0x28, 250: 0x2B, 500: 0x30, 8
 _RATES_MS |= {1500: 0x3A, 1800: 0x3D, 2000: 0x3F, 4000: 0x80}
 _RANGES_MV = {40: 2, 100: 5, 200: 6, 400: 7, 500: 8, 800: 9, 1000: 0xA, 1250: 0x21, 2000: 0xB, 4000: 0xC}
 _TRIGGER_RANGES = {"5v": 0, "1v": 1, "ttl": 2, "2.5v": 3}
-_DC, _FIFTY_OHM, _EXTERNAL, _DISABLED, _RISING = 2, 2, 2, 3, 1
+_CLOCK_EDGES, _SLOPES = {"rising": 0, "falling": 1}, {"rising": 1, "falling": 2}
+_DC, _FIFTY_OHM, _EXTERNAL, _DISABLED = 2, 2, 2, 3
+_AUX_OUT_TRIGGER, _AUX_IN_TRIGGER_ENABLE = 0, 1
 _NPT, _EXTERNAL_START, _INTERLEAVE, _FIFO_ONLY, _ENDLESS = 0x200, 0x1, 0x1000, 0x800, 0x7FFFFFFF
 
 
@@ -47,14 +49,16 @@ class Alazar(Digitiser):
     board_id: Annotated[int, Field(ge=1)] = 1
     rate_ms_per_s: Annotated[int, Field(description="Of its own clock. Default: the laser's k-clock.")] | None = None
     clock_level_percent: Annotated[float, Field(ge=0, le=100)] | None = None
+    clock_edge: Annotated[Literal["rising", "falling"], Field(description="Of the k-clock.")] = "rising"
     good_and_bad_clock_s: (
         Annotated[tuple[PositiveFloat, PositiveFloat], Field(description="To ignore the bad.")] | None
     ) = None
     trigger_range: Literal["ttl", "1v", "2.5v", "5v"] = "ttl"
     trigger_level: Annotated[int, Field(ge=0, le=255, description="128 is zero volts.")] = 160
+    trigger_slope: Annotated[Literal["rising", "falling"], Field(description="That begins a sweep.")] = "rising"
     trigger_delay: Annotated[int, Field(ge=0, description="In samples.")] = 0
     fifo_only: Annotated[bool, Field(description="For boards with no memory of their own.")] = False
-    no_trigger = "check the sweep trigger's cable, trigger_range and trigger_level, and that the k-clock runs"
+    no_trigger = "check the sweep trigger's cable, trigger_range and trigger_level, the k-clock, and any frame trigger"
 
     @staticmethod
     def search(library: Path | None = None) -> list[str]:
@@ -74,6 +78,8 @@ class Alazar(Digitiser):
             raise InputError(
                 f"alazar: samples is {self.samples}; give a multiple of 32 (128 for fast boards), from 256 up"
             )
+        if system.scan.sync == "buffer":
+            self._check_fits_a_sweep(system.scan)
         self._sdk = _sdk(self.library)
         self._board = ctypes.c_void_p(self._sdk.AlazarGetBoardBySystemID(self.system_id, self.board_id))
         if not self._board:
@@ -88,19 +94,41 @@ class Alazar(Digitiser):
         self._set_clock()
         for channel in (1, 2):
             self._call("InputControlEx", channel, _DC, _RANGES_MV[self.range_mv], _FIFTY_OHM)
-        self._call("SetTriggerOperation", 0, 0, _EXTERNAL, _RISING, self.trigger_level, 1, _DISABLED, _RISING, 128)
-        self._call("SetExternalTrigger", _DC, _TRIGGER_RANGES[self.trigger_range])
-        self._call("SetTriggerDelay", self.trigger_delay)
-        self._call("SetTriggerTimeOut", 0)  # any other makes the board invent triggers
+        self._set_triggers(system)
         self._call("SetRecordSize", 0, self.samples)
         self._memory = [page_aligned(self._encoding.nbytes(self.lines, self.samples)) for _ in range(self.buffers)]
         return described(self.lines, self.samples, self._encoding, self.line_rate_hz)
+
+    def _check_fits_a_sweep(self, scan: Scan) -> None:
+        """The board ignores a frame trigger that comes before its buffer is full."""
+        least, most = (scan.lines or 0) + scan.lag_lines, (scan.lines or 0) + scan.flyback_lines - 1
+        if not least <= self.lines <= most:
+            raise InputError(
+                f"alazar: lines is {self.lines}, but with sync = 'buffer' a buffer must hold a sweep and its lag, "
+                f"and end before the next; give from {least} to {most}, or raise scan.flyback_lines"
+            )
+
+    def _set_triggers(self, system: System) -> None:
+        sweep = (0, _EXTERNAL, _SLOPES[self.trigger_slope], self.trigger_level)
+        unused = (1, _DISABLED, _SLOPES["rising"], 128)
+        self._call("SetTriggerOperation", 0, *sweep, *unused)
+        self._call("SetExternalTrigger", _DC, _TRIGGER_RANGES[self.trigger_range])
+        self._call("SetTriggerDelay", self.trigger_delay)
+        self._call("SetTriggerTimeOut", 0)  # any other makes the board invent triggers
+        if system.scan.sync == "buffer":
+            self._call("ConfigureAuxIO", _AUX_IN_TRIGGER_ENABLE, _SLOPES["rising"])
+        else:  # also without galvos, since the board keeps a frame trigger of an earlier run
+            self._call("ConfigureAuxIO", _AUX_OUT_TRIGGER, 0)
 
     def _set_clock(self) -> None:
         if self.rate_ms_per_s:
             self._call("SetCaptureClock", _INTERNAL_CLOCK, _RATES_MS[self.rate_ms_per_s], 0, 0)
             return
-        self._call("SetCaptureClock", _FAST_EXTERNAL_CLOCK, _USER_DEFINED_RATE, 0, 0)
+        # Some boards calibrate their converter on their own clock, and are noisy without that.
+        for rate in sorted(_RATES_MS, reverse=True):
+            if self._sdk.AlazarSetCaptureClock(self._board, _INTERNAL_CLOCK, _RATES_MS[rate], 0, 0) == _SUCCESS:
+                break
+        self._call("SetCaptureClock", _FAST_EXTERNAL_CLOCK, _USER_DEFINED_RATE, _CLOCK_EDGES[self.clock_edge], 0)
         if self.clock_level_percent is not None:
             self._call("SetExternalClockLevel", ctypes.c_float(self.clock_level_percent))
 
@@ -112,7 +140,10 @@ class Alazar(Digitiser):
         if self.fifo_only:
             flags |= _FIFO_ONLY
         undo.callback(self._sdk.AlazarAbortAsyncRead, self._board)  # before the buffers can be freed
-        self._call("BeforeAsyncRead", self._mask, ctypes.c_long(0), self.samples, self.lines, _ENDLESS, flags)
+        try:
+            self._call("BeforeAsyncRead", self._mask, ctypes.c_long(0), self.samples, self.lines, _ENDLESS, flags)
+        except DeviceError as error:
+            raise DeviceError(f"{error}; check samples and fifo_only") from None
         self._posted = deque(self._memory)
         for buffer in self._posted:
             self._call("PostAsyncBuffer", ctypes.c_void_p(buffer.ctypes.data), buffer.size)

@@ -40,7 +40,10 @@ class Basler(Camera):
                 wanted.SetPropertyValue("IpAddress", self.address)
             self._camera = camera = pylon.InstantCamera(layer.CreateDevice(wanted))
             undo.callback(camera.DestroyDevice)
+            # pylon's default configuration would switch off the triggers that the camera has stored.
+            camera.RegisterConfiguration(None, pylon.RegistrationMode_ReplaceAll, pylon.Cleanup_None)
             camera.Open()
+            camera.AcquisitionMode.Value = "Continuous"
             camera.MaxNumBuffer.Value = self.buffers
         return self.configure(system, lambda name: _feature(getattr(camera, name)))
 

@@ -1,12 +1,13 @@
 """The `spectrum` source."""
 
 import ctypes
+import logging
 import math
 from contextlib import ExitStack
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -23,6 +24,8 @@ from liveoct_drivers.hardware import (
     page_aligned,
 )
 
+log = logging.getLogger("liveoct_drivers.devices")
+
 
 class _Register(IntEnum):
     M2CMD = 100
@@ -38,20 +41,29 @@ class _Register(IntEnum):
     POSTTRIGGER = 10100
     CHENABLE = 11000
     SAMPLERATE = 20000
+    CLOCK50OHM = 20120
     CLOCKMODE = 20200
     AMP0 = 30010
+    FIFTY_OHM0 = 30030
     AMP1 = 30110
+    FIFTY_OHM1 = 30130
+    TRIG_TERM = 40110
+    TRIG_EXT0_ACDC = 40120
     TRIG_ORMASK = 40410
     TRIG_EXT0_MODE = 40510
+    TRIG_DELAY = 40810
     TRIG_EXT0_LEVEL0 = 42320
+    CLOCK_THRESHOLD = 42410
     TIMEOUT = 295130
+    X0_MODE = 600200
 
 
 _RESET, _START, _ENABLE_TRIGGER, _STOP = 1, 4, 8, 0x40
 _START_DMA, _WAIT_DMA, _STOP_DMA = 0x10000, 0x20000, 0x40000
 _FIFO_MULTI = 0x20
 _INTERNAL_CLOCK, _EXTERNAL_CLOCK = 1, 8
-_EXT0, _RISING = 2, 1
+_EXT0, _RISING, _TRIGGER_OUT = 2, 1, 0x20
+_COUPLINGS = {"dc": 0, "ac": 1}
 _DATA, _TO_PC = 1000, 1
 _TIMED_OUT = 0x107
 _OVERRUNS, _OVERRUN_BIT = (0x300, 0x301), 0x400
@@ -59,6 +71,7 @@ PRETRIGGER_SAMPLES = 32
 """A card must have some. They are left out of each line."""
 PAGE_BYTES = 4096
 MAX_CARDS = 16
+RATE_TOLERANCE = 0.001
 
 
 def _sdk(path: Path | None) -> ctypes.CDLL:
@@ -76,7 +89,13 @@ class Spectrum(Digitiser):
     rate_ms_per_s: Annotated[float, Field(gt=0, description="Of its own clock, or about that of the k-clock.")]
     k_clock: Annotated[bool, Field(description="Only some cards can follow one.")] = False
     range_mv: Annotated[int, Field(gt=0, description="Each way from zero.")] = 500
+    input_50_ohm: bool | None = None
     trigger_level_mv: int = 1500
+    trigger_50_ohm: bool | None = None
+    trigger_coupling: Literal["dc", "ac"] | None = None
+    trigger_delay: Annotated[int, Field(ge=0, description="In samples.")] | None = None
+    clock_50_ohm: bool | None = None
+    clock_level_mv: int | None = None
     no_trigger = "check the cable at Ext0, and trigger_level_mv"
 
     @staticmethod
@@ -90,6 +109,8 @@ class Spectrum(Digitiser):
         return found
 
     def connect(self, system: System, undo: ExitStack) -> Description:
+        if system.scan.sync == "buffer":
+            raise InputError("spectrum: this mode of the card has no frame trigger; give [scan] sync = 'line'")
         self._sdk = _sdk(self.library)
         self._card = ctypes.c_void_p(self._sdk.spcm_hOpen(self.device.encode()))
         if not self._card:
@@ -104,8 +125,23 @@ class Spectrum(Digitiser):
         if self._block % PAGE_BYTES:
             multiple = PAGE_BYTES // math.gcd(PAGE_BYTES, self._encoding.nbytes(1, self.samples))
             raise InputError(f"spectrum: lines is {self.lines}; give a multiple of {multiple}, to fill whole pages")
+        for register, value in self._values(system).items():
+            if value is not None:  # a card refuses the registers of what it lacks
+                self._set(register, value)
+        rate_ms_per_s = self._get(_Register.SAMPLERATE) / 1e6
+        if not self.k_clock and not math.isclose(rate_ms_per_s, self.rate_ms_per_s, rel_tol=RATE_TOLERANCE):
+            log.warning(
+                "spectrum: the card samples at %g MS/s, and not %g; give that as rate_ms_per_s, and check samples",
+                *(rate_ms_per_s, self.rate_ms_per_s),
+            )
+        self._ring = page_aligned(self.buffers * self._block)
+        return described(self.lines, self.samples, self._encoding, self.line_rate_hz)
+
+    def _values(self, system: System) -> dict[_Register, int | None]:
+        """In the order in which they are set. None leaves the card's own."""
+        has_both = self._encoding.channels == 2
         values = {
-            _Register.CHENABLE: 3 if channels == 2 else 1 << self.channel,
+            _Register.CHENABLE: 3 if has_both else 1 << self.channel,
             _Register.CARDMODE: _FIFO_MULTI,
             _Register.SEGMENTSIZE: PRETRIGGER_SAMPLES + self.samples,
             _Register.POSTTRIGGER: self.samples,
@@ -113,17 +149,21 @@ class Spectrum(Digitiser):
             _Register.TIMEOUT: round(1000 * WAIT_S),
             _Register.CLOCKMODE: _EXTERNAL_CLOCK if self.k_clock else _INTERNAL_CLOCK,
             _Register.SAMPLERATE: round(1e6 * self.rate_ms_per_s),
+            _Register.CLOCK50OHM: self.clock_50_ohm,
+            _Register.CLOCK_THRESHOLD: self.clock_level_mv,
             _Register.TRIG_ORMASK: _EXT0,
             _Register.TRIG_EXT0_MODE: _RISING,
             _Register.TRIG_EXT0_LEVEL0: self.trigger_level_mv,
+            _Register.TRIG_TERM: self.trigger_50_ohm,
+            _Register.TRIG_EXT0_ACDC: _COUPLINGS[self.trigger_coupling] if self.trigger_coupling else None,
+            _Register.TRIG_DELAY: self.trigger_delay,
+            _Register.X0_MODE: _TRIGGER_OUT if system.galvo and system.scan.sync == "none" else None,
         }
-        for channel, amplitude in enumerate((_Register.AMP0, _Register.AMP1)):
-            if channels == 2 or channel == self.channel:
-                values[amplitude] = self.range_mv
-        for register, value in values.items():
-            self._set(register, value)
-        self._ring = page_aligned(self.buffers * self._block)
-        return described(self.lines, self.samples, self._encoding, self.line_rate_hz)
+        if has_both or self.channel == 0:
+            values |= {_Register.AMP0: self.range_mv, _Register.FIFTY_OHM0: self.input_50_ohm}
+        if has_both or self.channel == 1:
+            values |= {_Register.AMP1: self.range_mv, _Register.FIFTY_OHM1: self.input_50_ohm}
+        return values
 
     def arm(self, undo: ExitStack) -> None:
         ring = ctypes.c_void_p(self._ring.ctypes.data), ctypes.c_uint64(0), ctypes.c_uint64(self._ring.size)

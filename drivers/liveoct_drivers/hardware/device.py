@@ -3,14 +3,14 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from liveoct import SYNC, Description, Event, Gap, InputError, RunError, SourceItem, System
+from liveoct import SYNC, Description, Event, Frame, Gap, Header, InputError, Place, RunError, SourceItem, System
 from liveoct_drivers.hardware.encoding import Encoding
 from liveoct_drivers.hardware.galvo import Galvos
 from liveoct_drivers.hardware.sdk import DeviceError, OverrunError
@@ -38,6 +38,8 @@ class Buffer(NamedTuple):
     """(line,) bool, for `sync = "line"` in `[scan]`. It turns true where a sweep begins."""
     side_arrays: Mapping[str, np.ndarray] | None = None
     """Any of those that the description declares, such as a second channel or a pose."""
+    place: Place | None = None
+    """In the volume, from a device that steers its own beam and gives whole B-scans."""
 
 
 @dataclass(kw_only=True)
@@ -86,16 +88,21 @@ class Device(ABC):
     def frames(self) -> Iterator[SourceItem]:
         self._last_s, self._cause = time.perf_counter(), ""
         while True:
-            try:
-                yield from self._stream()
-            except OverrunError as error:
-                self._cause = str(error)
-            except DeviceError as error:
-                if not self._has_given:
-                    raise
-                self._cause = str(error)
-                yield Event("trouble", {"text": f"{error}; trying again"})
-                yield from self._reconnect()
+            with closing(self._stream()) as stream:
+                try:
+                    # With `yield from`, a fault in closing it would be taken for an outage.
+                    for item in stream:  # noqa: UP028
+                        yield item
+                except OverrunError as error:
+                    self._cause = str(error)
+                except DeviceError as error:
+                    if not self._has_given:
+                        raise
+                    has_failed_again, self._cause = bool(self._cause), str(error)
+                    yield Event("trouble", {"text": f"{error}; trying again"})
+                    if has_failed_again:
+                        yield from _pause()
+                    yield from self._reconnect()
 
     def _connected(self) -> Description:
         with ExitStack() as undo:
@@ -115,17 +122,19 @@ class Device(ABC):
                 self._description = self._connected()
                 return
             except (DeviceError, InputError):
-                for _ in range(round(RETRY_S / WAIT_S)):
-                    time.sleep(WAIT_S)
-                    yield None
+                yield from _pause()
 
-    def _stream(self) -> Iterator[SourceItem]:
+    def _stream(self) -> Generator[SourceItem, None, None]:
         with ExitStack() as armed:
+            # Made first, since buffers gather from the moment of arming, and then come in a burst.
+            pace = _Pace(self._description.frame_period_s if self._galvos else None)
             self._start(armed)
             heard_s, last, is_silent = time.perf_counter(), None, False
-            pace = _Pace(self._description.frame_period_s if self._galvos else None)
             while True:
-                if (buffer := self.read()) is None:
+                buffer = self.read()
+                if self._galvos:
+                    self._galvos.check()
+                if buffer is None:
                     is_silent = yield from self._wait(heard_s, is_silent)
                     continue
                 heard_s, is_silent = time.perf_counter(), False
@@ -139,17 +148,20 @@ class Device(ABC):
                     yield Gap(1, "the device spoiled a buffer")
                     continue
                 self._has_given = True
-                yield _arrays_of(buffer.spectra, buffer)
+                yield _item_of(buffer.spectra, buffer)
 
     def _start(self, armed: ExitStack) -> None:
         if not self._galvos:
             self.arm(armed)
-        elif self._system.scan.sync == "line":  # the detector must see the first mark
+            return
+        self._galvos.prepare(armed)
+        if self._system.scan.sync == "none":  # the detector's own triggers clock them, from its very first
+            self._galvos.start()
+            self._galvos.check_at_rest()
             self.arm(armed)
-            self._galvos.start(armed)
-        else:  # its own triggers clock the galvos, which must be ready for the first
-            self._galvos.start(armed)
+        else:  # the detector must see their first mark
             self.arm(armed)
+            self._galvos.start()
 
     def _wait(self, heard_s: float, was_silent: bool) -> Generator[SourceItem, None, bool]:
         limit_s = self.timeout_s + 2 * (self._description.frame_period_s or 0)
@@ -186,13 +198,19 @@ class _Pace:
             )
 
 
-def _arrays_of(spectra: np.ndarray, buffer: Buffer) -> np.ndarray | dict[str, np.ndarray]:
-    if buffer.sync is None and not buffer.side_arrays:
+def _pause() -> Iterator[None]:
+    for _ in range(round(RETRY_S / WAIT_S)):
+        time.sleep(WAIT_S)
+        yield None
+
+
+def _item_of(spectra: np.ndarray, buffer: Buffer) -> SourceItem:
+    if buffer.sync is None and not buffer.side_arrays and buffer.place is None:
         return spectra
     arrays = {"spectra": spectra, **(buffer.side_arrays or {})}
     if buffer.sync is not None:
         arrays[SYNC] = buffer.sync
-    return arrays
+    return arrays if buffer.place is None else Frame(Header(place=buffer.place), arrays)
 
 
 def _lost_between(last: int | None, number: int | None) -> int:

@@ -11,9 +11,7 @@ from pydantic import Field
 
 from liveoct_drivers.hardware.device import Buffer, Device, LineRate, Lines, Samples
 from liveoct_drivers.hardware.encoding import Encoding
-
-SYNC_SHARE = 0.75
-"""Of the range, so half of the positive one."""
+from liveoct_drivers.hardware.galvo import sync_v
 
 
 @dataclass(kw_only=True)
@@ -35,8 +33,14 @@ class Digitiser(Device, ABC):
         words = np.frombuffer(data, encoding.dtype).reshape(self.lines, -1)
         middle = words.shape[1] // 4 * 2  # even, so that it is the first channel's
         middles = words[:, middle : middle + 2 * (encoding.skip + 1)].tobytes()
-        sync = encoding.decode(middles, self.lines, 1, 1 - self.channel)[:, 0] > SYNC_SHARE * 2**encoding.bits
+        counts = encoding.decode(middles, self.lines, 1, 1 - self.channel)[:, 0]
+        sync = counts > 2 ** (encoding.bits - 1) * (1 + self._sync_threshold_mv() / self.range_mv)
         return Buffer(encoding.decode(data, self.lines, self.samples, self.channel), sync=sync)
+
+    def _sync_threshold_mv(self) -> float:
+        """Half of the range, or of the galvos' mark if that is lower."""
+        mark_v = sync_v(self._system)
+        return (min(self.range_mv, 1000 * mark_v) if mark_v else self.range_mv) / 2
 
 
 def page_aligned(nbytes: int) -> np.ndarray:

@@ -75,6 +75,7 @@ class Galvo(BaseModel, frozen=True, allow_inf_nan=False):
     y: str = Field(min_length=1)
     clock: str = Field(min_length=1)
     sync: str = ""
+    sync_v: float | None = Field(default=None, gt=0, le=10)
     volts_per_mm: tuple[float, float]
     limit_v: float = Field(gt=0, le=10)
     slew_v_per_ms: float = Field(ge=0.01)
