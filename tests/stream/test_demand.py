@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import liveoct
-from liveoct import ArraySpec, Deferred, Pipeline, RunError, sink, stage
+from liveoct import Deferred, Pipeline, RunError, sink, stage
 from support import Witness, adds_up, cli, numbered, source_settings, write
 
 LAZY = """
@@ -63,7 +63,7 @@ def test_a_lazy_result_is_made_for_every_frame_of_a_file_and_for_none_if_nobody_
 
 @pytest.mark.parametrize(("make", "words"), [(lambda: 1 / 0, "ZeroDivision"), (lambda: np.zeros(9), "the shape")])
 def test_a_lazy_result_that_goes_wrong_is_its_own_stages_fault(make, words):
-    @stage(gives={"costly": ArraySpec(axes=("line",))})
+    @stage(gives="costly")
     def culprit(spectra):
         return Deferred((4,), float, make)
 

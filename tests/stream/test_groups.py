@@ -11,7 +11,7 @@ import tifffile
 
 import liveoct
 from liveoct import ArraySpec, Description, Header, Pipeline, RunError, sink, stage
-from support import Witness, adds_up
+from support import Witness, adds_up, write
 
 SCAN = {"content": "intensity", "scan": {"frames_per_volume": 2, "repeats": 3}}
 
@@ -191,3 +191,46 @@ def test_a_stream_and_a_dataset_have_results_by_group():
     assert ["total" in frame for frame in liveoct.stream(images(3), pipeline, system=SCAN)] == [False, False, True]
     total = liveoct.process(images(), pipeline, system=SCAN).to_xarray()["total"]
     assert total.dims == ("group", "line", "depth") and total["group_bscan"].values.tolist() == [0, 1, 0, 1]
+
+
+def test_a_stage_after_a_result_by_volume_is_unknown_in_the_other_frames():
+    @stage(gives="next")
+    def following(last):
+        return last + 1
+
+    results = liveoct.process(images(7), Pipeline().with_stage(last).with_stage(following), system=SCAN)
+    np.testing.assert_array_equal(results["next"][:, 0], [*5 * [np.nan], 6, np.nan])
+
+
+def test_a_filter_that_leaves_no_repeats_to_find_blood_in_is_refused():
+    pipeline = Pipeline.load("structure").with_stage(Total, outputs={"total": "intensity"})
+    with pytest.raises(liveoct.InputError, match="'total' gives one image for each group"):
+        liveoct.process(images(), pipeline, system=SCAN)
+
+
+@pytest.mark.parametrize("run_in", ["thread", "process"])
+def test_a_side_array_that_only_some_frames_have_costs_no_frame_and_is_no_failure(run_in):
+    @liveoct.source()
+    class Photographing:
+        def open(self, system):
+            arrays = {"photo": ArraySpec(axes=(liveoct.Axis(name="x", size=1),), dtype="float32")}
+            return Description(lines=4, samples=16, dtype="float32", arrays=arrays)
+
+        def frames(self):
+            for seq, image in enumerate(images(4)):
+                yield {"spectra": image, "photo": image[0, :1]} if seq % 2 else {"spectra": image}
+
+    code = "import liveoct\n@liveoct.stage(gives='needed')\ndef needs(photo):\n    return photo[0]"
+
+    @stage(gives="seen", memory="run")
+    class Optional:
+        def on_gap(self, gap):
+            raise AssertionError(gap)
+
+        def __call__(self, spectra, photo=None, needed=None):
+            return [photo is not None, needed is not None]
+
+    pipeline = Pipeline().with_stage(f"{write('own.py', code)}:needs", run_in=run_in).with_stage(Optional)
+    results = liveoct.process(Photographing(), pipeline)
+    np.testing.assert_array_equal(results["needed"], [np.nan, 1, np.nan, 3])
+    assert results["seen"].tolist() == 2 * [[False, False], [True, True]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liveoct import ArraySpec, Axis, Description, Header, LineFlag, Place, read_only, stage
+from liveoct import ArraySpec, Axis, Description, Header, InputError, LineFlag, Place, read_only, stage
 from liveoct_plugins.imaging.columns import column_lines, column_means, even_bounds, pitch_or_guess_mm
 from liveoct_plugins.imaging.line_states import NAMES, State, looks_for_flow
 from liveoct_plugins.imaging.noise import NoiseFloor, searched_depths
@@ -32,6 +32,11 @@ class LineState:
 
     def prepare(self, description: Description) -> dict[str, ArraySpec]:
         image, pitch_mm = description.arrays["intensity"], pitch_or_guess_mm(description)
+        if image.per != "frame" and looks_for_flow(description):
+            raise InputError(
+                f"it compares repeats to find blood, but '{image.made_by[-1]}' gives one image for each {image.per}; "
+                "give that image another name, and name it in the inputs of the stages that are to use it"
+            )
         lines, width = image.shape[0], column_lines(description)
         self.floor, self.searched = NoiseFloor(description), searched_depths(description)
         is_cut_out = description.raw_name != "spectra" and description.depths * pitch_mm < LEAST_RANGE_MM

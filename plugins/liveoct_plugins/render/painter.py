@@ -148,7 +148,13 @@ class Painting:
             scale = self._stream.scale(plane, frame, self._view)
             x, y = (Axis(name="index", size=size) for size in table.shape)
             self._add("side_overlay", scale.layer(table[:: steps[0], :: steps[1]]).codes.T, (x, y), scale, plane)
-        return self._identity(frame) | {"delay_ms": result.delay_ms, "surface": surface}
+        timing = {"delay_ms": result.delay_ms, "frames_between": self._frames_between(plane.spec.per)}
+        return self._identity(frame) | timing | {"surface": surface}
+
+    def _frames_between(self, per: str) -> int:
+        """So many frames rightly go by with no new result."""
+        scan = self._stream.description.system.scan
+        return {"frame": 1, "group": scan.repeats, "volume": scan.repeats * scan.frames_per_volume}[per] - 1
 
     def _map(self, plane: Plane) -> dict[str, Any]:
         """Rows that this sweep has yet to reach are the last one's. Those that it has missed stay empty."""
@@ -170,7 +176,9 @@ class Painting:
         own = layer.codes.copy()
         own[slice(*ahead)] = 0  # a replay finds the previous sweep for itself, and so marks it
         self._drawn[plane.key] = (spec, layer._replace(codes=own))
-        return self._identity(frame) | {"key": plane.key, "delay_ms": delay_ms, "previous_rows": has_previous and ahead}
+        # A map grows with each frame or, if it is of results by group, with each of those.
+        timing = {"delay_ms": delay_ms, "frames_between": self._frames_between("group" if spec.sparse else "frame")}
+        return self._identity(frame) | timing | {"key": plane.key, "previous_rows": has_previous and ahead}
 
     def _add(
         self,

@@ -12,8 +12,8 @@ from liveoct.cli.ctl_printing import print_json, print_reply, print_status
 from liveoct.options import JsonOption
 from liveoct.sdk.settings import parse_assignments
 from liveoct.session.client import connect
-from liveoct.session.command import Command, Help
-from liveoct.session.controls import COMMANDS
+from liveoct.session.command_signature import Command, Help
+from liveoct.session.commands import COMMANDS
 
 app = typer.Typer(help="Control a run that is going on.", no_args_is_help=True, rich_markup_mode=None)
 _GROUPS = {"": app, "record": typer.Typer(help="Start or stop recording.", no_args_is_help=True, rich_markup_mode=None)}

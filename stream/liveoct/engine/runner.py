@@ -13,7 +13,7 @@ from liveoct.model.buffers import copy_of
 from liveoct.model.description import STANDARD_ARRAYS, ArraySpec, Description
 from liveoct.model.errors import RunError
 from liveoct.model.frame import Event, Frame, Gap, Header, read_only
-from liveoct.pipeline.wiring import SOURCE, Wired, array_of, key_of
+from liveoct.pipeline.wiring import SOURCE, Wired, array_of, giver_of, key_of
 from liveoct.sdk import hooks
 from liveoct.sdk.deferred import Deferred
 
@@ -51,6 +51,8 @@ class Runner:
         self._spares: dict[str, str] = {}
         self._occasional: list[str] = []
         """The names of the inputs that don't come with every frame."""
+        self._side_keys: set[str] = set()
+        """Of those, the source's. A frame just lacks these, where a stage would give the marker."""
         self._optional = set() if self.is_sink else {own.name for own in self.plugin.parameters if own.optional}
 
     def prepare(self, description: Description, specs: Specs) -> Specs:
@@ -62,24 +64,29 @@ class Runner:
         own = description.changed(arrays=inputs)
         exact = self.instance.prepare(own) if isinstance(self.instance, hooks.Prepares) else None
         earlier_steps = dict.fromkeys(step for spec in inputs.values() for step in spec.made_by)
-        self._occasional = [name for name in reads if name in inputs and inputs[name].per != "frame"]
-        runs_by_group = any(inputs[name].per == "group" for name in set(self._occasional) - self._optional)
+        self._side_keys = {key for key in reads.values() if giver_of(key) == SOURCE}
+        self._side_keys.discard(key_of(SOURCE, description.raw_name))
+        self._occasional = [
+            name
+            for name, spec in inputs.items()
+            if name in reads and (spec.per != "frame" or spec.sparse or reads[name] in self._side_keys)
+        ]
+        awaited = [inputs[name] for name in self._occasional if name not in self._optional]
         self._specs = {}
         for name in writes:
-            spec = (exact or {}).get(name) or self._declared_spec(name, specs)
-            if runs_by_group and spec.per == "frame":
-                spec = spec.model_copy(update={"per": "group"})
-            self._specs[name] = own.complete(spec).model_copy(update={"made_by": (*earlier_steps, self.name)})
+            spec = own.complete((exact or {}).get(name) or self._declared_spec(name, specs))
+            self._specs[name] = _as_rare_as(spec, awaited).model_copy(update={"made_by": (*earlier_steps, self.name)})
         self._shapes = {name: spec.shape for name, spec in self._specs.items() if spec.axes is not None}
         self.description = own
         return {key: self._specs[name] for name, key in writes.items()}
 
     def can_use(self, available: Mapping[str, Any]) -> bool:
-        """A stage needs all its arrays. A sink takes what a failure upstream has left."""
-        present = map(available.__contains__, self.wired.reads.values())
+        """A stage needs all results that it reads. A sink takes what a failure upstream has left."""
+        keys = self.wired.reads.values()
         if self.is_sink:
-            return any(present) or any(key in available for key in self._spares.values())
-        return all(present)
+            takes_only_side_arrays = bool(keys) and self._side_keys.issuperset(keys)
+            return takes_only_side_arrays or any(key in available for key in (*keys, *self._spares.values()))
+        return all(key in available or key in self._side_keys for key in keys)
 
     def run(self, headers: Sequence[Header], columns: Columns, taken: Sequence[Sequence[str]]) -> None:
         """Add the results to `columns`. `taken` has the keys that leave the worker, for each frame."""
@@ -94,8 +101,12 @@ class Runner:
 
     def _withheld_in(self, columns: Columns) -> set[str]:
         """All frames of a batch are alike in this."""
-        keys = self.wired.reads
-        return {name for name in self._occasional if keys[name] in columns and is_withheld(columns[keys[name]][0])}
+        withheld = set()
+        for name in self._occasional:
+            column = columns.get(self.wired.reads[name])
+            if column is None or is_withheld(column[0]):
+                withheld.add(name)
+        return withheld
 
     def _compute(
         self, headers: Sequence[Header], columns: Columns, withheld: set[str], taken: Sequence[Sequence[str]]
@@ -108,7 +119,7 @@ class Runner:
             if isinstance(result, Deferred) and not self._passes_lazily:
                 self.lazy.add(key)
                 if key in taken[0]:
-                    result = result.make()
+                    result = _made(name, result)
             outputs[key] = [self._checked(name, result)]
         return outputs
 
@@ -192,10 +203,12 @@ class Runner:
         return base.model_copy(update={key: getattr(declared, key) for key in declared.model_fields_set})
 
     def _checked(self, name: str, value: Any) -> np.ndarray | Deferred:
-        if value is None and self._specs[name].per != "frame":
+        if value is None and not self._specs[name].is_owed_by_each_frame:
             return WITHHELD
         if value is None:
-            raise RunError(f"it gave NoneType for '{name}'; return an array of numbers, or declare per='group'")
+            raise RunError(
+                f"it gave NoneType for '{name}'; return an array of numbers, or declare per='group' or sparse=True"
+            )
         array = value if isinstance(value, Deferred) else np.asarray(value)
         if array.dtype.kind not in "biufc":
             raise RunError(f"it gave {type(value).__name__} for '{name}'; return an array of numbers")
@@ -207,3 +220,19 @@ class Runner:
             return array
         # Someone else's stage may write to the same buffer again while this result is on its way.
         return read_only(array if self.plugin.trusted else copy_of(array, self._specs[name].dtype))
+
+
+def _as_rare_as(spec: ArraySpec, awaited: list[ArraySpec]) -> ArraySpec:
+    """A stage is called only for the frames that have all `awaited` arrays."""
+    if not awaited:
+        return spec
+    if spec.per == "frame" and any(other.per == "group" for other in awaited):
+        return spec.model_copy(update={"per": "group"})
+    return spec.model_copy(update={"sparse": True})
+
+
+def _made(name: str, lazy: Deferred) -> np.ndarray:
+    array = np.asarray(lazy.make())
+    if array.shape != lazy.shape:
+        raise RunError(f"it made the shape {array.shape} for '{name}', but its Deferred has the shape {lazy.shape}")
+    return array

@@ -57,12 +57,22 @@ class ArraySpec(BaseModel):
 
     For the last two, a stage may return None until it has one. Files keep the last that it gave in each.
     """
+    sparse: bool = False
+    """Some frames have none, and a stage returns None for those. Files mark them as unknown.
+
+    The framework sets it for what is made from a side array, or from any other that a frame may lack.
+    """
     notes: tuple[str, ...] = ()
     """Limits of the values, shown and stored beside them."""
     made_by: tuple[str, ...] = ()
     """The framework fills in the names of all stages that it has come through, in their order."""
     attrs: dict[str, Any] = Field(default_factory=dict)
     """Facts for later stages: numbers, text and arrays."""
+
+    @property
+    def is_owed_by_each_frame(self) -> bool:
+        """Whether it is a result that only a failure can keep from a frame."""
+        return bool(self.made_by) and self.per == "frame" and not self.sparse
 
     @field_validator("range")
     @classmethod

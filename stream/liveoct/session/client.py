@@ -13,7 +13,7 @@ from liveoct.ipc.sockets import MessageSocket
 from liveoct.model.errors import InputError, RunError
 from liveoct.model.system import System
 from liveoct.pipeline.pipeline import Pipeline
-from liveoct.session.controls import Controls
+from liveoct.session.commands import Controls
 from liveoct.session.protocol import ANSWERS, Answer, Done, Refused, Request
 from liveoct.session.registry import Registration, registered_runs
 

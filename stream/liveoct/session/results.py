@@ -118,6 +118,8 @@ class Collect:
         self._keep(self._stacker.rows(frame))
 
     def close(self, complete: bool) -> None:
+        if complete and not self._stacker.description.arrays:
+            raise RunError("the pipeline gives no result; add a stage, or read the raw frames with liveoct.open")
         if complete and not self._rows:
             raise RunError("no frame came; check the ranges")
         if complete:

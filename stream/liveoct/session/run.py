@@ -13,9 +13,9 @@ from liveoct.model.description import Description
 from liveoct.model.errors import RunError
 from liveoct.pipeline.pipeline import Pipeline
 from liveoct.session import tuning
+from liveoct.session.commands import LocalControls
 from liveoct.session.configurator import Options
 from liveoct.session.controller import Controller
-from liveoct.session.controls import LocalControls
 from liveoct.session.server import ControlServer
 from liveoct.session.watch import Watcher
 from liveoct.sources.feed import Feed

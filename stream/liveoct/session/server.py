@@ -17,8 +17,8 @@ from liveoct.ipc import outbox, wire
 from liveoct.ipc.messages import pack
 from liveoct.ipc.sockets import MessageSocket
 from liveoct.model.errors import InputError, LiveOCTError, one_line
+from liveoct.session.commands import LocalControls
 from liveoct.session.controller import Controller
-from liveoct.session.controls import LocalControls
 from liveoct.session.protocol import Answer, Done, Failed, Refused, Request
 from liveoct.session.registry import Registration, registry_folder
 

@@ -39,8 +39,8 @@ class Stacker:
         self._layout: dict[str, str] = {}
         self._place: Place | None = None
         self._by_group, self._by_volume = _LastResults(), _LastResults()
-        self._of_source = _LastResults()
-        """Side arrays and line positions, which any frame may lack."""
+        self._sparse = _LastResults()
+        """Side arrays, line positions and sparse results, which any frame may lack."""
 
     def describe(self, description: Description) -> None:
         """Take the description of the frames that follow."""
@@ -54,8 +54,9 @@ class Stacker:
         self.description, self.pipelines[description.config_version] = description, description.pipeline
         self._by_group.names = [name for name, spec in description.arrays.items() if spec.per == "group"]
         self._by_volume.names = [name for name, spec in description.arrays.items() if spec.per == "volume"]
-        given = [name for name, spec in description.arrays.items() if spec.per == "frame" and not spec.made_by]
-        self._of_source.names = [*given, "line_positions_mm"]
+        by_frame = {name: spec for name, spec in description.arrays.items() if spec.per == "frame"}
+        self._sparse.names = [name for name, spec in by_frame.items() if not spec.is_owed_by_each_frame]
+        self._sparse.names.append("line_positions_mm")
 
     def rows(self, frame: Frame) -> Rows:
         """The frame's own, and those of the group and the volume that ended before it.
@@ -68,10 +69,10 @@ class Stacker:
         if self.description is not self._coming:
             self._adopt(self._coming)
         header, earlier, specs = frame.header, self._place, self.description.arrays
-        self._of_source.keep(frame)
-        rows = _numbers(header) + self._of_source.end()
+        self._sparse.keep(frame)
+        rows = _numbers(header) + self._sparse.end()
         for name, array in frame.arrays.items():
-            if name not in self._of_source.names and specs[name].per == "frame":
+            if name not in self._sparse.names and specs[name].per == "frame":
                 rows.append((name, array))
         if earlier and not header.place.repeats(earlier):
             rows += self._end_group(earlier)
@@ -95,7 +96,7 @@ class Stacker:
     def _check_layout(self, frame: Frame, description: Description) -> None:
         """An array that any frame may lack gets its place in the layout when it first comes."""
         layout = dict.fromkeys((*description.arrays, "line_positions_mm"), _NOT_YET)
-        layout |= {name: "missing" for name, spec in description.arrays.items() if spec.made_by and spec.per == "frame"}
+        layout |= {name: "missing" for name, spec in description.arrays.items() if spec.is_owed_by_each_frame}
         layout |= {name: f"{array.dtype} {array.shape}" for name, array in frame.arrays.items()}
         layout["the depth pixel"] = f"{description.depth_pitch_mm} mm"
         layout |= {key: str(getattr(description.system, key)) for key in ("line_pitch_um", "frame_pitch_um")}

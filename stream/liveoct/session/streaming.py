@@ -139,7 +139,7 @@ class Stream(Iterator[DescribedFrame]):
 
 
 def _has_all_results(frame: DescribedFrame) -> bool:
-    return all(name in frame for name, spec in frame.description.arrays.items() if spec.per == "frame")
+    return all(name in frame for name, spec in frame.description.arrays.items() if spec.is_owed_by_each_frame)
 
 
 def _abandon(run: Run, handover: Handover) -> None:

@@ -7,8 +7,8 @@ from typing import Self
 
 from liveoct.ipc import outbox
 from liveoct.model.errors import LiveOCTError
+from liveoct.session.commands import LocalControls
 from liveoct.session.controller import Controller
-from liveoct.session.controls import LocalControls
 
 log = logging.getLogger("liveoct")
 

@@ -16,11 +16,11 @@ from liveoct.sdk.drawing import DescribedFrame
 from liveoct.sdk.plugin import Plugin
 from liveoct.sdk.sources import Closable, HasSpan, Seekable, Source, SourceItem
 from liveoct.sources import abilities
+from liveoct.sources.array_access import sliced
 from liveoct.sources.describing import merged_system
 from liveoct.sources.selection import END, Span, merged, selected
 from liveoct.sources.sequencer import FeedItem, Sequencer
-from liveoct.sources.slicing import sliced
-from liveoct.sources.system_keys import check_keys_apply, check_keys_are_as_recorded
+from liveoct.sources.unused_keys import check_keys_apply, check_keys_are_as_recorded
 
 
 class Feed:

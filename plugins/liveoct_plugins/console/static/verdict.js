@@ -15,15 +15,18 @@ export function judge() {
   if (!picture) return { connected, stale: true, frozen: false };
   if (!replay?.paused || picture.frame === replay.position) caughtUpAt = now;
   const frozen = view.frozen || Boolean(replay?.paused && now - caughtUpAt < SEEK_MS);
-  const limitMs = Math.max(STALE_MS, (STALE_FRAME_PERIODS * picture.frame_period_ms) / (replay?.speed ?? 1));
+  const periodMs = picture.frame_period_ms / (replay?.speed ?? 1);
+  const limitMs = Math.max(STALE_MS, STALE_FRAME_PERIODS * periodMs);
   const ageMs = now - picture.acquired_at_ms;
   if (!view.frozen) isStuck = Boolean(status.stuck); // nobody knows the age of such a frame, so freezing is no cure
   const stale = isStuck || (!frozen && ageMs > limitMs);
 
-  // A slow result is due again after its own delay. A frozen one is as old as it was beside its picture.
+  // A slow result is due again after its own delay, and one by group or volume after that many frames.
+  // A frozen one is as old as it was beside its picture.
   const isStale = (part) => {
     const partAgeMs = (frozen ? picture.acquired_at_ms : now) - part?.acquired_at_ms;
-    return stale || partAgeMs > Math.max(limitMs, STALE_FRAME_PERIODS * part?.delay_ms);
+    const dueMs = part?.frames_between * periodMs;
+    return stale || partAgeMs > dueMs + Math.max(limitMs, STALE_FRAME_PERIODS * part?.delay_ms);
   };
   const sideIsOld = now - picture.side?.acquired_at_ms > limitMs;
   return { connected, ageMs, frozen, stale, sideIsOld, sideStale: isStale(picture.side), mapStale: isStale(picture.map) };

@@ -13,7 +13,7 @@ from liveoct.engine.recent_frames import MAX_SECONDS
 from liveoct.model.system import System
 from liveoct.pipeline.pipeline import Pipeline
 from liveoct.recording.timeline import Timeline
-from liveoct.session.command import CommandTable, Help
+from liveoct.session.command_signature import CommandTable, Help
 from liveoct.session.controller import Controller
 from liveoct.session.replies import Bookmark, Change, Position, RecordingChange, RunStatus
 
