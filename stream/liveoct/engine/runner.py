@@ -206,9 +206,7 @@ class Runner:
         if value is None and not self._specs[name].is_owed_by_each_frame:
             return WITHHELD
         if value is None:
-            raise RunError(
-                f"it gave NoneType for '{name}'; return an array of numbers, or declare per='group' or sparse=True"
-            )
+            raise RunError(f"it gave NoneType for '{name}'; return an array, or declare per='group' or sparse=True")
         array = value if isinstance(value, Deferred) else np.asarray(value)
         if array.dtype.kind not in "biufc":
             raise RunError(f"it gave {type(value).__name__} for '{name}'; return an array of numbers")
