@@ -12,6 +12,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import liveoct
+from handedness import scanned, shows_the_letter
 from liveoct import ArraySpec, Axis, Frame, Gap, Header, Pipeline, Place
 from pages import (
     FRAMES_PER_S,
@@ -302,6 +303,17 @@ def test_contrast_does_not_pump_and_each_fault_of_the_signal_lights_its_lamp(wat
             page.wait_for_function(f"() => {lit} === '{lamp}'")
         hand.give(Gap(3, "overrun"))
         expect(page.locator("#lost")).to_have_text("3")
+
+
+@pytest.mark.parametrize("slow_axis", ["down", "up"])
+def test_the_map_shows_a_target_as_it_is_seen_from_the_probe(watch, slow_axis):
+    volume, system = scanned(slow_axis)
+    with watch(volume, system=system, line_rate="max", frames=8) as page:
+        expect(page.locator("#reason")).to_have_text("The source has ended.")
+        page.keyboard.press("f")
+        assert shows_the_letter(pane(page, "map"))
+        page.mouse.click(*point(page, (0.5, 1.5 / 8), "map"))
+        expect(page.locator("#bscan-place")).to_contain_text(f"B-scan {2 if slow_axis == 'down' else 7} ")
 
 
 def test_the_map_marks_its_sweeps_leaves_missing_slices_empty_turns_and_opens_a_bscan(watch):

@@ -13,6 +13,7 @@ import pyigtl
 import pytest
 
 import liveoct
+from handedness import is_the_target, scanned
 from liveoct import InputError, Pipeline
 from liveoct_plugins.navigation import server
 from support import Witness, need, scripted, source_settings, system, write
@@ -80,17 +81,33 @@ def test_pyigtl_gets_bscans_maps_and_volumes_each_in_its_place():
     with serving(settings=SOURCE, own={"pose": POSE}, line_rate=64 * 4) as run, connected(run.port) as connection:
         for message in messages(connection):
             kind, matrix = message.device_name.removeprefix("SIM_"), message.ijk_to_world_matrix[:3]
-            bscan = round((matrix[1, 3] - 20) / steps_mm[2])
+            z = round((matrix[1, 3] - 20) / steps_mm[2])
             assert message.world_coordinate_system == "ras"
-            np.testing.assert_allclose(matrix, to_world + np.outer(to_world[:, 2], [0, 0, 0, bscan]), atol=1e-4)
+            np.testing.assert_allclose(matrix, to_world + np.outer(to_world[:, 2], [0, 0, 0, z]), atol=1e-4)
             whole = expected.get({"volume": "bscan", "overlay_3d": "overlay"}.get(kind, kind))
             whole = results["en_face"].swapaxes(0, 1) if kind == "map" else whole.swapaxes(1, 2)
             known = np.isfinite(message.image).any(axis=(1, 2))
-            np.testing.assert_allclose(message.image[known], whole[bscan:][: len(known)][known], rtol=1e-5, atol=1e-5)
+            np.testing.assert_allclose(message.image[known], whole[-z::-1][: len(known)][known], rtol=1e-5, atol=1e-5)
             seen |= {kind} if known.all() else set()
             if len(seen) == 5:
                 break
     assert seen == {"bscan", "overlay", "map", "volume", "overlay_3d"}
+
+
+@pytest.mark.parametrize("slow_axis", ["down", "up"])
+def test_a_target_is_not_mirrored_and_the_map_lies_over_it(slow_axis):
+    volume, keys = scanned(slow_axis)
+    whole = {}
+    with serving(volume, "structure", system=keys, loop=True, line_rate=128 * 40) as run, connected(run.port) as link:
+        for message in messages(link):
+            if (np.isfinite(message.image).any(axis=(1, 2))).sum() >= (8 if "volume" in message.device_name else 5):
+                whole[message.device_name.removeprefix("REPLAY_")] = message
+            if whole.keys() >= {"volume", "map"}:
+                break
+    voxels, to_world = whole["volume"].image, whole["volume"].ijk_to_world_matrix
+    assert is_the_target(10 ** (voxels / 10), lambda index: (to_world @ [*index[::-1], 1])[:3])
+    assert np.array_equal(whole["map"].image[:, 0] > 100, voxels[:, 40] > 20)
+    np.testing.assert_allclose(whole["map"].ijk_to_world_matrix, to_world, atol=1e-4)
 
 
 def test_a_messages_timestamp_is_its_frames_own_time():
@@ -157,11 +174,13 @@ def test_when_the_scanner_goes_silent_the_picture_is_taken_back():
         received.close()
 
 
-def test_it_refuses_pixels_for_millimetres_a_stretching_pose_and_a_port_in_use():
+def test_it_refuses_pixels_for_millimetres_a_pose_that_is_no_rotation_and_a_port_in_use():
     with pytest.raises(InputError, match="give line_pitch_um"):
         liveoct.run(np.ones((4, 32)), headless=True, igtl=0)
     with pytest.raises(InputError, match="would stretch"):
         liveoct.run("simulator", headless=True, igtl=0, settings=SOURCE | {"igtl.pose": 2 * np.eye(3, 4)})
+    with pytest.raises(InputError, match="would mirror"):
+        liveoct.run("simulator", headless=True, igtl=0, settings=SOURCE | {"igtl.pose": -np.eye(3, 4)})
     with (
         socket.create_server(("127.0.0.1", 0)) as taken,
         pytest.raises(InputError, match=r"can't listen on 127\.0\.0\.1"),

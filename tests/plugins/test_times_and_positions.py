@@ -108,8 +108,8 @@ VOLUMES = {
 @pytest.mark.parametrize("name", VOLUMES)
 def test_a_volume_has_them_for_each_plane(name):
     record = VOLUMES[name](exported(name))
-    assert record["seq"] == [[0, 1, -1, 3]] and record["utc_ns"] == [[*UTC_NS[:2], 0, UTC_NS[2]]]
-    ((first, second, missing, last),) = record["line_positions_mm"]
+    assert record["seq"] == [[3, -1, 1, 0]] and record["utc_ns"] == [[UTC_NS[2], 0, UTC_NS[1], UTC_NS[0]]]
+    ((last, missing, second, first),) = record["line_positions_mm"]
     assert missing is None and len(first) == 2
     assert_allclose([of_each_line(points) for points in (first, second, last)], POSITIONS_MM, atol=1e-6)
 

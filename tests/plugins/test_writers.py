@@ -44,8 +44,9 @@ def exported(name, source=None, pipeline="attenuation", keys=(), **options):
 
 
 def check(planes, steps_mm, record, results, name="intensity"):
-    """`planes` is (B-scan, depth, line), and the steps are in that order."""
-    np.testing.assert_allclose(planes, results[name].swapaxes(1, 2), rtol=1e-3)
+    """`planes` is (slice, depth, line), and the steps are in that order."""
+    in_order_of_scan = planes[np.argsort(record["bscan"])] if "bscan" in record else planes
+    np.testing.assert_allclose(in_order_of_scan, results[name].swapaxes(1, 2), rtol=1e-3)
     sizes = [np.ptp(indices) + 1 for indices in np.nonzero(results["intensity"].swapaxes(1, 2) > 100)]
     assert np.multiply(sizes, steps_mm) == pytest.approx([1, 1, 1], abs=1e-4)
     assert record["liveoct"] and record["calibration"]["line_pitch_um"] == 20 and "posterior" in record["pipeline"]
@@ -144,10 +145,10 @@ def test_chosen_frames_keep_their_places_and_depths_may_be_in_tissue():
     settings = {"output.depths_in": "tissue", "output.arrays": ["attenuation"]}
     results = exported("out.nrrd", ranges=[(3, 4), (7, 7)], settings=settings)
     image = SimpleITK.ReadImage("out.nrrd")
-    assert (image.GetOrigin()[2], image.GetSpacing()[1]) == pytest.approx((0.375, 0.008 / 1.36))
+    assert (image.GetOrigin()[2], image.GetSpacing()[1]) == pytest.approx((-0.875, 0.008 / 1.36))
     planes = SimpleITK.GetArrayFromImage(image).swapaxes(1, 2)
-    np.testing.assert_array_equal(planes[[0, 1, 4]], results["attenuation"])
-    assert np.isnan(planes[2:4]).all() and json.loads(image.GetMetaData("liveoct"))["seq"] == [[3, 4, -1, -1, 7]]
+    np.testing.assert_array_equal(planes[[4, 3, 0]], results["attenuation"])
+    assert np.isnan(planes[1:3]).all() and json.loads(image.GetMetaData("liveoct"))["seq"] == [[7, -1, -1, 4, 3]]
 
 
 def test_a_change_of_scale_within_a_recording_is_refused():

@@ -161,10 +161,10 @@ def test_a_table_has_a_groups_result_in_the_rows_of_its_own_frame(tmp_path):
 
 
 def test_a_volume_has_a_groups_result_beside_each_repeat_or_alone_once(tmp_path):
-    beside = tifffile.imread(exported(tmp_path / "both.tif"))  # time, B-scan, channel, depth, line
+    beside = tifffile.imread(exported(tmp_path / "both.tif"))[:, ::-1]  # time, B-scan, channel, depth, line
     assert beside[:, :, 0, 0, 0].tolist() == [[0, 3], [1, 4], [2, 5], [6, 9], [7, 10], [8, 11]]
     assert beside[:, :, 1, 0, 0].tolist() == 3 * [totals([0, 1])] + 3 * [totals([2, 3])]
-    alone = tifffile.imread(exported(tmp_path / "one.tif", arrays=["total"]))
+    alone = tifffile.imread(exported(tmp_path / "one.tif", arrays=["total"]))[:, ::-1]
     assert alone[..., 0, 0].tolist() == [totals([0, 1]), totals([2, 3])]
 
 

@@ -39,11 +39,13 @@ class Dicom(FileReader):
         self._is_turned = pixels.rows_are_depths(axes, header.shape, system, scales.picture_content(system), where)
         shape = (header.frames, *(header.shape[::-1] if self._is_turned else header.shape))
         frames, lines, samples = frames_shape(shape, header.dtype, where)
-        self._order, bscans, step_um = volume_layout(header)
+        self._order, bscans, step_um, rises = volume_layout(header)
         carried: dict[str, Any] = pixels.pitches_um(*header.spacing_um, self._is_turned)
         carried |= pixels.frame_pitch_um(step_um)
         is_volume = system.frame_pitch_um or "frame_pitch_um" in carried
         carried["scan"] = volume_of(bscans if is_volume else 1, system)
+        if rises is not None:
+            carried["scan"] = carried["scan"].model_copy(update={"slow_axis": self.slow_axis(rises, system)})
         if header.is_in_db:
             carried["content"] = "db"
         own = make_system(carried | (export.calibration if export else {}), where)
@@ -51,6 +53,11 @@ class Dicom(FileReader):
         if header.is_in_db:
             return description.changed(dtype="float32", has_scale=not export or export.has_scale)
         return scales.as_picture(description, system, lambda: next(self._frames_from(0)))
+
+    def slow_axis(self, rises: bool, system: System) -> str:
+        """Of frames like its own that go the way of their normal, or against it."""
+        mirrorings = [not rises, not self._is_turned, system.flip_depth]
+        return "down" if sum(mirrorings) % 2 else "up"
 
     def _frames_from(self, first: int) -> Iterator[np.ndarray]:
         from pydicom.pixels.utils import iter_pixels

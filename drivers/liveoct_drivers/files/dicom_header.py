@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -136,14 +136,24 @@ def _read(path: Path) -> Any:
     return dataset
 
 
-def volume_layout(header: DicomHeader) -> tuple[Sequence[int], int, float | None]:
-    """The order of a file's frames, how many make a volume, and the distance between them if that is even."""
+class VolumeLayout(NamedTuple):
+    order: Sequence[int]
+    """Of a file's frames."""
+    bscans: int
+    step_um: float | None
+    """Between them, if that is even."""
+    rises: bool | None = None
+    """Whether they go the way of their right-handed normal, if they have places."""
+
+
+def volume_layout(header: DicomHeader) -> VolumeLayout:
     frames = header.frames
     with quietly():
         has_places = frames > 1 and "PerFrameFunctionalGroupsSequence" in header.dataset and not header.export
         places = [header.position_um(frame) for frame in range(frames)] if has_places else [None]
         if None in places:
-            return range(frames), frames, header.slice_spacing_um
+            as_taken = header.export.order_of_scan(frames) if header.export else range(frames)
+            return VolumeLayout(as_taken, frames, header.slice_spacing_um)
     positions_um = np.array(places, float)
     # A volume ends where its first place comes again.
     again = np.flatnonzero(np.abs(positions_um[1:] - positions_um[0]) < _SAME_PLACE_UM)
@@ -152,7 +162,7 @@ def volume_layout(header: DicomHeader) -> tuple[Sequence[int], int, float | None
     steps_um = np.diff(positions_um[:bscans])
     if bscans == frames and (steps_um > 0).any() and (steps_um < 0).any():
         order, steps_um = np.argsort(positions_um).tolist(), np.diff(np.sort(positions_um))
-    return order, bscans, _even_step_um(steps_um)
+    return VolumeLayout(order, bscans, _even_step_um(steps_um), bool(steps_um.sum() > 0) if bscans > 1 else None)
 
 
 def as_series(paths: list[Path]) -> Series:
@@ -181,8 +191,10 @@ def as_series(paths: list[Path]) -> Series:
     steps = np.abs(np.diff(keys[order]))
     ordered = [paths[index] for index in order]
     gaps = gaps_before(ordered, steps.tolist())
-    step_um = _even_step_um(steps / (np.array(gaps[1:]) + 1)) if are_placed else None
-    return Series(ordered, gaps, step_um)
+    if not are_placed or len(paths) == 1:
+        return Series(ordered, gaps)
+    step_um = _even_step_um(steps / (np.array(gaps[1:]) + 1))
+    return Series(ordered, gaps, step_um, rises=bool(keys[order[-1]] > keys[order[0]]))
 
 
 def _even_step_um(steps_um: np.ndarray) -> float | None:

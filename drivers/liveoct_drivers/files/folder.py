@@ -28,6 +28,7 @@ from liveoct_drivers.files import dicom_header, pixels
 from liveoct_drivers.files.base import FileReader
 from liveoct_drivers.files.binary import Cut
 from liveoct_drivers.files.containers import Container, VariableSetting
+from liveoct_drivers.files.dicom import Dicom
 from liveoct_drivers.files.folder_contents import DICOM, KINDS, TEXT, frames_under, is_plain_folder
 from liveoct_drivers.files.notices import each_kind_once, log
 from liveoct_drivers.files.numbering import CHOOSE, Dot, Series, numbered_series
@@ -84,6 +85,7 @@ class Folder(FileReader):
                     f"{self._path} holds {self._kind.name} files, to which source.{key} doesn't apply; leave it out"
                 )
         self._first: Description | None = None
+        self._slow_axis: str | None = None
         self._first_name = all_series[0].paths[0].name
         lengths = [self._add(series) for series in all_series]
         assert self._first
@@ -92,7 +94,8 @@ class Folder(FileReader):
             log.warning("%s: the numbers of its files skip %d of the series, so it has gaps", self._path, missing)
         lines, samples = (max(sizes) for sizes in zip(*(file.shape for file in self._files), strict=True))
         self._shape = frames_shape((lines, samples), np.dtype(self._first.dtype), str(self._path))[1:]
-        update: dict[str, Any] = {"scan": self._scan(lengths)}
+        slow_axis = self._slow_axis or self._first.system.scan.slow_axis
+        update: dict[str, Any] = {"scan": self._scan(lengths).model_copy(update={"slow_axis": slow_axis})}
         update |= pixels.frame_pitch_um(all_series[0].frame_pitch_um)
         own = self._first.system.model_copy(update=update)
         return self._first.changed(frames=sum(lengths), lines=lines, samples=samples, system=own)
@@ -161,6 +164,8 @@ class Folder(FileReader):
                 self.complete &= file.complete
                 if isinstance(file, Container | Text):
                     self._settings["axes"] = file.axes  # so that all are read as the first is
+                if isinstance(file, Dicom) and series.rises is not None:
+                    self._slow_axis = file.slow_axis(series.rises, self._system)
             self._first = self._joined(self._first, description, path) if self._first else description
             added.append(_File(path, description.frames or 0, missing, (description.lines, description.samples)))
         if any(file.frames != 1 for file in added):

@@ -27,6 +27,8 @@ class Series(NamedTuple):
     gaps: list[int] | None
     """For each, the frames that are missing before it. None if that can't be told."""
     frame_pitch_um: float | None = None
+    rises: bool | None = None
+    """Whether they go the way of their right-handed normal, if they have places."""
 
 
 def form_of(path: Path) -> str:

@@ -1,6 +1,7 @@
 """What liveoct's own exports say about their image, so that it reads back as it was."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ _KEYS_OF_AN_IMAGE = (
     "name", "calibrated_at", "line_pitch_um", "frame_pitch_um", "noise_db", "ignore_depths_px", "rolloff_w",
     "rolloff_db", "focus_mm", "rayleigh_mm", "na", "multiple_scattering", "refractive_index", "medium_index",
 )  # fmt: skip
-_KEYS_OF_A_SCAN = ("frames_per_volume", "repeats", "compounded")
+_KEYS_OF_A_SCAN = ("frames_per_volume", "repeats", "compounded", "slow_axis")
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,17 @@ class Export:
         depth = self.provenance["arrays"][IMAGE]["axes"][1]
         if depth["unit"] == "mm":
             keys["depth_pitch_um"] = 1000 * depth["step"]
+        keys["scan"] = {key: stored["scan"][key] for key in _KEYS_OF_A_SCAN if key in stored["scan"]}
         if "seq" in self.provenance:  # a format of volumes, where each repeat is another time
-            keys["scan"] = {"frames_per_volume": len(self.provenance["seq"][0])}
-        else:
-            keys["scan"] = {key: stored["scan"][key] for key in _KEYS_OF_A_SCAN if key in stored["scan"]}
+            keys["scan"] |= {"frames_per_volume": len(self.provenance["seq"][0]), "repeats": 1, "compounded": False}
         return keys | self.mark
+
+    def order_of_scan(self, planes: int) -> Sequence[int]:
+        """The numbers of a file's planes, as they were taken. A volume may be stored with its last B-scan first."""
+        bscans = self.provenance.get("bscan", [])
+        if bscans == sorted(bscans):
+            return range(planes)
+        return sorted(range(planes), key=lambda plane: (plane // len(bscans), -plane))
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ class Tiff(FileReader):
             export = _export_of(file)
             if export and self._channel is None and IMAGE in export.arrays:
                 self._channel = export.arrays.index(IMAGE)
-            self._choose_pages(is_export=export is not None)
+            self._choose_pages(export)
             first = self._check(file.pages[0 if self._pages.stacked else int(self._numbers[0, 0])].aspage())
             self._check_no_frames_as_colours(first)
             self._myoct = myoct.header(first.tags.valueof(_SOFTWARE), self._path)
@@ -96,7 +96,7 @@ class Tiff(FileReader):
         values = pixels.upright(values, self._orientation)
         return values.T if self._is_turned else values
 
-    def _choose_pages(self, is_export: bool) -> None:
+    def _choose_pages(self, export: Export | None) -> None:
         """The setting `channel` chooses among pages, or else among the values of each pixel."""
         channels, where = self._pages.size("C"), str(self._path)
         self._channel_in_pixel = self._channel if channels == 1 else None
@@ -105,12 +105,13 @@ class Tiff(FileReader):
             # Writers call a plain stack that, unless they are told better.
             log.warning("%s: its %d channels are taken as frames; to read one, give source.channel", where, channels)
         elif channels > 1:
-            if is_export:  # its channels are results of different kinds
+            if export:  # its channels are results of different kinds
                 check_channel(self._channel, channels, where)
             chosen = chosen_channels(self._channel, channels, where)
         by_channel = [self._pages.numbers(channel) for channel in chosen]
         frames = min(map(len, by_channel))  # a cut file may lack some channels of its last
-        self._numbers = np.column_stack([numbers[:frames] for numbers in by_channel])
+        order = export.order_of_scan(frames) if export else range(frames)
+        self._numbers = np.column_stack([numbers[:frames] for numbers in by_channel])[list(order)]
         """(frame, channel): the number of each page."""
         if not frames:
             raise InputError(f"{where} is cut before its first frame; copy it again")

@@ -45,7 +45,7 @@ class Scan:
         self,
         shape: tuple[int, int, int, int],
         spacing_mm: tuple[float | None, ...],
-        first_bscan: int,
+        first_slice: int,
         simulated: bool,
         identity: Mapping[str, str],
         body_part: str,
@@ -53,7 +53,7 @@ class Scan:
         self._shape, self._frames = shape, shape[0] * shape[1]
         self._title = "SIMULATED " if simulated else ""
         line_mm, depth_mm, self._bscan_mm = spacing_mm
-        self._first_bscan = first_bscan
+        self._first_slice = first_slice
         self._spacing = [_decimal(depth_mm), _decimal(line_mm)] if line_mm and depth_mm else None
         self._shared = {
             **dict.fromkeys(_UNKNOWN, ""),
@@ -187,7 +187,7 @@ class Scan:
         return _item(PlanePositionSequence=[_item(ImagePositionPatient=[0, 0, _decimal(self._z_mm(bscan))])])
 
     def _z_mm(self, bscan: int) -> float:
-        return round((self._first_bscan + bscan) * (self._bscan_mm or 0), 6)
+        return round((self._first_slice + bscan) * (self._bscan_mm or 0), 6)
 
 
 def _reference_to(image: Dataset) -> dict[str, uid.UID]:

@@ -28,7 +28,7 @@ class Nrrd(OneFileEach):
         if all(steps_mm):
             directions = [f"({','.join(map(repr, row))})" for row in np.diag(np.array(steps_mm)).tolist()]
             fields |= {"space": "left-posterior-superior", "space directions": _by_axis(directions, "none", time_axes)}
-            fields |= {"space units": '"mm" "mm" "mm"', "space origin": f"(0,0,{self._first_bscan_mm!r})"}
+            fields |= {"space units": '"mm" "mm" "mm"', "space origin": f"(0,0,{self._first_z_mm!r})"}
         else:
             fields["spacings"] = _by_axis([repr(step) if step else "nan" for step in steps_mm], "nan", time_axes)
             fields["units"] = _by_axis(['"mm"' if step else '""' for step in steps_mm], '""', time_axes)

@@ -73,7 +73,7 @@ class OmeZarr(_Ome):
             axes.append({"name": name, "type": "space", **unit})
         transformations = [
             {"type": "scale", "scale": [1.0, 1.0, *(step or 1.0 for step in steps_mm)]},
-            {"type": "translation", "translation": [0.0, 0.0, self._first_bscan_mm, 0.0, 0.0]},
+            {"type": "translation", "translation": [0.0, 0.0, self._first_z_mm, 0.0, 0.0]},
         ]
         image = {"version": "0.4", "name": self._title, "axes": axes}
         group = zarr.open_group(self._draft, mode="w-", zarr_format=2)

@@ -145,6 +145,8 @@ def _draw_map(pane: Axes, stream: Stream, frame: Frame, plane: Plane) -> None:
     pixels = scale.coloured(plane.values(frame))
     # Between two classes, or two slices, lies no third.
     _show(pane, f"En face: {plane.spec.label}", pixels, plane.spec[1], plane.spec[0], interpolation="nearest")
+    if stream.description.system.scan.slow_axis == "up":
+        pane.invert_yaxis()
     if not scale.classes:
         _colour_bar(pane, scale)
 

@@ -1,4 +1,4 @@
-"""Sinks for formats of volumes: images on one grid of time, B-scan, depth and line."""
+"""Sinks for formats of volumes: images on one right-handed grid of time, slice, depth and line."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from liveoct_plugins.export.complex_parts import Part, parts_of
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.spool import Spooling
 from liveoct_plugins.export.stamps import Stamp, by_key
-from liveoct_plugins.imaging.geometry import DepthsIn, spacing_mm
+from liveoct_plugins.imaging.geometry import DepthsIn, spacing_mm, z_per_bscan
 from liveoct_plugins.render.planes import grid_of
 
 _PLACES = ("volume", "bscan", "repeat", "group_volume", "group_bscan")
@@ -35,13 +35,14 @@ class Volumes(Spooling):
 
     def write(self, frame: Frame) -> None:
         if self._has_other_voxel:
-            raise FrameError(f"{self.path}: the size of a voxel changes; write the frames in parts, with --range")
+            raise FrameError(f"{self.path}: the size or order of voxels changes; write it in parts, with --range")
         super().write(frame)
         self._stamps.append(Stamp.of(frame.header))
 
     def prepare(self, description: Description) -> None:
         super().prepare(description)
         self._has_other_voxel = spacing_mm(description, self.depths_in) != self._spacing_mm
+        self._has_other_voxel |= z_per_bscan(description) != self._z_per_bscan
 
     def _lay_out(self, description: Description) -> None:
         if not (image := description.arrays.get("intensity")):
@@ -53,7 +54,7 @@ class Volumes(Spooling):
             raise InputError(f"arrays has '{other}', which is no image; choose from {', '.join(usable)}, or write .h5")
         self._names = list(dict.fromkeys(self.arrays)) or self._usual(sorted(usable, key=lambda n: n != "intensity"))
         self._grids, self._description = grids, description
-        self._spacing_mm = spacing_mm(description, self.depths_in)
+        self._spacing_mm, self._z_per_bscan = spacing_mm(description, self.depths_in), z_per_bscan(description)
 
     def _usual(self, images: list[str]) -> list[str]:
         return [name for name in images if name != "attenuation_noise"]
@@ -70,17 +71,18 @@ class Volumes(Spooling):
 
     @cached_property
     def _layout(self) -> tuple[np.ndarray, int]:
-        """(time, B-scan): each one's row in the spools, or -1. And the number of the first B-scan."""
+        """(time, slice): each one's row in the spools, or -1. And the first one's z, in slices from B-scan 0."""
         volume, bscan, repeat = (self._spools[name].read() for name in Place._fields)
         if all(self._description.arrays[name].per == "group" for name in self._names):
             repeat[:] = 0
         time = np.unique(volume * (repeat.max() + 1) + repeat, return_inverse=True)[1]
-        rows = np.full((time.max() + 1, np.ptp(bscan) + 1), -1)
-        rows[time, bscan - bscan.min()] = np.arange(len(time))
-        return rows, int(bscan.min())
+        z = bscan * self._z_per_bscan
+        rows = np.full((time.max() + 1, np.ptp(z) + 1), -1)
+        rows[time, z - z.min()] = np.arange(len(time))
+        return rows, int(z.min())
 
     def _rows_of(self, array: str) -> np.ndarray:
-        """(time, B-scan): each plane's row in that array's spool, or -1."""
+        """(time, slice): each plane's row in that array's spool, or -1."""
         frame_rows = self._layout[0]
         if self._description.arrays[array].per == "frame":
             return frame_rows
@@ -98,7 +100,7 @@ class Volumes(Spooling):
         return times, bscans, depths, lines
 
     @property
-    def _first_bscan_mm(self) -> float:
+    def _first_z_mm(self) -> float:
         return self._layout[1] * (self._spacing_mm[2] or 0.0)
 
     def _planes(self, part: Part) -> Iterator[np.ndarray]:
@@ -114,7 +116,8 @@ class Volumes(Spooling):
                 yield np.ascontiguousarray(grid.spread(values, unknown).T)
 
     def _provenance(self, parts: list[Part], **more: Any) -> str:
-        """With the number, the time and the line positions of each plane's frame."""
-        rows = self._layout[0]
+        """With each slice's B-scan, and the number, the time and the line positions of each plane's frame."""
+        rows, first_z = self._layout
+        more["bscan"] = [(first_z + index) * self._z_per_bscan for index in range(rows.shape[1])]
         stamps = [Stamp() if row < 0 else self._stamps[row] for row in rows.ravel().tolist()]
         return provenance(self._stacker, parts, depths_in=self.depths_in, **by_key(stamps, rows.shape), **more)

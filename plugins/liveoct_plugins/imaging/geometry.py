@@ -1,4 +1,4 @@
-"""How far an image reaches, and the size of a voxel for whatever leaves liveoct."""
+"""How far an image reaches, and the size and place of a voxel for whatever leaves liveoct."""
 
 from typing import Annotated, Literal
 
@@ -25,4 +25,14 @@ def spacing_mm(description: Description, depths_in: str) -> tuple[float | None, 
         axis.step if axis.unit == "mm" else None for axis in map(description.axis, ("line", "depth", "bscan"))
     )
     index = system.refractive_index if depths_in == "tissue" else 1
-    return line, depth and depth / index, None if system.scan.pattern == "radial" else bscan
+    return line, depth and depth / index, None if system.scan.has_spokes else bscan
+
+
+def z_per_bscan(description: Description) -> int:
+    """1 or -1: the slices by which z grows from one B-scan to the next.
+
+    With x along the lines and y down the beam, a right-handed z points up in the view from the probe. A volume's
+    planes go by rising z, since OME's formats and many viewers know no other way.
+    """
+    scan = description.system.scan
+    return 1 if scan.slow_axis == "up" or scan.has_spokes else -1

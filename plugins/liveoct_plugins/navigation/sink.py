@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from liveoct import Description, Frame, InputError, empty, sink, stale_after_ms
-from liveoct_plugins.imaging.geometry import DepthsIn, spacing_mm
+from liveoct_plugins.imaging.geometry import DepthsIn, spacing_mm, z_per_bscan
 from liveoct_plugins.navigation.messages import MAX_SIZE, image_message
 from liveoct_plugins.navigation.server import Server
 from liveoct_plugins.render import picture
@@ -35,7 +35,7 @@ class OpenIgtLink:
     volumes: bool = True
     depths_in: DepthsIn = "air"
     pose: Annotated[
-        tuple[Row, Row, Row], Field(description="From the probe's line, depth and B-scan to RAS, in mm.")
+        tuple[Row, Row, Row], Field(description="From the probe's x, y and z to RAS, in mm.")
     ] = (
         (-1, 0, 0, 0),  # as the files lie, which are in LPS
         (0, -1, 0, 0),
@@ -46,6 +46,8 @@ class OpenIgtLink:
         self._pose = np.vstack([self.pose, (0, 0, 0, 1)])
         if not np.allclose(self._pose[:3, :3] @ self._pose[:3, :3].T, np.eye(3), atol=1e-3):
             raise InputError("pose would stretch the image; give three rows of a rotation, each with its shift in mm")
+        if np.linalg.det(self._pose) < 0:
+            raise InputError("pose would mirror the image; give a rotation, and the scan's way as slow_axis in [scan]")
         self._server: Server | None = None
         self._sent: dict[str, tuple[tuple[int, ...], np.ndarray]] = {}
         self._acquired_ns, self._is_replay = 0, False
@@ -72,6 +74,9 @@ class OpenIgtLink:
             raise InputError(f"a volume of {self._shape} is too large to send; set volumes = false")
         self._prefix = _prefix_of(description)
         self._to_world = self._pose @ np.diag([line_mm, depth_mm, bscan_mm or line_mm, 1])
+        self._z_per_bscan = z_per_bscan(description)
+        self._lowest_z = min(0, (bscans - 1) * self._z_per_bscan)
+        self._volume_to_world = self._from_slice(self._lowest_z)
         self._volume: dict[str, np.ndarray] = {}
         self._volume_of: Frame | None = None
         self._premature: Frame | None = None
@@ -96,13 +101,13 @@ class OpenIgtLink:
             grid = stream.grid(overlay, frame) if overlay.array in frame and frame is not self._premature else None
             values = grid.spread(overlay.values(frame), np.nan).T if grid else np.float32("nan")
             planes["overlay"] = _filled(self._shape[1:], values)
-        here = self._to_world @ np.array([(1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, bscan), (0, 0, 0, 1)])
+        here = self._from_slice(bscan * self._z_per_bscan)
         for kind, plane in planes.items():
             self._offer(kind, plane[None], here, utc_ns)
         current = set(planes)
         chosen_map = stream.map(self._view)
         if chosen_map and chosen_map.array in frame:
-            self._offer("map", chosen_map.values(frame)[:, None], self._to_world, utc_ns)
+            self._offer("map", chosen_map.values(frame)[:: self._z_per_bscan, None], self._volume_to_world, utc_ns)
             current.add("map")
         for kind in self._sent.keys() - current:
             self._blank(kind)
@@ -126,6 +131,10 @@ class OpenIgtLink:
                 self._blank_all()
             self._server.close()
 
+    def _from_slice(self, z: int) -> np.ndarray:
+        """To the world, from the indices of an image that begins so many slices from B-scan 0."""
+        return np.asarray(self._to_world @ np.array([(1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, z), (0, 0, 0, 1)]))
+
     def _is_stale(self) -> bool:
         """A replay may be paused, and its name says what it is."""
         age_ms = (time.perf_counter_ns() - self._acquired_ns) / 1e6
@@ -139,13 +148,13 @@ class OpenIgtLink:
         for kind, plane in planes.items():
             if kind not in self._volume:
                 self._volume[kind] = _filled(self._shape, np.nan)
-            self._volume[kind][frame.header.place.bscan] = plane
+            self._volume[kind][frame.header.place.bscan * self._z_per_bscan - self._lowest_z] = plane
 
     def _send_volume(self) -> None:
         assert self._volume_of
         for kind, voxels in self._volume.items():
             name = "volume" if kind == "bscan" else "overlay_3d"
-            self._send(name, voxels, self._to_world, self._volume_of.header.utc_ns)
+            self._send(name, voxels, self._volume_to_world, self._volume_of.header.utc_ns)
         self._volume, self._volume_of = {}, None
 
     def _offer(self, kind: str, voxels: np.ndarray, to_world: np.ndarray, utc_ns: int) -> None:

@@ -178,7 +178,8 @@ class Painting:
         self._drawn[plane.key] = (spec, layer._replace(codes=own))
         # A map grows with each frame or, if it is of results by group, with each of those.
         timing = {"delay_ms": delay_ms, "frames_between": self._frames_between("group" if spec.sparse else "frame")}
-        return self._identity(frame) | timing | {"key": plane.key, "previous_rows": has_previous and ahead}
+        rows = {"previous_rows": has_previous and ahead, "slow_axis": self._stream.description.system.scan.slow_axis}
+        return self._identity(frame) | timing | rows | {"key": plane.key}
 
     def _add(
         self,

@@ -42,6 +42,8 @@ class Scan(BaseModel, frozen=True, allow_inf_nan=False):
     repeats: int = Field(default=1, ge=1, le=1024)
     compounded: bool = False
     """Each repeat has other speckle by design, so a change of speckle says nothing of flow."""
+    slow_axis: Literal["down", "up"] = "down"
+    """Where the next B-scan lies, for one who looks down the beam and sees the lines run to the right."""
     skip_lines: int = Field(default=0, ge=0)
     pattern: Literal["none", "line", "raster", "bidirectional", "radial"] | None = None
     lines: int | None = Field(default=None, ge=1, le=65_536)
@@ -52,6 +54,11 @@ class Scan(BaseModel, frozen=True, allow_inf_nan=False):
     resonant: bool = False
     positions: Positions | None = None
     sync: Literal["none", "buffer", "line"] = "none"
+
+    @property
+    def has_spokes(self) -> bool:
+        """Whether its B-scans cross in the middle, and don't lie side by side."""
+        return self.pattern == "radial"
 
     def place(self, number: int) -> Place:
         """Of the frame with this number, counting from the start of a volume."""

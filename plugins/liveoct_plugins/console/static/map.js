@@ -1,4 +1,4 @@
-// The en face map, flipped and turned as the microscope shows the tissue.
+// The en face map as it is seen from the probe, then flipped and turned as the microscope shows the tissue.
 
 import { UNKNOWN_COLOUR } from "./constants.js";
 import { drawLegend, legendEms } from "./legend.js";
@@ -11,7 +11,7 @@ export class MapPane extends Pane {
   #layer;
   #toBox; // from shares of the map's own lines and B-scans
 
-  draw(layer, { previous_rows: previous }, { bscan, line, colour, bare, stamp }) {
+  draw(layer, { previous_rows: previous, slow_axis: slowAxis }, { bscan, line, colour, bare, stamp }) {
     const { x, y, scale } = (this.#layer = layer);
     const sideways = look.turns % 2;
     const isTrue = x.unit === "mm" && y.unit === "mm";
@@ -28,7 +28,7 @@ export class MapPane extends Pane {
       .scale(this.width, this.height)
       .translate(0.5, 0.5)
       .rotate(90 * look.turns)
-      .scale(look.flipped ? -1 : 1, 1)
+      .scale(look.flipped ? -1 : 1, slowAxis === "up" ? -1 : 1)
       .translate(-0.5, -0.5);
     this.inBox((context) => {
       if (bare) this.fill(UNKNOWN_COLOUR, 0, 0, this.width, this.height);
