@@ -71,10 +71,11 @@ def raw_entry(lines, reference=None, between=0, dtype="<u2"):
 def octproz(stem, data, kind="raw", active="Virtual OCT System", record=(), acquisition=(), **processing):
     frames, lines, samples = data.shape
     sizes = {"bit_depth": 12, "width": samples * (1 if kind == "raw" else 2), "height": lines, "depth": frames}
+    named = {} if active is None else {"main_active_system": active}
     sections = {
         "General": {"timestamp": "20260101_120000000"},
         "Virtual%20OCT%20System": sizes | {"buffers_per_volume": 1} | dict(acquisition),
-        "main_window_settings": {"main_active_system": active, "geometry": "@ByteArray(\\x1\\xd9%:;=)"},
+        "main_window_settings": {"geometry": "@ByteArray(\\x1\\xd9%:;=)"} | named,
         "processing": {"bitshift": False, "resampling": False} | processing,
         "record": {"record_raw": True} | dict(record),
     }

@@ -49,6 +49,18 @@ def test_vortex_stacks_are_volumes_and_give_both_channels_or_one(make):
         frames_of("two", channel=2)
 
 
+@pytest.mark.parametrize("make", [vortex_npy, vortex_hdf5, lambda *a: vortex_hdf5(*a, matlab=True)])
+def test_vortexs_processed_stack_is_an_image_that_is_measured_only_with_its_scale(make, caplog):
+    decibels = np.random.default_rng(0).integers(-5, 5, STACK.shape).astype(np.int8)
+    decibels[:, :, :, 60:100] += 40
+    results = liveoct.process(make("ascans", decibels))
+    np.testing.assert_allclose(10 * np.log10(results["intensity"]), decibels.reshape(6, 20, 256), atol=1e-4)
+    assert "vortex" in caplog.text and not results.description.has_scale
+    assert liveoct.open("ascans", system(db_per_count=1)).description.has_scale
+    as_spectra = system(content="spectra", check_plausibility=False)
+    assert liveoct.open("ascans", as_spectra).description.raw_name == "spectra"
+
+
 @pytest.mark.parametrize("make", [vortex_npy, vortex_mat, vortex_hdf5])
 def test_an_unfinished_stack_gives_its_whole_frames(make, caplog):
     path = make("scan", STACK, 4 if make is vortex_hdf5 else 0)

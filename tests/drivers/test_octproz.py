@@ -88,13 +88,22 @@ def test_a_processed_recording_gets_its_scale_back(dtype, bits, full, log):
     )
 
 
-def test_sizes_that_may_be_another_systems_are_not_used():
-    path = octproz("scan", mirror().astype("<u2"), active="Camera", acquisition={"width": 512}, **SETTINGS)
+@pytest.mark.parametrize("active", ["Camera", "", None])
+def test_sizes_that_may_be_another_systems_are_not_used(active):
+    path = octproz("scan", mirror().astype("<u2"), active=active, acquisition={"width": 512}, **SETTINGS)
     with pytest.raises(InputError, match="give samples, lines and bits"):
         liveoct.open(path)
     check_sharp(liveoct.process(path, system=system(samples=1024, lines=8, bits=12)))
     with pytest.raises(InputError, match="20 bits"):
         liveoct.open(path, system(samples=1024, lines=8, bits=20))
+
+
+def test_the_virtual_systems_size_is_used_only_with_a_warning(caplog):
+    path = octproz("scan", mirror().astype("<u2"), **SETTINGS)
+    liveoct.open(path, system(samples=1024, lines=8)).close()
+    assert "virtual" not in caplog.text
+    liveoct.open(path).close()
+    assert "8 lines of 1024 samples, as its virtual system has them" in caplog.text
 
 
 def test_its_settings_become_a_system_file():

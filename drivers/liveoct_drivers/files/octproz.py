@@ -10,6 +10,7 @@ import numpy as np
 
 from liveoct import Description, InputError, System, reader
 from liveoct_drivers.files.binary import Binary, Cut
+from liveoct_drivers.files.notices import log
 from liveoct_drivers.files.octproz_settings import Settings
 from liveoct_drivers.files.stack import volume_of
 
@@ -59,6 +60,12 @@ class OctProZ(Binary):
             raise InputError(
                 f"{settings.path} doesn't give the frame size of the system that was in use; "
                 "give samples, lines and bits in a system file"
+            )
+        if settings.active_system == "virtual oct system" and not (system.lines and system.line_length):
+            log.warning(
+                "%s: frames are taken as %d lines of %d samples, as its virtual system has them; "
+                "if a scanner made this recording, give samples, lines and bits",
+                *(settings.path, lines, samples),
             )
         if not (system.dtype or is_float or bits <= 16 or 24 < bits <= 32):
             raise InputError(f"{settings.path} has {bits} bits, which OCTproZ writes and reads differently; give dtype")

@@ -42,10 +42,14 @@ class Settings:
             pass
         raise InputError(f"{self.path}: {key} in [{section}] is '{text:.40}'; give a number, with a decimal point")
 
+    @property
+    def active_system(self) -> str:
+        """Empty if none is named. It is noted when the program closes, so it may be that of the time before."""
+        return self.text("main_window_settings", "main_active_system").lower()
+
     def acquired(self, key: str) -> int:
         """Zero if it is not known. Only the system that was in use can say: the virtual one keeps old values."""
-        active = self.text("main_window_settings", "main_active_system").lower() or "virtual oct system"
-        return max(int(self.number(key, active, default=0)), 0)
+        return max(int(self.number(key, self.active_system, default=0)), 0) if self.active_system else 0
 
     def calibration(self, samples: int, system: System) -> dict[str, Any]:
         """Keys of a system file. `system` has what the user gives besides."""

@@ -9,6 +9,7 @@ from liveoct import Description, Frame, InputError, Scan, System, frames_shape, 
 from liveoct.stored import Stored
 from liveoct.stored.axes import NAMES, Names, in_order
 from liveoct.stored.channels import channel_specs, chosen_channels, with_channels
+from liveoct_drivers.files.notices import log
 
 GATHERED_BYTES = 1 << 27
 MAX_SLAB_SAMPLES = 64_000_000
@@ -43,11 +44,22 @@ class Stack:
         else:
             bscans = 1
         values = {"scan": volume_of(bscans, system), **(carried or {})}
+        if "content" not in values and "content" not in system.model_fields_set and self._is_processed_by_vortex():
+            values["content"] = "db"
+            log.warning(
+                "%s is taken as vortex's processed image, in dB, since it is int8 with five axes; "
+                "to measure it, give db_per_count, and if it holds spectra, content = 'spectra'",
+                self._where,
+            )
         dtype, own = self._array.dtype.name, make_system(values, self._where)
         side = channel_specs(len(self._channels), dtype)
         description = Description(frames=frames, lines=lines, samples=samples, dtype=dtype, system=own, arrays=side)
         self._raw_name = description.raw_name
         return description
+
+    def _is_processed_by_vortex(self) -> bool:
+        """It saves spectra as uint16."""
+        return len(self._names) == len(NAMES) and self._array.dtype == np.int8
 
     def frames_from(self, first: int) -> Iterator[np.ndarray | Frame]:
         return (with_channels(self._raw_name, planes) for planes in self.channels_from(first))
