@@ -133,9 +133,13 @@ def modules():
     cupy.ndarray = Array  # SciPy asks for it, once CuPy is imported
     cuda.Stream = cuda.Device = cuda.get_current_stream = Stream
     cuda.cufft = SimpleNamespace(Plan1d=Plan1d, CUFFT_C2C=0, CUFFT_FORWARD=-1)
+    cuda.nvrtc = SimpleNamespace(getVersion=lambda: (13, 0))
     cuda.runtime = SimpleNamespace(
         memcpyAsync=lambda target, source, size, kind, stream: ctypes.memmove(target, source, size),
         memcpyDefault=4,
+        driverGetVersion=lambda: 13_000,
+        getDevice=lambda: 0,
+        getDeviceProperties=lambda device: {"name": b"the CPU", "major": 9, "minor": 0},
         hostRegister=lambda *_: None,
         hostUnregister=lambda *_: None,
     )

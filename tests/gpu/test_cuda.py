@@ -13,6 +13,7 @@ import liveoct
 from gpu import cpu_cupy
 from lab_files import fringes, raw_entry, thorlabs
 from liveoct import Frame, Header, InputError, Pipeline, sink, stage
+from liveoct.engine.card import check_card
 from support import scripted, source_settings, system
 
 # Rounding may tip a threshold in a rare line, which then ends a bin sooner or later.
@@ -172,3 +173,34 @@ def test_without_a_card_it_is_a_clear_error(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(InputError, match="needs an NVIDIA card"):
         liveoct.process("simulator", compute="cuda")
+
+
+def with_card(monkeypatch, capability, cuda, driver):
+    modules = cpu_cupy.modules()
+    runtime, (major, minor) = modules["cupy.cuda"].runtime, capability
+    modules["cupy.cuda"].nvrtc.getVersion, runtime.driverGetVersion = lambda: (cuda, 1), lambda: driver
+    runtime.getDeviceProperties = lambda device: {"name": b"Card X", "major": major, "minor": minor}
+    monkeypatch.setitem(sys.modules, "cupy", modules["cupy"])
+
+
+@pytest.mark.parametrize(
+    ("capability", "cuda", "driver", "message"),
+    [
+        ((6, 1), 13, 13_000, r"Card X has compute capability 6\.1, and CUDA 13 needs 7\.5.*gpu-cuda12"),
+        ((7, 0), 13, 13_000, r"capability 7\.0.*gpu-cuda12"),
+        ((3, 5), 12, 12_000, r"capability 3\.5.*use a newer card"),
+        ((8, 6), 13, 12_040, r"driver is for CUDA 12\.4.*update it, or .*gpu-cuda12"),
+        ((8, 6), 12, 11_080, r"driver is for CUDA 11\.8.*update it$"),
+        ((8, 6), 13, 0, "no NVIDIA driver"),
+    ],
+)
+def test_a_card_or_a_driver_that_is_too_old_is_named_with_the_remedy(monkeypatch, capability, cuda, driver, message):
+    with_card(monkeypatch, capability, cuda, driver)
+    with pytest.raises(InputError, match=message):
+        liveoct.process("simulator", compute="cuda", settings=source_settings(bscans=1, lines=16))
+
+
+@pytest.mark.parametrize("versions", [((7, 5), 13, 13_000), ((5, 0), 12, 12_000), ((6, 1), 12, 13_000)])
+def test_the_oldest_cards_and_drivers_that_will_do_are_taken(monkeypatch, versions):
+    with_card(monkeypatch, *versions)
+    check_card()

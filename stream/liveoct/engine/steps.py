@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from liveoct.discovery import loading
 from liveoct.discovery.finding import Foreign
+from liveoct.engine.card import check_card
 from liveoct.engine.runner import Runner
 from liveoct.ipc.messages import StepOrder, as_array
-from liveoct.model.errors import InputError, one_line
+from liveoct.model.errors import InputError
 from liveoct.pipeline.step import Step
 from liveoct.pipeline.wiring import Wired
 
@@ -53,15 +54,7 @@ def _from_order(order: StepOrder) -> Wired:
 def runner_for(wired: Wired) -> Runner:
     if wired.step.compute == "cpu":
         return Runner(wired)
-    try:
-        import cupy
-
-        cupy.cuda.Device().synchronize()
-    except (ImportError, RuntimeError) as error:
-        raise InputError(
-            f"--compute cuda needs an NVIDIA card, its driver and liveoct's gpu extra ({one_line(error):.120}); "
-            "install them, or leave the option out"
-        ) from None
+    check_card()
     from liveoct.engine.cuda import CudaRunner
 
     return CudaRunner(wired)
