@@ -66,3 +66,15 @@ def test_the_brain_has_an_uneven_surface_and_a_graded_tumour():
 def test_the_seed_decides_the_counts():
     first, again, other = (simulate(lines=8, seed=seed)[1][0]["spectra"] for seed in (1, 1, 2))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+def test_in_the_surgery_scene_a_zero_takes_away_what_it_has_by_default():
+    def field(**values):
+        frames = simulate(scene="surgery", samples=256, repeats=2, **values)[1]
+        return set(frames[0]["true_state"]), np.ptp([frame["true_surface"] for frame in frames], axis=0).max()
+
+    states, pulse_px = field()
+    assert states == {0, 1, 2} and pulse_px > 0.5
+    assert field(pulsation_um=0, steel_um=0) == ({0, 1}, 0)
+    assert field(blood_um=0, vessel_um=0)[0] == {0, 2}
+    assert field(blood_um=0, blood_width_um=0, vessel_um=0, steel_um=0, closer_um=0, pulsation_um=0) == ({0}, 0)

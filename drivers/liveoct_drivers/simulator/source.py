@@ -14,7 +14,7 @@ from liveoct_drivers.simulator.instruments import INSTRUMENTS
 from liveoct_drivers.simulator.scanner import Scanner
 from liveoct_drivers.simulator.scenes import Brain, Phantom, Scene
 from liveoct_drivers.simulator.spheres import DIAMETERS_UM, FOIL_UM, PHANTOMS, Foils
-from liveoct_drivers.simulator.surgery import STATES, SurgicalField
+from liveoct_drivers.simulator.surgery import STATES, FieldSettings, SurgicalField
 from liveoct_drivers.simulator.theatre import TheatreScanner
 from liveoct_drivers.simulator.tissues import BREAST, Sample
 
@@ -27,7 +27,7 @@ PerMm = Annotated[float, Field(gt=0, le=50)]
 
 @source(endless=True)
 @dataclass(kw_only=True)
-class Simulator(SurgicalField):
+class Simulator(FieldSettings):
     """Raw counts of a simulated scanner, which scans one volume over and over.
 
     The volume is computed once and kept, so that holding a line rate costs nothing.
@@ -72,8 +72,8 @@ class Simulator(SurgicalField):
         samples = self.samples or instrument.samples
         asked = system.scan.model_dump(exclude_unset=True)
         bscans = 1 if system.scan.pattern in ("none", "line") else self.bscans
-        field = self.field_settings(self.scene)
-        in_theatre = field != SurgicalField()
+        field = self.field_in(self.scene)
+        in_theatre = self.scene == "surgery" or field != SurgicalField()
         if in_theatre and has_spheres:
             raise InputError("simulator: foils of spheres can't lie in a surgical field; choose another scene")
         self._moving = not in_theatre if self.moving is None else self.moving

@@ -1,7 +1,7 @@
 """What an operation puts between the probe and the tissue. Thicknesses are geometric, and widths are along x."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Annotated, NamedTuple, Self
+from dataclasses import dataclass, fields
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -16,7 +16,14 @@ STATES = ("tissue", "flowing", "obstructed", "folded")
 # Where each lies, as a share of the scan's width from its middle.
 POOL_PLACE, VESSEL_PLACE, STEEL_PLACE = -0.17, -0.38, 0.38
 
+IN_SURGERY = {
+    "blood_um": 150.0, "blood_width_um": 800.0, "vessel_um": 200.0, "steel_um": 500.0, "closer_um": -200.0,
+    "pulsation_um": 12.0,
+}  # fmt: skip
+"""What the scene `surgery` has, unless it is told otherwise."""
+
 Micrometres = Annotated[float, Field(ge=0, le=5000)]
+SignedMicrometres = Annotated[float, Field(ge=-5000, le=5000)]
 
 
 class Covered(NamedTuple):
@@ -30,39 +37,42 @@ class Covered(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class SurgicalField:
-    """These are settings of the simulator."""
-
+class _AlikeInAllScenes:
     window_um: Annotated[Micrometres, Field(description="Flat glass, on the fluid or the highest tissue.")] = 0.0
     fluid_um: Annotated[Micrometres, Field(description="Over the highest tissue, with a level top.")] = 0.0
     fluid_per_mm: Annotated[float, Field(ge=0, le=50, description="0 is clear saline.")] = 0.0
     reflection_db: Annotated[float, Field(ge=-20, le=40, description="Of glass and fluid, over tissue.")] = 15.0
-    blood_um: Annotated[Micrometres, Field(description="A film on the tissue.")] = 0.0
-    blood_width_um: Annotated[Micrometres, Field(description="Of its round pool. 0 is everywhere.")] = 0.0
-    vessel_um: Annotated[Micrometres, Field(description="The diameter of a vessel along y.")] = 0.0
-    vessel_depth_um: Annotated[Micrometres, Field(description="The tissue over it.")] = 40.0
-    steel_um: Annotated[Micrometres, Field(description="The width of an instrument along y.")] = 0.0
-    closer_um: Annotated[float, Field(ge=-5000, le=5000, description="Lowers the probe, until the image folds.")] = 0.0
-    pulsation_um: Annotated[Micrometres, Field(description="The tissue's rise and fall, frame by frame.")] = 0.0
-    drift_lines: Annotated[int, Field(ge=0, le=100, description="Its slip sideways, with each repeat.")] = 0
+    vessel_depth_um: Annotated[Micrometres, Field(description="The tissue over a vessel.")] = 40.0
+    drift_lines: Annotated[int, Field(ge=0, le=100, description="The tissue's slip sideways, with each repeat.")] = 0
     multiple_scattering: Annotated[float, Field(ge=0, le=0.9, description="The share that goes on forward.")] = 0.0
     autocorrelation: Annotated[bool, Field(description="The sample's light also interferes with itself.")] = False
 
-    def field_settings(self, scene: str) -> "SurgicalField":
-        """Without the simulator's other settings. The scene `surgery` has some of its own."""
-        own = SurgicalField(**{field.name: getattr(self, field.name) for field in fields(SurgicalField)})
-        return own._as_in_surgery() if scene == "surgery" else own
 
-    def _as_in_surgery(self) -> Self:
-        return replace(
-            self,
-            blood_um=self.blood_um or 150,
-            blood_width_um=self.blood_width_um or 800,
-            vessel_um=self.vessel_um or 200,
-            steel_um=self.steel_um or 500,
-            closer_um=self.closer_um or -200,
-            pulsation_um=self.pulsation_um or 12,
-        )
+@dataclass(kw_only=True)
+class FieldSettings(_AlikeInAllScenes):
+    """These are settings of the simulator. None leaves one to the scene."""
+
+    blood_um: Annotated[Micrometres | None, Field(description="A film on the tissue.")] = None
+    blood_width_um: Annotated[Micrometres | None, Field(description="Of its round pool. 0 is everywhere.")] = None
+    vessel_um: Annotated[Micrometres | None, Field(description="The diameter of a vessel along y.")] = None
+    steel_um: Annotated[Micrometres | None, Field(description="The width of an instrument along y.")] = None
+    closer_um: Annotated[SignedMicrometres | None, Field(description="Lowers the probe, until the image folds.")] = None
+    pulsation_um: Annotated[Micrometres | None, Field(description="The tissue's rise and fall, frame by frame.")] = None
+
+    def field_in(self, scene: str) -> "SurgicalField":
+        settings = {field.name: getattr(self, field.name) for field in fields(FieldSettings)}
+        given = {name: value for name, value in settings.items() if value is not None}
+        return SurgicalField(**(IN_SURGERY | given if scene == "surgery" else given))
+
+
+@dataclass(kw_only=True)
+class SurgicalField(_AlikeInAllScenes):
+    blood_um: float = 0.0
+    blood_width_um: float = 0.0
+    vessel_um: float = 0.0
+    steel_um: float = 0.0
+    closer_um: float = 0.0
+    pulsation_um: float = 0.0
 
     def cover(
         self, tissue_per_mm: np.ndarray, below_mm: np.ndarray, places_mm: np.ndarray, width_mm: float, top_mm: float,
