@@ -81,7 +81,7 @@ def test_the_simulator_scans_the_patterns_with_lag():
     assert not np.allclose(surface("bidirectional", 15, 0), plain, atol=1)
 
 
-@pytest.mark.parametrize("pattern", ["none", "line", "radial"])
+@pytest.mark.parametrize("pattern", ["none", "line", "radial", "cross"])
 def test_each_pattern_is_recorded_as_b_scans(pattern):
     scan = {"pattern": pattern, "lines": 64, "flyback_lines": 16, "width_mm": 1.26, "repeats": 2}
     own, settings = system(scan=scan), source_settings(bscans=3)

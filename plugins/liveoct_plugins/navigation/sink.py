@@ -34,9 +34,7 @@ class OpenIgtLink:
     map: str | None = None
     volumes: bool = True
     depths_in: DepthsIn = "air"
-    pose: Annotated[
-        tuple[Row, Row, Row], Field(description="From the probe's x, y and z to RAS, in mm.")
-    ] = (
+    pose: Annotated[tuple[Row, Row, Row], Field(description="From the probe's x, y and z to RAS, in mm.")] = (
         (-1, 0, 0, 0),  # as the files lie, which are in LPS
         (0, -1, 0, 0),
         (0, 0, 1, 0),
@@ -59,7 +57,7 @@ class OpenIgtLink:
         if not (self._stream.image and line_mm and depth_mm and (bscan_mm or bscans == 1)):
             raise InputError(
                 "OpenIGTLink needs an image in mm; give line_pitch_um, depth_pitch_um or the wavelengths, "
-                "and for a volume, which can't be radial, frame_pitch_um"
+                "and for a volume, which can't be radial or a cross, frame_pitch_um"
             )
         if max(self._stream.image.shape) > MAX_SIZE:
             raise InputError(f"OpenIGTLink takes {MAX_SIZE:,} lines or depths at most")

@@ -4,7 +4,7 @@ import numpy as np
 
 from liveoct.model.errors import InputError
 from liveoct.model.frame import Place
-from liveoct.model.system import Scan
+from liveoct.model.system import ARMS_OF_A_CROSS, Scan
 
 
 class Pattern:
@@ -26,6 +26,8 @@ class Pattern:
             raise InputError(
                 f"[scan] has the pattern {scan.pattern}, which makes no volume; leave out frames_per_volume"
             )
+        if scan.pattern == "cross" and scan.frames_per_volume != ARMS_OF_A_CROSS:
+            raise InputError("[scan]: a cross has 2 B-scans; leave out frames_per_volume, or choose radial")
         self.scan, self.lines, self.period = scan, scan.lines, scan.lines + scan.flyback_lines
         self.both_ways = scan.pattern == "bidirectional"
         per_volume = scan.frames_per_volume * scan.repeats
@@ -62,7 +64,7 @@ class Pattern:
         scan, bscan = self.scan, self.place(sweep).bscan
         width_mm = scan.width_mm if scan.width_mm and scan.pattern != "none" else 0
         along = width_mm * (self._along[::-1] if self._runs_backward(sweep) else self._along)
-        if scan.pattern == "radial":
+        if scan.has_spokes:
             angle = np.pi * bscan / scan.frames_per_volume
             return np.outer(along, (np.cos(angle), np.sin(angle)))
         share = bscan / (scan.frames_per_volume - 1) - 0.5 if scan.frames_per_volume > 1 else 0
@@ -73,7 +75,7 @@ class Pattern:
         scan, steps = self.scan, self.scan.flyback_lines + 1
         needed = {
             "width_mm": scan.pattern != "none",
-            "height_mm": scan.pattern != "radial" and scan.frames_per_volume > 1,
+            "height_mm": not scan.has_spokes and scan.frames_per_volume > 1,
         }
         if missing := next((key for key, is_needed in needed.items() if is_needed and not getattr(scan, key)), None):
             raise InputError(f"[scan] has no {missing}, so the beam can't be steered; give it")

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
 
 from liveoct.model.errors import InputError
 from liveoct.model.frame import Place
 from liveoct.model.table_types import Background, Column, KTable, MultipleScattering, Positions, RawPositions, Rolloff
 
 MAX_DISPERSION_TERMS = 8
+ARMS_OF_A_CROSS = 2
 K_TABLES = ("wavelengths_nm", "k_positions", "raw_positions")
 ALTERNATIVES = (K_TABLES, ("rolloff_w", "rolloff_db"), ("dispersion_rad", "line_phase_rad"))
 """Each group of keys says one thing in different ways."""
@@ -45,7 +46,7 @@ class Scan(BaseModel, frozen=True, allow_inf_nan=False):
     slow_axis: Literal["down", "up"] = "down"
     """Where the next B-scan lies, for one who looks down the beam and sees the lines run to the right."""
     skip_lines: int = Field(default=0, ge=0)
-    pattern: Literal["none", "line", "raster", "bidirectional", "radial"] | None = None
+    pattern: Literal["none", "line", "raster", "bidirectional", "radial", "cross"] | None = None
     lines: int | None = Field(default=None, ge=1, le=65_536)
     flyback_lines: int = Field(default=0, ge=0, le=65_536)
     lag_lines: int = Field(default=0, ge=0, le=65_536)
@@ -55,10 +56,17 @@ class Scan(BaseModel, frozen=True, allow_inf_nan=False):
     positions: Positions | None = None
     sync: Literal["none", "buffer", "line"] = "none"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_arms_of_a_cross(cls, keys: Any) -> Any:
+        """As if they were given, so that they override a source's or another file's number of B-scans."""
+        is_cross = isinstance(keys, dict) and keys.get("pattern") == "cross"
+        return {"frames_per_volume": ARMS_OF_A_CROSS} | keys if is_cross else keys
+
     @property
     def has_spokes(self) -> bool:
         """Whether its B-scans cross in the middle, and don't lie side by side."""
-        return self.pattern == "radial"
+        return self.pattern in ("radial", "cross")
 
     def place(self, number: int) -> Place:
         """Of the frame with this number, counting from the start of a volume."""

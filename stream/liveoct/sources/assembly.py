@@ -50,7 +50,7 @@ def assembled_description(source: Description, pattern: Pattern) -> Description:
     pitches: dict[str, float | None] = dict(pattern.pitches_um)
     if scan.pattern == "none":
         pitches["line_pitch_um"] = None
-    if scan.pattern in ("none", "radial"):
+    if scan.pattern == "none" or scan.has_spokes:
         pitches["frame_pitch_um"] = None
     return source.changed(
         lines=pattern.columns,
@@ -216,7 +216,7 @@ class Assembler:
         parts = [share.buffer.header.line_positions_mm for share in shares]
         if any(part is not None for part in parts):
             positions_mm = _gathered(parts, shares, pattern.columns)
-        elif self._scan.pattern == "radial" and self._scan.width_mm:
+        elif self._scan.has_spokes and self._scan.width_mm:
             positions_mm = read_only(pattern.positions_mm(self._sweep)[pattern.order(0)])
         place = pattern.place(self._sweep)
         return Header(
