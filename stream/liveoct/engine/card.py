@@ -6,7 +6,7 @@ from liveoct.model.errors import InputError, one_line
 
 _OLDEST_FOR_CUDA_12 = (5, 0)  # Maxwell
 _OLDEST_FOR_CUDA_13 = (7, 5)  # Turing
-_USE_CUDA_12 = "pip uninstall cupy-cuda13x, then pip install '.[gpu-cuda12]' in liveoct's folder"
+_USE_CUDA_12 = "install liveoct in a new environment, with the extra gpu-cuda12 in place of gpu"
 
 
 def check_card() -> None:
@@ -14,7 +14,7 @@ def check_card() -> None:
     try:
         import cupy
 
-        cuda, _ = cupy.cuda.nvrtc.getVersion()  # the runtime can't tell its own version under too old a driver
+        cuda, _ = cupy.cuda.nvrtc.getVersion()  # it is the compiler that drops old cards
         runtime = cupy.cuda.runtime
         _check_driver(runtime.driverGetVersion(), cuda)
         _check_capability(runtime.getDeviceProperties(runtime.getDevice()), cuda)
