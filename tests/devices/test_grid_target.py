@@ -78,6 +78,12 @@ def test_the_sync_asks_no_more_current_than_the_output_has(card, bench):
     assert 0 < bench.most_sync_a <= wiring.MOST_OUTPUT_A
 
 
+def test_a_line_sync_that_never_comes_is_named(card, bench):
+    with opened(card, bench, "line") as feed, pytest.raises(liveoct.RunError, match="no sync did"):
+        bench.sync_load_ohms = 0.1  # a short circuit
+        next(iter(feed))
+
+
 def test_galvos_on_a_running_trigger_need_a_sync(card, bench):
     with pytest.raises(liveoct.RunError, match="out of step"), opened(card, bench, "none", clock=TRIGGER) as feed:
         next(iter(feed))

@@ -75,7 +75,8 @@ class Device(ABC):
         """
 
     def open(self, system: System) -> Description:
-        self._system, self._connection, self._has_given = system, ExitStack(), False
+        self._system, self._connection = system, ExitStack()
+        self._has_given = self._has_seen_sync = False
         try:
             self._description = self._connected()
         except DeviceError as error:
@@ -129,7 +130,8 @@ class Device(ABC):
             # Made first, since buffers gather from the moment of arming, and then come in a burst.
             pace = _Pace(self._description.frame_period_s if self._galvos else None)
             self._start(armed)
-            heard_s, last, is_silent = time.perf_counter(), None, False
+            armed_s = heard_s = time.perf_counter()
+            last, is_silent = None, False
             while True:
                 buffer = self.read()
                 if self._galvos:
@@ -147,6 +149,8 @@ class Device(ABC):
                 if buffer.spectra is None:
                     yield Gap(1, "the device spoiled a buffer")
                     continue
+                if buffer.sync is not None and not self._has_seen_sync:
+                    self._check_sync(buffer.sync, heard_s - armed_s)
                 self._has_given = True
                 yield _item_of(buffer.spectra, buffer)
 
@@ -162,6 +166,15 @@ class Device(ABC):
         else:  # the detector must see their first mark
             self.arm(armed)
             self._galvos.start()
+
+    def _check_sync(self, sync: np.ndarray, waited_s: float) -> None:
+        """No B-scan begins before the first mark, so without one nothing would ever be shown."""
+        scan = self._system.scan
+        self._has_seen_sync = bool(sync.any())
+        sweep_s = ((scan.lines or 0) + scan.flyback_lines) * (self._description.frame_period_s or 0) / len(sync)
+        limit_s = self.timeout_s + 2 * sweep_s
+        if scan.sync == "line" and not self._has_seen_sync and waited_s > limit_s:
+            raise RunError(f"lines arrive, but no sync did in {limit_s:.3g} s; check its cable and its level")
 
     def _wait(self, heard_s: float, was_silent: bool) -> Generator[SourceItem, None, bool]:
         limit_s = self.timeout_s + 2 * (self._description.frame_period_s or 0)
