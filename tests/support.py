@@ -47,6 +47,16 @@ def start(*arguments):
     return subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
+def family_of(process):
+    """All that it has started. Wine also lists a process of its own there, which has no command line to read."""
+    family = []
+    for member in psutil.Process(process.pid).children(recursive=True):
+        with suppress(OSError, psutil.Error):
+            member.cmdline()
+            family.append(member)
+    return family
+
+
 def still_running(processes):
     """Those that don't end within a minute. One that nobody is left to reap has ended."""
 

@@ -18,10 +18,13 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 TEST_TOOLS = ("hypothesis", "pytest", "pytest-timeout", "pytest-xdist")
 EXTRAS = "[video,xarray,zarr]"
 ALL_TESTS = ("tests/stream", "tests/drivers", "tests/system")
+_ISOLATION = "tests/stream/test_isolation.py"
 QUICK_TESTS = (
-    "tests/stream/test_isolation.py",
-    "tests/stream/test_recording.py",
     "tests/system/test_every_system.py",
+    *(f"{_ISOLATION}::test_a_fault_is_reported_and_the_stage_comes_back[{how}]" for how in ("segfault", "hang", "eat")),
+    f"{_ISOLATION}::test_a_stage_that_imports_scipy_loads",
+    f"{_ISOLATION}::test_nothing_outlives_a_killed_parent_not_even_a_grandchild_or_a_stage_that_holds_the_gil",
+    "tests/stream/test_recording.py",
 )
 
 # Wine 8 lacks this library, of which packages written in Rust call one function.
@@ -97,7 +100,7 @@ def main() -> None:
         windows.set_up()
         if not options.keep:
             windows.install()
-        pytest = ("-m", "pytest", "--numprocesses", "2", "-p", "no:cacheprovider")
+        pytest = ("-m", "pytest", "--numprocesses", "2", "-p", "no:cacheprovider", "--timeout", "600")
         status = windows.run(windows.python, *pytest, *(for_pytest or tests))
     finally:
         windows.shut_down()

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 
 import liveoct
-from support import cli, pictures, recorded_seqs, start, still_running, write
+from support import family_of, cli, pictures, recorded_seqs, start, still_running, write
 
 TAG = """
 import os, liveoct, scipy.ndimage
@@ -38,11 +38,11 @@ def test_the_demo_through_a_swap_a_killed_plugin_and_a_kill_leaves_a_recording_t
         psutil.Process(first).kill()
         next_tagger(process, but=first)
         recorded = remote.status()["recorded"]
-        family = psutil.Process(process.pid).children(recursive=True)
+        family = family_of(process)
     finally:
         process.kill()
         process.communicate()
-    assert not still_running(family)
+    assert len(family) >= 3 and not still_running(family)
     seqs = recorded_seqs("fall-ü.mcap")
     assert len(seqs) >= recorded > 0 and seqs == list(range(seqs[0], seqs[0] + len(seqs)))
     replay = cli("process", "fall-ü.mcap", "--frames", 2, "--out", "replay-腫瘍.npz")

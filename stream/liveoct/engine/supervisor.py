@@ -309,7 +309,8 @@ class Supervisor:
             self._lost(peer, reason, "".join(["Traceback (most recent call last):\n", *calls]) if calls else "")
         else:
             peer.dying = True
-            self._schedule.expel(peer.link, peer.copy, "failed", time.perf_counter_ns(), returns=True)
+            if self._restarts:  # else its frames wait for the cause, which must be the fault that ends the run
+                self._schedule.expel(peer.link, peer.copy, "failed", time.perf_counter_ns(), returns=True)
 
     def _cut_off(self, peer: Peer, reason: str) -> None:
         last = messages.End((), complete=False) if peer.link.worker.run_in == "thread" else messages.Abort(reason)
