@@ -13,7 +13,7 @@ import pytest
 import liveoct
 from liveoct import InputError, Pipeline, RunError, stage
 from liveoct.engine import supervisor
-from support import family_of, Witness, adds_up, counts, numbered, recorded_seqs, start, still_running, write
+from support import Witness, adds_up, counts, family_of, numbered, recorded_seqs, start, still_running, write
 
 FAULTY = """
 import faulthandler, os, re, time

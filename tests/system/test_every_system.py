@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 
 import liveoct
-from support import family_of, cli, pictures, recorded_seqs, start, still_running, write
+from support import cli, family_of, pictures, recorded_seqs, start, still_running, write
 
 TAG = """
 import os, liveoct, scipy.ndimage
