@@ -3,13 +3,14 @@
 import csv
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import repeat
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from liveoct import ArraySpec, Description, Frame, Header, InputError, RunError, as_cell, sink
+from liveoct import ArraySpec, Axis, Description, Frame, FrameError, Header, InputError, as_cell, sink
 from liveoct_plugins.export.complex_parts import parts_of
 from liveoct_plugins.export.provenance import provenance
 from liveoct_plugins.export.streaming import Streaming
@@ -52,16 +53,11 @@ class Csv(Streaming):
         self._record.write_text(provenance(self._stacker, parts) + "\n", encoding="utf-8")
 
     def _columns(self, frame: Frame) -> dict[str, Any]:
-        description, header, axis = self._stacker.description, frame.header, self._axis
+        description, header = self._stacker.description, frame.header
         line, depth = description.axis("line"), description.axis("depth")
-        places = axis.values() if axis.unit == "px" else axis.values() / line.step
-        columns: dict[str, Any] = {key: repeat(n) for key, n in {"frame": header.seq, **header.place._asdict()}.items()}
-        if self.per == "patch":
-            columns |= {"patch": range(axis.size), "line": _texts(places)}
-        else:
-            columns["line"] = range(line.size)
-        if line.unit == "mm":
-            columns["x_mm"] = _texts(places * line.step)
+        numbers = {"frame": header.seq, **header.place._asdict()}
+        columns: dict[str, Any] = {key: repeat(str(number)) for key, number in numbers.items()}
+        columns |= _place_columns(self.per, self._axis, line)
         if description.simulated:
             columns["simulated"] = repeat("yes")
         for name in (*self._names, *self._maps):
@@ -74,15 +70,15 @@ class Csv(Streaming):
             columns |= own if name in frame else dict.fromkeys(own, repeat(""))
         if description.uncorrected:
             columns["uncorrected"] = repeat(" + ".join(description.uncorrected))
-        columns["utc_ns"] = repeat(header.utc_ns or "")
-        return columns | self._position_columns(header, places)
+        columns["utc_ns"] = repeat(str(header.utc_ns or ""))
+        return columns | self._position_columns(header, _places(self._axis, line))
 
     def _position_columns(self, header: Header, places: np.ndarray) -> dict[str, list[Any]]:
         """`places` are those of the rows, in lines. A patch's may lie between two."""
         positions_mm = header.line_positions_mm
         if not self._has_positions:
             if positions_mm is not None:
-                raise RunError(f"{self.path}: line positions begin at frame {header.seq}; start there, or write .h5")
+                raise FrameError(f"{self.path}: line positions begin at frame {header.seq}; start there, or write .h5")
             return {}
         if positions_mm is None:
             positions_mm = np.full((self._stacker.description.lines, 2), np.nan)
@@ -96,6 +92,21 @@ class Csv(Streaming):
         spec = self._stacker.description.arrays[name]
         values = frame[name] if name in frame else np.zeros(spec.shape, spec.dtype)
         return np.asarray(values[frame.header.place.bscan]) if name in self._maps else values
+
+
+def _places(axis: Axis, line: Axis) -> np.ndarray:
+    return axis.values() if axis.unit == "px" else axis.values() / line.step
+
+
+@lru_cache(maxsize=4)
+def _place_columns(per: str, axis: Axis, line: Axis) -> dict[str, list[str]]:
+    """They are the same in each frame, and writing numbers as text is most of a table's cost."""
+    columns = {per: [str(row) for row in range(axis.size)]}
+    if per == "patch":
+        columns["line"] = _texts(_places(axis, line))
+    if line.unit == "mm":
+        columns["x_mm"] = _texts(_places(axis, line) * line.step)
+    return columns
 
 
 def _columns_of(name: str, values: np.ndarray, spec: ArraySpec) -> dict[str, list[Any]]:
