@@ -230,7 +230,7 @@ def test_a_side_array_that_only_some_frames_have_costs_no_frame_and_is_no_failur
         def __call__(self, spectra, photo=None, needed=None):
             return [photo is not None, needed is not None]
 
-    pipeline = Pipeline().with_stage(f"{write('own.py', code)}:needs", run_in=run_in).with_stage(Optional)
+    pipeline = Pipeline().with_stage(f"{write('needs_photo.py', code)}:needs", run_in=run_in).with_stage(Optional)
     results = liveoct.process(Photographing(), pipeline)
     np.testing.assert_array_equal(results["needed"], [np.nan, 1, np.nan, 3])
     assert results["seen"].tolist() == 2 * [[False, False], [True, True]]
