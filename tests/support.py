@@ -47,22 +47,17 @@ def start(*arguments):
     return subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
-def family_of(process):
-    """All that it has started. Wine also lists a process of its own there, which has no command line to read."""
-    family = []
-    for member in psutil.Process(process.pid).children(recursive=True):
-        with suppress(OSError, psutil.Error):
-            member.cmdline()
-            family.append(member)
-    return family
-
-
 def still_running(processes):
     """Those that don't end within a minute. One that nobody is left to reap has ended."""
 
     def runs(process):
-        with suppress(psutil.NoSuchProcess):
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        # Wine goes on listing one that ended while it waited on a socket, but has no program to name for it.
+        with suppress(psutil.NoSuchProcess, OSError):
+            return (
+                process.is_running()
+                and process.status() != psutil.STATUS_ZOMBIE
+                and bool(psutil.Process(process.pid).name())
+            )
 
     for _ in range(600):
         if not (processes := [process for process in processes if runs(process)]):

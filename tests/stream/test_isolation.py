@@ -13,7 +13,7 @@ import pytest
 import liveoct
 from liveoct import InputError, Pipeline, RunError, stage
 from liveoct.engine import supervisor
-from support import Witness, adds_up, counts, family_of, numbered, recorded_seqs, start, still_running, write
+from support import Witness, adds_up, counts, numbered, recorded_seqs, start, still_running, write
 
 FAULTY = """
 import faulthandler, os, re, time
@@ -228,7 +228,7 @@ def test_nothing_outlives_a_killed_parent_not_even_a_grandchild_or_a_stage_that_
         line = process.stdout.readline()
         assert line
         awaited.discard(line)
-    family = family_of(process)
+    family = psutil.Process(process.pid).children(recursive=True)
     assert len(family) >= 3  # the console, the stage, and what that has started
     process.kill()
     process.communicate(timeout=60)

@@ -205,7 +205,7 @@ def test_damage_is_a_gap():
     assert (facts["frames"], facts["gaps"]) == (3, [{"frames": 1, "cause": Recording.DAMAGED, "first_seq": 2}])
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a device that is always full")
 def test_a_full_disk_is_an_error_that_names_the_file():
     with pytest.raises((InputError, RunError), match="/dev/full: No space left"):
         record(numbered(3), "/dev/full", force=True)

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 
 import liveoct
-from support import cli, family_of, pictures, recorded_seqs, start, still_running, write
+from support import cli, pictures, recorded_seqs, start, still_running, write
 
 TAG = """
 import os, liveoct, scipy.ndimage
@@ -38,7 +38,7 @@ def test_the_demo_through_a_swap_a_killed_plugin_and_a_kill_leaves_a_recording_t
         psutil.Process(first).kill()
         next_tagger(process, but=first)
         recorded = remote.status()["recorded"]
-        family = family_of(process)
+        family = psutil.Process(process.pid).children(recursive=True)
     finally:
         process.kill()
         process.communicate()
