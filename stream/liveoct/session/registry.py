@@ -3,6 +3,7 @@
 import json
 import shutil
 import socket
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,9 @@ import platformdirs
 import psutil
 
 _REGISTRATION_FILE = "run.json"
-_CLOCK_SLACK_S = 600  # a process's start is told by the wall clock, which may have been set since
+# Linux tells a process's start by the wall clock, which may have been set since. Windows keeps it, and soon uses the
+# number of an ended process again.
+_CLOCK_SLACK_S = 0.1 if sys.platform == "win32" else 600
 
 
 class Registration(NamedTuple):
