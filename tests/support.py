@@ -53,11 +53,8 @@ def still_running(processes):
     def runs(process):
         # Wine goes on listing one that ended while it waited on a socket, but has no program to name for it.
         with suppress(psutil.NoSuchProcess, OSError):
-            return (
-                process.is_running()
-                and process.status() != psutil.STATUS_ZOMBIE
-                and bool(psutil.Process(process.pid).name())
-            )
+            psutil.Process(process.pid).name()
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
     for _ in range(600):
         if not (processes := [process for process in processes if runs(process)]):
